@@ -1,0 +1,23 @@
+"""Every failure that is reported without a traceback. The class gives the exit code."""
+
+
+class OpwheelError(Exception):
+    exit_code: int
+
+
+class WheelFault(OpwheelError):
+    """A wheel, a build or a release is at fault."""
+
+    exit_code = 1
+
+
+class UsageError(OpwheelError):
+    """The command line, the matrix or another input file is wrong."""
+
+    exit_code = 2
+
+
+class CannotCheck(OpwheelError):
+    """The network, a tool, the disk or a GPU is missing, so nothing is known either way."""
+
+    exit_code = 3
