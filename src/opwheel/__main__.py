@@ -1,0 +1,3 @@
+from opwheel.cli.app import main
+
+main()

@@ -1,0 +1,23 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+MatrixFile = Annotated[
+    Path | None, typer.Option("--matrix", metavar="FILE", help="The matrix. [default: build_matrix.yaml]")
+]
+PlanFile = Annotated[
+    Path | None, typer.Option("--plan", metavar="FILE", help="The output of `plan --json`, instead of the matrix.")
+]
+Profile = Annotated[
+    str | None,
+    typer.Option("--profile", metavar="NAME", help="release, pr, or one that the matrix defines. [default: release]"),
+]
+Only = Annotated[
+    list[str] | None,
+    typer.Option("--only", metavar="GLOB", help="Only the builds with a matching build or cell id. Repeatable."),
+]
+Offline = Annotated[bool, typer.Option("--offline", help="Use only the cache.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

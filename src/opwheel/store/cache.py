@@ -1,0 +1,150 @@
+"""The cache on disk. Entries are keyed by what they are made from, and one that is unfinished or damaged is a miss."""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from filelock import BaseFileLock, FileLock
+
+from opwheel.files import replacing, write_text
+from opwheel.process import stop_if_interrupted
+
+SEAL, LOCK = ".seal", ".lock"
+SCRATCH = "scratch"
+
+
+def key_of(*parts: object) -> str:
+    """A short stable name for JSON-like inputs."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def beside(entry: Path, suffix: str) -> Path:
+    return entry.with_name(entry.name + suffix)
+
+
+def remove_tree(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    # Windows refuses to delete read-only files, such as git's objects.
+    for path in folder.rglob("*"):
+        if not path.is_symlink():
+            with suppress(OSError):
+                path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+class Cache:
+    def __init__(self, root: Path | None = None) -> None:
+        chosen = root or os.environ.get("OPWHEEL_CACHE_DIR") or platformdirs.user_cache_dir("opwheel", appauthor=False)
+        self.root = Path(chosen).expanduser().resolve()
+
+    def read_bytes(self, kind: str, key: str, max_age: float | None = None) -> bytes | None:
+        path = self.root / kind / key
+        try:
+            if max_age is not None and time.time() - path.stat().st_mtime >= max_age:
+                return None
+            digest, _, content = path.read_bytes().partition(b"\n")
+        except FileNotFoundError:
+            return None
+        return content if hashlib.sha256(content).hexdigest().encode() == digest else None
+
+    def write_bytes(self, kind: str, key: str, content: bytes) -> None:
+        with replacing(self.root / kind / key) as partial:
+            partial.write_bytes(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
+
+    def remember(self, kind: str, key: str, compute: Callable[[], Any], max_age: float | None = None) -> Any:
+        """The JSON value stored under this key, computed and stored if there is none."""
+        if (content := self.read_bytes(kind, key, max_age)) is None:
+            content = json.dumps(compute()).encode()
+            self.write_bytes(kind, key, content)
+        return json.loads(content)
+
+    def existing_folder(self, kind: str, key: str) -> Path | None:
+        """The finished, undamaged folder under this key, if there is one."""
+        folder = self.root / kind / key
+        seal = beside(folder, SEAL)
+        with suppress(FileNotFoundError):
+            if seal.read_bytes() == _fingerprint(folder).encode():
+                os.utime(seal)  # pruning goes by last use
+                return folder
+        return None
+
+    def folder(self, kind: str, key: str, fill: Callable[[Path], object]) -> Path:
+        """The folder under this key, filled first if need be. It is filled in place, as toolkits cannot move."""
+        folder = self.root / kind / key
+        with self.locked(kind, key):
+            if self.existing_folder(kind, key) is None:
+                beside(folder, SEAL).unlink(missing_ok=True)
+                remove_tree(folder)
+                folder.mkdir()
+                try:
+                    fill(folder)
+                except BaseException:
+                    remove_tree(folder)
+                    raise
+                write_text(beside(folder, SEAL), _fingerprint(folder))
+        return folder
+
+    @contextmanager
+    def locked(self, kind: str, key: str) -> Iterator[None]:
+        """Exclude other threads and processes from this entry. The system frees the lock of a killed process."""
+        lock = self.lock(kind, key)
+        while True:
+            with suppress(TimeoutError):
+                lock.acquire(timeout=0.5)
+                break
+            stop_if_interrupted()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def lock(self, kind: str, key: str) -> BaseFileLock:
+        (self.root / kind).mkdir(parents=True, exist_ok=True)
+        return FileLock(beside(self.root / kind / key, LOCK))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder on the cache's volume, so that cached files can be hard-linked into it."""
+        self.sweep_scratch()
+        folder = self.root / SCRATCH / uuid.uuid4().hex[:8]
+        with self.locked(SCRATCH, folder.name):
+            folder.mkdir()
+            try:
+                yield folder
+            finally:
+                remove_tree(folder)
+        with suppress(OSError):
+            beside(folder, LOCK).unlink()
+
+    def sweep_scratch(self) -> None:
+        """Remove the temporary folders of runs that were killed."""
+        for folder in (self.root / SCRATCH).glob("*/"):
+            with suppress(TimeoutError), self.lock(SCRATCH, folder.name).acquire(timeout=0):
+                remove_tree(folder)
+
+
+def _fingerprint(folder: Path) -> str:
+    """Names, sizes and times: enough to notice a lost, cut or rewritten file without reading gigabytes."""
+    digest = hashlib.sha256()
+    pending = [str(folder)]
+    prefix = len(pending[0])
+    while pending:
+        with os.scandir(pending.pop()) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                if entry.is_symlink():
+                    digest.update(os.fsencode(entry.path[prefix:]))
+                elif entry.is_file():
+                    status = entry.stat()
+                    digest.update(os.fsencode(f"{entry.path[prefix:]} {status.st_size} {int(status.st_mtime)}\n"))
+                elif entry.name != "__pycache__":
+                    pending.append(entry.path)
+    return digest.hexdigest()

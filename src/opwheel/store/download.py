@@ -1,0 +1,82 @@
+"""Downloads one wheel: resumed when cut short, checked against its hash, and whole or absent on disk."""
+
+import hashlib
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from opwheel.files import replacing
+from opwheel.process import stop_if_interrupted
+from opwheel.store.network import BadTransfer, Network
+from opwheel.store.wheelref import WheelRef
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_CHUNK = 1 << 20
+_ANNOUNCED_SIZE = 20_000_000
+_display = threading.Lock()
+
+
+def download(wheel: WheelRef, destination: Path, network: Network) -> None:
+    digest = hashlib.sha256()
+
+    def transfer() -> None:
+        nonlocal digest
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={file.tell()}-"} if file.tell() else {})
+        with network.get(wheel.url, headers, stream=True) as response:
+            response.raise_for_status()
+            if response.status_code != 206:
+                start_again()
+            with _progress(wheel.filename, int(response.headers.get("Content-Length", 0))) as advance:
+                for chunk in response.iter_content(_CHUNK):
+                    stop_if_interrupted()
+                    file.write(chunk)
+                    digest.update(chunk)
+                    advance(len(chunk))
+        if wheel.sha256 and (found := digest.hexdigest()) != wheel.sha256:
+            start_again()
+            raise BadTransfer(f"its sha256 is {found}, but {wheel.sha256} is expected")
+
+    def start_again() -> None:
+        nonlocal digest
+        digest = hashlib.sha256()
+        file.seek(0)
+        file.truncate()
+
+    with replacing(destination) as partial, partial.open("wb") as file:
+        network.attempt(wheel.url, transfer)
+
+
+@contextmanager
+def _progress(name: str, size: int) -> Iterator[Callable[[int], None]]:
+    """A bar on a terminal; in a log, one line for a large file."""
+    if not sys.stderr.isatty():
+        if size >= _ANNOUNCED_SIZE:
+            print(f"downloading {name} ({size / 1e6:.0f} MB)", file=sys.stderr, flush=True)
+        yield lambda _: None
+        return
+    with _display:
+        bars = _bars()
+        bars.start()
+        task = bars.add_task(name, total=size or None)
+    try:
+        yield lambda count: bars.advance(task, count)
+    finally:
+        with _display:
+            bars.remove_task(task)
+            if not bars.tasks:
+                bars.stop()
+
+
+@cache
+def _bars() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TransferSpeedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn(), TransferSpeedColumn()
+    return Progress(*columns, console=Console(stderr=True), transient=True)

@@ -1,0 +1,72 @@
+"""Lists the wheels of a project on a simple index, remote or in a folder."""
+
+import json
+import re
+import time
+from dataclasses import astuple
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urldefrag
+
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from opwheel.store.cache import Cache, key_of
+from opwheel.store.network import BadTransfer, Network
+from opwheel.store.wheelref import WheelRef, local_path
+
+if TYPE_CHECKING:
+    from pypi_simple import ProjectPage
+
+
+def list_wheels(address: str, project: str, network: Network, cache: Cache) -> list[WheelRef]:
+    """Empty if the index has no such project. A listing is reused for as long as its server allows."""
+    base = network.register(address) if "://" in address else Path(address).resolve().as_uri()
+    url = f"{base.rstrip('/')}/{canonicalize_name(project)}/"
+    if folder := local_path(url):
+        return _list_folder(folder, project, url)
+    if content := cache.read_bytes("pages", key_of(url)):
+        expires, rows = json.loads(content)
+        if network.offline or time.time() < expires:
+            return [WheelRef(*row) for row in rows]
+    wheels, lifetime = network.attempt(url, lambda: _request(url, project, network))
+    cache.write_bytes("pages", key_of(url), json.dumps([time.time() + lifetime, list(map(astuple, wheels))]).encode())
+    return wheels
+
+
+def _request(url: str, project: str, network: Network) -> tuple[list[WheelRef], int]:
+    import pypi_simple
+
+    response = network.get(url, {"Accept": pypi_simple.ACCEPT_ANY})
+    # An index on object storage, as PyTorch's is, answers 403 for a page that it does not have.
+    if response.status_code == 404 or (response.status_code == 403 and b"<Code>AccessDenied" in response.content):
+        return [], 0
+    response.raise_for_status()
+    try:
+        page = pypi_simple.ProjectPage.from_response(response, project)
+    except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
+        raise BadTransfer(f"the answer is not an index page ({type(error).__name__})") from error
+    max_age = re.search(r"max-age=(\d+)", response.headers.get("Cache-Control", ""))
+    return _wheels_of(page, network), min(int(max_age[1]), 600) if max_age else 0
+
+
+def _list_folder(folder: Path, project: str, url: str) -> list[WheelRef]:
+    from pypi_simple import ProjectPage
+
+    if (folder / "index.html").is_file():
+        return _wheels_of(ProjectPage.from_html(project, (folder / "index.html").read_bytes(), url), None)
+    return [WheelRef.of_file(path) for path in sorted(folder.glob("*.whl"))]
+
+
+def _wheels_of(page: "ProjectPage", network: Network | None) -> list[WheelRef]:
+    wheels = []
+    for file in page.packages:
+        try:
+            parse_wheel_filename(file.filename)
+        except InvalidWheelFilename:
+            continue  # an sdist, or a name that installers ignore too
+        if "/" in file.filename or "\\" in file.filename:
+            continue
+        url = urldefrag(network.register(file.url) if network else file.url).url
+        sha256 = file.digests.get("sha256")
+        wheels.append(WheelRef(file.filename, url, sha256, file.size, file.requires_python, file.is_yanked))
+    return wheels
