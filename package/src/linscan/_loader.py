@@ -1,0 +1,405 @@
+"""Loads this package's native libraries, or says why it cannot and what to run.
+
+Written by `opwheel generate`: do not edit. It needs only the standard library.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import importlib.util
+import json
+import os
+import platform
+import re
+import struct
+import sys
+from pathlib import Path
+from typing import Any
+
+_HERE = Path(__file__).absolute().parent
+_TOP = _HERE.parents[__name__.count(".") - 2] if __name__.count(".") > 1 else _HERE
+_SUFFIXES = {"win32": (".dll", ".pyd", ".so"), "darwin": (".dylib", ".so")}.get(sys.platform, (".so",))
+
+
+class Libraries:
+    """What `load` opened: ctypes libraries, or for TensorFlow modules of ops. `cuda` is None if it cannot be used."""
+
+    def __init__(self, cpu: Any, cuda: Any, no_cuda: _Problem | None, situation: _Situation) -> None:
+        self.cpu, self.cuda = cpu, cuda
+        self._no_cuda, self._situation = no_cuda, situation
+
+    def require_cuda(self) -> None:
+        """Call this on the way to the GPU: it raises RuntimeError, with the cause and the fix, if CUDA is unusable."""
+        if self._no_cuda:
+            message = self._situation.explain("cannot run on the GPU", self._no_cuda)
+            raise RuntimeError(message) from self._no_cuda.__cause__
+
+
+def load(framework: str, library: str, cuda: str | None = None) -> Libraries:
+    """Import the framework and load `library`, then the separate CUDA library `cuda`, from this file's folder.
+
+    Names have no `lib` prefix and no suffix. A failure is one ImportError, except that a CUDA library
+    that cannot serve the installed framework only makes `require_cuda` raise.
+    """
+    parts = {part.name: part for part in _FRAMEWORKS}
+    if framework not in parts:
+        raise ImportError(f"{__file__} serves {', '.join(parts)}. Add {framework} to the matrix; run: opwheel generate")
+    situation = _Situation(parts[framework])
+    try:
+        situation.read_record()
+        situation.import_framework()
+        situation.check_framework()
+        if cuda is None and situation.built_cuda not in (None, "cpu"):
+            situation.check_cuda()  # The one library holds the CUDA code too.
+        opened = situation.open(library, defines_ops=True)
+        try:
+            return Libraries(opened, situation.open_cuda(cuda) if cuda else opened, None, situation)
+        except _Mismatch as mismatch:
+            return Libraries(opened, None, mismatch, situation)
+    except _Problem as problem:
+        raise ImportError(situation.explain("cannot be loaded", problem)) from problem.__cause__
+
+
+class _Problem(Exception):
+    """`requirement`, if there is one, is the framework that would cure it."""
+
+    def __init__(self, cause: str, requirement: str | None = None) -> None:
+        super().__init__(cause)
+        self.requirement = requirement
+
+
+class _Mismatch(_Problem):
+    """The package is whole, but it does not fit what is installed."""
+
+
+class _Situation:
+    """What was built and what is installed, as far as they are known yet."""
+
+    def __init__(self, framework: Any) -> None:
+        self.framework = framework
+        self.package = _TOP.name
+        self.built = "unknown: a development install has no build record"
+        self.installed = f"no {framework.name}"
+        self.built_cuda: str | None = None
+        self.built_cxx11_abi: bool | None = None
+        self.specifier = ""
+
+    def read_record(self) -> None:
+        path = _TOP / "_opwheel_build.json"
+        if not path.exists():
+            return
+        self.built = "unknown"
+        try:
+            record = json.loads(path.read_bytes())
+            if record["format"] != 1:
+                raise ValueError(f"its format is {record['format']}, and this loader reads 1")
+            self.package, self.specifier = record["name"], record["framework_specifier"]
+            self.built_cuda, self.built_cxx11_abi = record["cuda"], record["cxx11_abi"]
+            built_for = _describe(record["framework"], record["framework_version"], record["cuda"], record["cxx11_abi"])
+            self.built = f"{record['version']}, with {built_for}"
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            self.import_framework()
+            raise _Problem(f"{path} is damaged: {error!r}") from error
+        if record["framework"] != self.framework.name:
+            self.import_framework()
+            raise _Problem(f"this wheel is for {record['framework']}, not for {self.framework.name}")
+
+    def import_framework(self) -> None:
+        name = self.framework.name
+        try:
+            self.version, self.cuda, self.cxx11_abi = self.framework.installed()
+        except Exception as error:
+            requirement = self.framework.requirement(self.specifier, "cpu")
+            if isinstance(error, ModuleNotFoundError) and error.name == name:
+                raise _Mismatch(f"{name} is not installed", requirement) from error
+            self.installed = f"a broken {name}"
+            raise _Mismatch(f"importing {name} failed: {error!r}", f"--force-reinstall {requirement}") from error
+        self.installed = _describe(name, self.version, self.cuda, self.cxx11_abi)
+
+    def check_framework(self) -> None:
+        name = self.framework.name
+        if not _admits(self.specifier, self.version):
+            requirement = self.framework.requirement(self.specifier, "cpu")
+            raise _Mismatch(f"it needs {name}{self.specifier}, and {self.version} is installed", requirement)
+        if None not in (self.built_cxx11_abi, self.cxx11_abi) and self.built_cxx11_abi != self.cxx11_abi:
+            raise _Mismatch(f"it and the installed {name} use different C++ ABIs (_GLIBCXX_USE_CXX11_ABI)")
+
+    def check_cuda(self) -> None:
+        name, built = self.framework.name, self.built_cuda
+        if built == "cpu":
+            raise _Mismatch("this wheel was built without CUDA")
+        if built is None:
+            return
+        if self.cuda == "cpu" or (self.cuda != "unknown" and _release(built)[0] != _release(self.cuda)[0]):
+            has = "no CUDA" if self.cuda == "cpu" else f"CUDA {self.cuda}"
+            cause = f"it needs a {name} for CUDA {_release(built)[0]}, and the installed one has {has}"
+            raise _Mismatch(cause, self.framework.requirement(self.specifier, built))
+
+    def open_cuda(self, name: str) -> Any:
+        self.check_cuda()
+        if self.built_cuda is None and not _library_file(name):
+            raise _Mismatch("this install was built without CUDA")
+        return self.open(name, defines_ops=False)
+
+    def open(self, name: str, defines_ops: bool) -> Any:
+        path = _library_file(name)
+        if path is None:
+            others = ", ".join(sorted(path.name for path in _HERE.glob(f"*{name}.*"))) or "none for any system"
+            raise _Problem(f"{_HERE} has no {name} library for {sys.platform}; it has {others}")
+        try:
+            return self.framework.open(path, self.register_folders(), defines_ops)
+        except Exception as error:
+            if problem := _foreign(path):
+                raise _Problem(f"{path} {problem}") from error
+            if need := _unmet_need(path, self.folders(), error):
+                raise _Mismatch(f"{path.name} needs {need}") from error
+            # Windows and TensorFlow say "not found" whatever went wrong.
+            said = re.sub(r"Could not find module .*|.* not found$", "the system refused it", str(error))
+            raise _Problem(f"{path} is there, but did not load: {said}") from error
+
+    def folders(self) -> list[Path]:
+        """Where the package, its bundled libraries, the framework and NVIDIA's wheels keep libraries."""
+        folders = [_HERE, _TOP.parent / f"{re.sub(r'[-_.]+', '_', self.package)}.libs"]
+        folders += self.framework.library_folders()
+        for entry in sys.path:
+            for pattern in ("*/bin", "*/bin/x86_64") if sys.platform == "win32" else ("*/lib",):
+                folders += sorted(Path(entry, "nvidia").absolute().glob(pattern))
+        return [folder for folder in folders if folder.is_dir()]
+
+    def register_folders(self) -> list[Path]:
+        if sys.platform == "win32":
+            folders = self.folders()
+            for folder in folders:
+                os.add_dll_directory(str(folder))
+            return folders
+        return []
+
+    def explain(self, failure: str, problem: _Problem) -> str:
+        python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+        fixes = [f"opwheel install {self.package} --env {python}"]
+        if problem.requirement:
+            *options, requirement = problem.requirement.split()
+            fixes.insert(0, " ".join([python, "-m pip install", *options, f'"{requirement}"']))
+        return (
+            f"{self.package} {failure}: {problem}\n"
+            f"  built:     {self.built}\n"
+            f"  installed: {self.installed}; Python {platform.python_version()}, {sys.platform} {platform.machine()}\n"
+            "  fix:       " + "\n  or:        ".join(fixes)
+        )
+
+
+def _library_file(name: str) -> Path | None:
+    candidates = (_HERE / f"{prefix}{name}{suffix}" for suffix in _SUFFIXES for prefix in ("lib", ""))
+    return next((path for path in candidates if path.exists()), None)
+
+
+def _describe(framework: str, version: str, cuda: str, cxx11_abi: bool | None) -> str:
+    abi = "" if cxx11_abi is None else ", C++11 ABI" if cxx11_abi else ", pre-C++11 ABI"
+    return f"{framework} {version} ({'no CUDA' if cuda == 'cpu' else f'CUDA {cuda}'}{abi})"
+
+
+def _release(version: str) -> tuple[int, ...]:
+    """The numbers of a version. A nightly or a source build counts as the release that it leads to."""
+    return tuple(int(number) for number in re.split(r"[^\d.]", version)[0].split(".") if number)
+
+
+def _admits(specifier: str, version: str) -> bool:
+    """Whether a version meets the kinds of specifier that the stamp writes: `==2.14.*` and `>=2.11`."""
+    release = (*_release(version), 0, 0)
+    for operator, bound in re.findall(r"(==|>=)\s*([\d.]+)", specifier):
+        wanted = _release(bound)
+        if release[: len(wanted)] != wanted and (operator == "==" or release < wanted):
+            return False
+    return True
+
+
+_MAGICS = {b"\x7fELF": "linux", b"MZ": "win32", b"\xcf\xfa\xed\xfe": "darwin", b"\xca\xfe\xba\xbe": "darwin"}
+_MACHINES = {0x3E: "x86_64", 0xB7: "aarch64", 0x8664: "amd64", 0xAA64: "arm64", 0x14C: "x86", 0x3: "x86"}
+_LINK_ERRORS = {
+    r"([^\s:][^:]*): cannot open shared object file|Library not loaded: (.+)": "the library {}",
+    r"undefined symbol: (.+)|[Ss]ymbol not found(?::| in flat namespace) '?([^\s']+)": "the symbol {}",
+    r"version [`'](\S+)' not found": "the symbol version {}",
+}
+
+
+def _foreign(path: Path) -> str | None:
+    """Why this machine can never load the file. Systems report some of these as "not found"."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(4096)
+        system = next((system for magic, system in _MAGICS.items() if head.startswith(magic)), None)
+        if system != sys.platform:
+            return f"is a library for {system}, not for {sys.platform}" if system else "is not a library"
+        if system == "darwin":
+            return None  # dyld names a wrong architecture itself.
+        offset = 18 if system == "linux" else struct.unpack_from("<I", head, 0x3C)[0] + 4
+        machine = _MACHINES.get(struct.unpack_from("<H", head, offset)[0], "another processor")
+    except OSError as error:
+        return f"cannot be read: {error.strerror}"
+    except struct.error:
+        return "is cut short"
+    ours = platform.machine().lower()
+    return f"is for {machine}, not for {ours}" if machine != ours and ours in _MACHINES.values() else None
+
+
+def _unmet_need(path: Path, folders: list[Path], error: Exception) -> str | None:
+    """The library or symbol that `path` needs and did not get."""
+    if sys.platform == "win32":
+        return _unmet_windows_need(path, folders, set())
+    for pattern, need in _LINK_ERRORS.items():
+        if found := re.search(pattern, str(error)):
+            name = (found[1] or found[2]).strip()
+            present = _find(name, folders)
+            if present is None:
+                return f"{need.format(name)}, which nothing here provides"
+            return f"{need.format(name)}; {present} {_foreign(present) or 'is outside its search path'}"
+    return None
+
+
+def _unmet_windows_need(path: Path, folders: list[Path], seen: set[str]) -> str | None:
+    """Windows names neither the DLL nor the symbol at fault, so try each import in turn."""
+    for name, symbols in _imports(path):
+        if name.lower() in seen:
+            continue
+        seen.add(name.lower())
+        present = _find(name, folders)
+        try:
+            library = ctypes.CDLL(name)
+        except OSError:
+            if present is None:
+                return f"the library {name}, which nothing here provides"
+            if problem := _foreign(present):
+                return f"the library {name}; {present} {problem}"
+            need = _unmet_windows_need(present, folders, seen)
+            return f"{name}, which needs {need}" if need else f"{name}, which is there but does not start"
+        for symbol in symbols:
+            try:
+                library[symbol]
+            except AttributeError:
+                return f"the symbol {symbol}, which the installed {name} lacks"
+    return None
+
+
+def _imports(path: Path) -> list[tuple[str, list[str]]]:
+    """Each DLL that a 64-bit PE file imports, with the names that it takes from it; none if the file is damaged."""
+    data = path.read_bytes()
+
+    def at(address: int) -> int:
+        return next(int(raw + address - start) for start, size, raw in sections if start <= address < start + size)
+
+    def text(address: int) -> str:
+        return data[at(address) : data.index(b"\0", at(address))].decode()
+
+    imports = []
+    try:
+        (header,) = struct.unpack_from("<I", data, 0x3C)
+        count, optional_size = struct.unpack_from("<H12xH", data, header + 6)
+        sections = [struct.unpack_from("<12xIII", data, header + 24 + optional_size + 40 * i) for i in range(count)]
+        (entry,) = struct.unpack_from("<I", data, header + 144)
+        while entry and any(fields := struct.unpack_from("<I8xII", data, at(entry))):
+            slot, symbols = fields[0] or fields[2], []
+            while target := struct.unpack_from("<q", data, at(slot))[0]:
+                symbols += [text(target + 2)] if target > 0 else []  # a negative one is an ordinal
+                slot += 8
+            imports.append((text(fields[1]), symbols))
+            entry += 20
+    except (struct.error, StopIteration, ValueError):
+        return []
+    return imports
+
+
+def _find(name: str, folders: list[Path]) -> Path | None:
+    # An endless mangled symbol is no file name: Path.is_file would raise.
+    candidates = [folder / Path(name).name for folder in folders if len(name) < 200]
+    return next((path for path in candidates if path.is_file()), None)
+
+
+class _Jax:
+    name = "jax"
+
+    def installed(self) -> tuple[str, str, bool | None]:
+        import jax  # noqa: F401
+        import jaxlib.version
+
+        # CUDA comes as a plugin, and the newer of two is the one that JAX uses. An FFI library shares no C++ ABI.
+        majors = (str(major) for major in range(15, 11, -1) if importlib.util.find_spec(f"jax_cuda{major}_plugin"))
+        return jaxlib.version.__version__, next(majors, "cpu"), None
+
+    def library_folders(self) -> list[Path]:
+        return []
+
+    def open(self, path: Path, folders: list[Path], defines_ops: bool) -> Any:
+        return ctypes.CDLL(str(path))
+
+    def requirement(self, specifier: str, cuda: str) -> str | None:
+        return f"jax{specifier}" if cuda == "cpu" else f"jax[cuda{cuda.partition('.')[0]}]{specifier}"
+
+
+class _TensorFlow:
+    name = "tensorflow"
+
+    def installed(self) -> tuple[str, str, bool | None]:
+        import tensorflow as tf
+
+        build = tf.sysconfig.get_build_info()
+        cuda = (build.get("cuda_version") or self._required_cuda()) if build.get("is_cuda_build") else "cpu"
+        return tf.__version__, cuda, bool(tf.sysconfig.CXX11_ABI_FLAG) if sys.platform == "linux" else None
+
+    def _required_cuda(self) -> str:
+        """From 2.22 on, only the requirements say which CUDA a build is for."""
+        for metadata in self._folder().parent.glob("tensorflow-*.dist-info/METADATA"):
+            if found := re.search(rb"nvidia.cuda.runtime(?:.cu|\D*>=)(\d+)", metadata.read_bytes()):
+                return found[1].decode()
+        return "unknown"
+
+    def _folder(self) -> Path:
+        return Path(str(sys.modules["tensorflow"].__file__)).parent
+
+    def library_folders(self) -> list[Path]:
+        return [self._folder(), self._folder() / "python"]
+
+    def open(self, path: Path, folders: list[Path], defines_ops: bool) -> Any:
+        import tensorflow as tf
+
+        # On Windows, TensorFlow looks for a library's DLLs on PATH and not in the registered folders.
+        search_path = os.environ.get("PATH", "")
+        if sys.platform == "win32":
+            os.environ["PATH"] = os.pathsep.join([*map(str, folders), search_path])
+        try:
+            ops = tf.load_op_library(str(path))
+        finally:
+            if sys.platform == "win32":
+                os.environ["PATH"] = search_path
+        if defines_ops and not any(hasattr(op, "_tf_api_names") for op in vars(ops).values()):
+            raise OSError("it registered no op: it was loaded before by other means, or has its own copy of TensorFlow")
+        return ops
+
+    def requirement(self, specifier: str, cuda: str) -> str | None:
+        if cuda != "cpu":
+            return f"tensorflow[and-cuda]{specifier}"
+        # The two distributions own the same files, so keep to the one that is there.
+        cpu_only = any(next(Path(entry).glob("tensorflow_cpu-*.dist-info"), None) for entry in sys.path)
+        return f"tensorflow{'-cpu' * cpu_only}{specifier}"
+
+
+class _Torch:
+    name = "torch"
+
+    def installed(self) -> tuple[str, str, bool | None]:
+        import torch
+
+        cxx11_abi = torch.compiled_with_cxx11_abi() if sys.platform == "linux" else None
+        return str(torch.__version__), torch.version.cuda or "cpu", cxx11_abi
+
+    def library_folders(self) -> list[Path]:
+        return [Path(sys.modules["torch"].__path__[0], "lib")]
+
+    def open(self, path: Path, folders: list[Path], defines_ops: bool) -> Any:
+        return ctypes.CDLL(str(path))
+
+    def requirement(self, specifier: str, cuda: str) -> str | None:
+        # A CUDA build is chosen by the index that it comes from, which a requirement cannot name.
+        return f"torch{specifier}" if cuda == "cpu" else None
+
+
+_FRAMEWORKS: list[Any] = [_Jax(), _TensorFlow(), _Torch()]

@@ -1,0 +1,1 @@
+"""Bringing an existing package in: its first matrix, and its loader."""
