@@ -3,6 +3,7 @@
 import re
 import struct
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -18,6 +19,15 @@ MAX_UNPACKED_BYTES = 32 * 2**30
 MAX_MEMBERS = 500_000
 MAX_READ_BYTES = 64 * 2**20  # of a member that is read into memory whole, such as METADATA or RECORD
 
+_FAULTS: tuple[type[Exception], ...] = (
+    zipfile.BadZipFile,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    struct.error,
+    zlib.error,
+    isal_zlib.IsalError,
+)
 _CHUNK = 1 << 20
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
@@ -132,12 +142,9 @@ class WheelArchive:
 
     @contextmanager
     def _reading(self, problem: str) -> Iterator[None]:
-        import zlib
-
-        faults = (zipfile.BadZipFile, EOFError, ValueError, RuntimeError, struct.error, zlib.error, isal_zlib.error)
         try:
             yield
-        except faults as error:
+        except _FAULTS as error:
             raise self._bad(f"{problem} ({error})") from error
 
     def _bad(self, problem: str) -> BadWheel:

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+import re
+import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from opwheel.redact import redact
@@ -25,8 +27,18 @@ _SYSTEMS = {
 }
 
 
-def conda_prefix(store: Store, kind: str, specs: Sequence[str], platform: Platform, only: str = "") -> Path:
-    """A cached prefix with these packages. `only` is a pattern of the package names to keep from the solution."""
+def conda_prefix(
+    store: Store,
+    kind: str,
+    specs: Sequence[str],
+    platform: Platform,
+    only: str = "",
+    finish: Callable[[Path], None] | None = None,
+) -> Path:
+    """A cached prefix with these packages.
+
+    `only` is a pattern of the package names to keep from the solution. `finish` adjusts a new prefix.
+    """
     channel = os.environ.get("OPWHEEL_CONDA_CHANNEL") or "conda-forge"
 
     def fill(prefix: Path) -> None:
@@ -39,6 +51,8 @@ def conda_prefix(store: Store, kind: str, specs: Sequence[str], platform: Platfo
             raise
         except Exception as error:  # rattler's errors have no common base
             raise Unreachable(redact(f"cannot install {wanted} from {channel}: {error}")) from error
+        if finish:
+            finish(prefix)
 
     return store.cache.folder(kind, key_of(sorted(specs), platform.name, only), fill)
 
@@ -46,9 +60,6 @@ def conda_prefix(store: Store, kind: str, specs: Sequence[str], platform: Platfo
 async def _install(
     channel: str, specs: Sequence[str], platform: Platform, only: str, prefix: Path, cache: Path
 ) -> None:
-    import re
-    import tempfile
-
     import rattler
 
     subdir = rattler.Subdir(_SUBDIRS[platform.name])

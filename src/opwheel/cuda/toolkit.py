@@ -1,0 +1,97 @@
+"""Provisions a CUDA toolkit from conda-forge, laid out as build systems expect of NVIDIA's installer."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opwheel.errors import CannotCheck
+from opwheel.store import Store
+from opwheel.store.conda import conda_prefix
+from opwheel.targets import Platform
+
+# The name that a matrix uses, and the package with that library's headers.
+LIBRARIES = {
+    "cublas": "libcublas-dev",
+    "cudnn": "libcudnn-dev",
+    "cufft": "libcufft-dev",
+    "cufile": "libcufile-dev",
+    "cupti": "cuda-cupti-dev",
+    "curand": "libcurand-dev",
+    "cusolver": "libcusolver-dev",
+    "cusparse": "libcusparse-dev",
+    "driver": "cuda-driver-dev",
+    "nccl": "nccl",
+    "npp": "libnpp-dev",
+    "nvjitlink": "libnvjitlink-dev",
+    "nvjpeg": "libnvjpeg-dev",
+    "nvml": "cuda-nvml-dev",
+    "nvrtc": "cuda-nvrtc-dev",
+    "nvtx": "cuda-nvtx-dev",
+    "profiler": "cuda-profiler-api",
+}
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    version: str
+    home: Path  # CUDA_HOME: holds bin/nvcc, include and the libraries
+    nvcc: Path
+
+
+def provision_toolkit(
+    store: Store,
+    version: str,
+    platform: Platform | None = None,
+    libraries: Sequence[str] = (),
+    headers: Sequence[str] = (),
+) -> Toolkit:
+    """nvcc, the runtime and CCCL; `libraries` whole; `headers` without their binaries of hundreds of megabytes."""
+    platform = platform or Platform.host()
+    specs = [f"cuda-version {version}.*", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static"]
+    specs += sorted({LIBRARIES[name] for name in (*libraries, *headers)})
+    left_out = [LIBRARIES[name].removesuffix("-dev") for name in headers if name not in libraries]
+    if not libraries:
+        left_out += ["cuda-nvrtc", "libnvjitlink"]  # only the libraries' binaries need these
+    # conda's own C++ runtime must stay out: linked by accident, it is too new for manylinux.
+    only = "".join(f"(?!{name}$)" for name in sorted(left_out)) + "(cuda-|libcu|libnv|libnpp|nccl)"
+    if platform.system == "windows":
+        home = conda_prefix(store, "toolkits", specs, platform, only, _arrange_for_windows) / "Library"
+        return Toolkit(version, home, home / "bin" / "nvcc.exe")
+    home = conda_prefix(store, "toolkits", specs, platform, only, _arrange_for_linux)
+    return Toolkit(version, home, home / "bin" / "nvcc")
+
+
+def _arrange_for_linux(prefix: Path) -> None:
+    target = next(prefix.glob("targets/*"), None)
+    if target is None:
+        raise CannotCheck("conda-forge has no complete toolkit of this CUDA version; set `toolkit` to 12.0 or later")
+    for name in ("include", "lib"):
+        # cuDNN and NCCL install beside the toolkit rather than inside it.
+        for stray in (prefix / name).glob("*"):
+            if not stray.name.startswith("pkgconfig") and not (target / name / stray.name).is_symlink():
+                _link(target / name / stray.name, stray)
+    for header in (target / "include").iterdir():
+        _link(prefix / "include" / header.name, header)
+    _link(prefix / "lib64", target / "lib")
+    # A library that is here by its headers alone is linked through its stub.
+    for link in [*(target / "lib").glob("*.so"), *(prefix / "lib").glob("*.so")]:
+        if not link.exists():
+            link.unlink()
+            if (stub := target / "lib" / "stubs" / link.name).exists():
+                _link(link, stub)
+
+
+def _link(link: Path, destination: Path) -> None:
+    """Relative, since a container sees the toolkit at another path."""
+    if not os.path.lexists(link):
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to(os.path.relpath(destination, link.parent))
+
+
+def _arrange_for_windows(prefix: Path) -> None:
+    libraries = prefix / "Library" / "lib"
+    (libraries / "x64").mkdir(parents=True, exist_ok=True)
+    for library in libraries.glob("*.lib"):
+        if not (libraries / "x64" / library.name).exists():
+            (libraries / "x64" / library.name).hardlink_to(library)

@@ -1,0 +1,21 @@
+"""The frameworks, behind one protocol. opwheel never imports one."""
+
+from packaging.utils import canonicalize_name
+
+from opwheel.frameworks.catalog import Catalog, Listing
+from opwheel.frameworks.jax import Jax
+from opwheel.frameworks.protocol import Framework, Offer, Pins, Unavailable, minor_of
+from opwheel.frameworks.tensorflow import TensorFlow
+from opwheel.frameworks.torch import Torch
+
+__all__ = ["FRAMEWORKS", "Catalog", "Framework", "Listing", "Offer", "Pins", "Unavailable", "framework_of", "minor_of"]
+
+FRAMEWORKS: dict[str, Framework] = {framework.name: framework for framework in (Torch(), TensorFlow(), Jax())}
+
+
+def framework_of(name: str) -> Framework | None:
+    """The framework that goes by this name, alias or distribution name."""
+    wanted = canonicalize_name(name.strip())
+    return next(
+        (each for each in FRAMEWORKS.values() if wanted in (each.name, *each.aliases, *each.distributions)), None
+    )

@@ -1,0 +1,63 @@
+"""JAX: an FFI library links no jaxlib, and runs on the version that it was built on and on later ones."""
+
+from packaging.version import Version
+
+from opwheel.cuda import CPU, cuda_major, known_toolkits
+from opwheel.frameworks.catalog import Catalog, known_cuda
+from opwheel.frameworks.protocol import Framework, Offer, Pins, Unavailable, minor_specifier
+from opwheel.redact import redact
+from opwheel.store import Store, WheelRef
+from opwheel.targets import Target
+
+_FIRST_PLUGIN_MAJOR = 12
+
+
+class Jax(Framework):
+    name = "jax"
+    aliases = ("jaxlib",)
+    distributions = ("jaxlib",)
+    folder = "jaxlib"
+    build_only = ("jax",)
+    import_pattern = r"\b(?:import|from)\s+jax(?:lib)?\b"
+    usage_pattern = r"\bffi\.include_dir\b|\bregister_ffi_target\b|#\s*include\s*[<\"]xla/ffi/"
+
+    def published_cudas(self, catalog: Catalog, version: Version, target: Target) -> list[str]:
+        # One major beyond the facts, so that a new plugin is found without a new opwheel.
+        majors = range(_FIRST_PLUGIN_MAJOR, int(cuda_major(list(known_toolkits())[-1])) + 2)
+        return [cuda for major in majors if (cuda := self._plugin_cuda(catalog, version, target, str(major)))]
+
+    def offer(self, catalog: Catalog, version: Version, target: Target, cuda: str) -> Offer | Unavailable:
+        listing = self.releases(catalog)
+        if cuda != CPU and target.platform.system != "linux":
+            return Unavailable("JAX has CUDA builds for Linux only")
+        if not (wheel := listing.wheel(version, target)):
+            return Unavailable(listing.why_not("jaxlib", version, target))
+        built_for = CPU if cuda == CPU else self._plugin_cuda(catalog, version, target, cuda_major(cuda))
+        if built_for is None:
+            others = " and ".join(map(cuda_major, self.published_cudas(catalog, version, target))) or "none"
+            return Unavailable(f"jax {version} has no CUDA {cuda_major(cuda)} plugin for {target}; it has {others}")
+        return Offer(
+            None if listing.problem else wheel,
+            built_for,
+            catalog.own_index and redact(catalog.own_index),
+            requires=(f"jax=={version}",),
+            gpu_requires=() if cuda == CPU else (f"jax[cuda{cuda_major(cuda)}]=={version}",),
+            note=listing.problem,
+        )
+
+    def pins(self, version: Version, stable: bool) -> Pins:
+        # The whole version is the floor, since the FFI changes in patch releases.
+        specifier = f">={version}" if stable else f">={version},{minor_specifier(version, stable)}"
+        return Pins(specifier, (f"jax{specifier}", f"jaxlib{specifier}"))
+
+    def cuda_of(self, store: Store, wheel: WheelRef, target: Target) -> None:
+        return None  # CUDA comes as a plugin
+
+    def _plugin_cuda(self, catalog: Catalog, version: Version, target: Target, major: str) -> str | None:
+        plugin = f"jax-cuda{major}-plugin"
+        listing = catalog.listing(plugin, catalog.own_index)
+        if not (wheel := listing.wheel(version, target)):
+            return None
+        if listing.problem:
+            return known_cuda(plugin, version, target) or f"{major}.0"
+        return catalog.cuda_of(wheel, target, "with-cuda", "nvidia-cuda-nvcc") or f"{major}.0"

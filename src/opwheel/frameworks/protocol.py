@@ -1,0 +1,116 @@
+"""What opwheel needs to know about a framework."""
+
+import importlib
+import mmap
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packaging.version import Version
+
+from opwheel.cuda import CPU, GpuArch
+from opwheel.frameworks.catalog import Catalog, Listing
+from opwheel.store import Store, WheelRef
+from opwheel.targets import Target
+
+if TYPE_CHECKING:
+    from opwheel.frameworks.linkage import Linkage
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The framework file that a cell installs."""
+
+    wheel: WheelRef | None  # None: it exists, but its index cannot be reached
+    cuda: str = CPU  # what that file is built for
+    index: str | None = None
+    requires: tuple[str, ...] = ()
+    gpu_requires: tuple[str, ...] = ()
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Pins:
+    """What the stamp writes into a wheel's METADATA."""
+
+    specifier: str
+    requires: tuple[str, ...] = ()
+    extras: dict[str, str] = field(default_factory=dict)  # name of the extra: its requirement
+    removes: tuple[str, ...] = ()  # projects that the wheel must not require outright
+
+
+class Framework(ABC):
+    name: str  # in ids, and the module that users import
+    aliases: tuple[str, ...]
+    distributions: tuple[str, ...]  # the projects that hold its native code; the first lists its releases
+    folder: str  # the top folder of those wheels
+    build_only: tuple[str, ...] = ()  # further projects that a package may list for its build, and that we supply
+    cuda_headers: tuple[str, ...] = ()  # CUDA libraries that its own (unstable) headers include
+    import_pattern: str  # finds a build script that imports it
+    usage_pattern: str  # finds a package that is an op for it
+    old_abi_symbol: tuple[str, bytes] | None = None  # a library, and a symbol that it has only on the old string ABI
+    standard_source: str | None = None  # the file that holds its -std flag
+
+    @property
+    def linkage(self) -> "Linkage":
+        linkage: Linkage = importlib.import_module(f"opwheel.frameworks.{self.name}.linkage").LINKAGE
+        return linkage
+
+    def part(self, name: str) -> Path:
+        """Standard-library-only source that runs inside a user's environment: `loader_part` or `probe_part`."""
+        return Path(__file__).parent / self.name / f"{name}.py"
+
+    def releases(self, catalog: Catalog) -> Listing:
+        return catalog.listing(self.distributions[0], catalog.own_index)
+
+    @abstractmethod
+    def published_cudas(self, catalog: Catalog, version: Version, target: Target) -> list[str]:
+        """The CUDA versions that `cuda: auto` stands for, without cpu."""
+
+    @abstractmethod
+    def offer(self, catalog: Catalog, version: Version, target: Target, cuda: str) -> Offer | Unavailable: ...
+
+    @abstractmethod
+    def pins(self, version: Version, stable: bool) -> Pins: ...
+
+    @abstractmethod
+    def cuda_of(self, store: Store, wheel: WheelRef, target: Target) -> str | None:
+        """What this file is built for: a CUDA version, cpu, or None if one file serves several."""
+
+    def build_variables(self, archs: Sequence[GpuArch]) -> dict[str, str]:
+        """What the framework's own build helpers read. `archs` is empty for a cpu build."""
+        return {}
+
+    def cmake_prefix(self) -> str | None:
+        """The folder, under site-packages, where `find_package` finds it."""
+        return None
+
+    def cxx11_abi(self, site: Path) -> bool | None:
+        """Which libstdc++ string ABI the unpacked framework uses; None where there is no such choice."""
+        if self.old_abi_symbol is None or not (library := next(site.glob(self.old_abi_symbol[0]), None)):
+            return None
+        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return content.find(self.old_abi_symbol[1] + b"\0") < 0
+
+    def cxx_standard(self, site: Path) -> int:
+        source = site / self.standard_source if self.standard_source else None
+        found = re.findall(rb"std[=:]c\+\+(\d\d)", source.read_bytes()) if source and source.is_file() else []
+        return max(map(int, found), default=17)
+
+
+def minor_of(version: Version) -> str:
+    return f"{version.major}.{version.minor}"
+
+
+def minor_specifier(version: Version, stable: bool) -> str:
+    if not stable:
+        return f"=={minor_of(version)}.*"
+    return f">={version.public if version.is_prerelease else minor_of(version)}"

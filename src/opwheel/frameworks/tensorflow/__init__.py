@@ -1,0 +1,87 @@
+"""TensorFlow: one minor for each C++ op, in flavours that hold the same import package."""
+
+from packaging.version import Version
+
+from opwheel.cuda import CPU, cuda_major
+from opwheel.frameworks.catalog import Catalog, known_cuda, required_cuda
+from opwheel.frameworks.protocol import Framework, Offer, Pins, Unavailable, minor_specifier
+from opwheel.redact import redact
+from opwheel.store import Store, WheelRef, active_requirements
+from opwheel.targets import Target
+
+_GPU_EXTRA = "and-cuda"
+_LAST_WITH_WINDOWS_GPU = (2, 10)
+# Releases before 2.14 have no extra that would tell.
+_CUDA_BEFORE_THE_EXTRA = {(2, 12): "11.8", (2, 5): "11.2", (2, 4): "11.0"}
+
+
+class TensorFlow(Framework):
+    name = "tensorflow"
+    aliases = ("tf", "tensorflow-cpu")
+    distributions = (
+        "tensorflow",
+        "tensorflow-cpu",
+        "tensorflow-gpu",
+        "tensorflow-intel",
+        "tensorflow-macos",
+        "tensorflow-cpu-aws",
+    )
+    folder = "tensorflow"
+    import_pattern = r"\b(?:import|from)\s+tensorflow\b"
+    usage_pattern = r"\b(?:tf|tensorflow)\.sysconfig\b|\bload_op_library\b|#\s*include\s*[<\"]tensorflow/"
+    old_abi_symbol = ("tensorflow/libtensorflow_framework.so*", b"_ZN10tensorflow12OpDefBuilder4AttrESs")
+    standard_source = "tensorflow/python/platform/sysconfig.py"
+
+    def published_cudas(self, catalog: Catalog, version: Version, target: Target) -> list[str]:
+        default = self._offer_of(catalog, "tensorflow", version, target)
+        return [default.cuda] if default and default.cuda != CPU else []
+
+    def offer(self, catalog: Catalog, version: Version, target: Target, cuda: str) -> Offer | Unavailable:
+        if cuda == CPU and (flavour := self._offer_of(catalog, "tensorflow-cpu", version, target)):
+            return flavour
+        if not (default := self._offer_of(catalog, "tensorflow", version, target)):
+            return Unavailable(self.releases(catalog).why_not("tensorflow", version, target))
+        if cuda == CPU:
+            return default
+        if default.cuda == CPU:
+            since = " after 2.10" if target.platform.system == "windows" else ""
+            return Unavailable(f"TensorFlow has no CUDA build for {target.platform.name}{since}")
+        if cuda_major(cuda) != (major := cuda_major(default.cuda)):
+            return Unavailable(f"tensorflow {version} uses CUDA {default.cuda}; list a CUDA {major} version for it")
+        gpu_requires = (f"tensorflow[{_GPU_EXTRA}]=={version}",) if version.release >= (2, 14) else ()
+        return Offer(default.wheel, default.cuda, default.index, gpu_requires=gpu_requires, note=default.note)
+
+    def pins(self, version: Version, stable: bool) -> Pins:
+        # No requirement can say "either flavour", and a pin on one would install it over the other.
+        specifier = minor_specifier(version, stable)
+        extras = {flavour: f"{flavour}{specifier}" for flavour in self.distributions[:2]}
+        return Pins(specifier, extras=extras, removes=self.distributions)
+
+    def cuda_of(self, store: Store, wheel: WheelRef, target: Target) -> str:
+        if not self._has_cuda(wheel, target):
+            return CPU
+        declared = required_cuda(active_requirements(store.requirements(wheel), target, [_GPU_EXTRA]))
+        return declared or _cuda_before_the_extra(wheel.version)
+
+    def _has_cuda(self, wheel: WheelRef, target: Target) -> bool:
+        on_windows = target.platform.system == "windows" and wheel.version.release[:2] <= _LAST_WITH_WINDOWS_GPU
+        return wheel.name in ("tensorflow", "tensorflow-gpu") and (target.platform.name == "linux-x86_64" or on_windows)
+
+    def _offer_of(self, catalog: Catalog, project: str, version: Version, target: Target) -> Offer | None:
+        listing = catalog.listing(project, catalog.own_index)
+        if not (wheel := listing.wheel(version, target)):
+            return None
+        index = catalog.own_index and redact(catalog.own_index)
+        if listing.problem:
+            return Offer(None, known_cuda(project, version, target) or CPU, index, note=listing.problem)
+        # On some platforms and releases the wheel is empty, and requires the flavour with the code.
+        for name in catalog.required_projects(wheel, target):
+            if name != project and name in self.distributions:
+                return self._offer_of(catalog, name, version, target)
+        if not self._has_cuda(wheel, target):
+            return Offer(wheel, CPU, index)
+        return Offer(wheel, catalog.cuda_of(wheel, target, _GPU_EXTRA) or _cuda_before_the_extra(version), index)
+
+
+def _cuda_before_the_extra(version: Version) -> str:
+    return next((cuda for first, cuda in _CUDA_BEFORE_THE_EXTRA.items() if version.release >= first), "10.1")

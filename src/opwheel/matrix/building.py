@@ -1,0 +1,96 @@
+"""The `build`, `overrides` and `smoke` sections."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ByteSize, PositiveInt, model_validator
+
+from opwheel.matrix.selector import Selector
+from opwheel.matrix.templates import VARIABLE_PLACEHOLDERS, template
+from opwheel.matrix.values import (
+    Archs,
+    CudaLibraries,
+    CudaVersion,
+    Listed,
+    Lowercase,
+    RelativePath,
+    Requirements,
+    Section,
+    Strings,
+    cleaned,
+)
+
+
+def _variable_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII):
+        raise ValueError(f"{text!r} is not the name of an environment variable")
+    return text
+
+
+def _unquoted_placeholder(value: Any) -> Any:
+    # YAML reads a bare {archs} as a mapping with one empty key.
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        return f"{{{next(iter(value))}}}"
+    return "" if value is None else value
+
+
+Variables = dict[
+    Annotated[str, cleaned(_variable_name)],
+    Annotated[str, template(VARIABLE_PLACEHOLDERS), BeforeValidator(_unquoted_placeholder)],
+]
+
+
+class BuildSettings(Section):
+    requires: Requirements = ()
+    """Build requirements beyond those in pyproject.toml."""
+    environment: Variables = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Variables for the build. Their values may hold placeholders, and replace opwheel's own."""
+    framework: Annotated[Literal["auto", "headers", "installed"], Lowercase] = "auto"
+    """`headers` unpacks the framework's wheel alone, which cannot be imported. `installed` adds its dependencies.
+    `auto` installs it if a build script imports it."""
+    cuda_libraries: CudaLibraries = ()
+    """CUDA libraries to add to the toolkit, such as `curand`. A torch op off the stable ABI gets the headers of
+    cuBLAS, cuSPARSE and cuSOLVER without asking."""
+    bundle: Strings = ()
+    """Globs of library names to bundle even though a wheel that the framework requires has them."""
+    library_paths: Annotated[tuple[RelativePath, ...], Listed] = ()
+    """Further folders where repair looks for libraries to bundle; a relative one is inside the package's folder."""
+    sources: Annotated[tuple[RelativePath, ...], Listed] = ()
+    """Files and folders outside the package's own folder that the build reads."""
+    image: str | None = None
+    """The container image of Linux builds. The default is cibuildwheel's setting, by default manylinux_2_28."""
+    memory_per_job: ByteSize = ByteSize(2 * 2**30)
+    """What one compiler process may need, like `6GiB`. Memory limits the number of jobs, as cores do."""
+
+
+class Override(Section):
+    match: Selector
+    """The cells that this applies to. Later overrides win."""
+    environment: Variables = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Added to `build.environment`."""
+    image: str | None = None
+    """Replaces `build.image`."""
+    runner: Strings = ()
+    """The labels of the CI runner that builds these cells."""
+    gpu_archs: Archs = ()
+    """Replaces `gpu_archs`."""
+    toolkit: CudaVersion | None = None
+    """The toolkit to compile with. It must be of the cell's CUDA major; cpu cells ignore it."""
+
+
+class SmokeSettings(Section):
+    """A path alone stands for `script`."""
+
+    script: RelativePath | None = None
+    """A script that calls the op and exits non-zero if it is wrong. Without one, every binary is still loaded."""
+    requires: Requirements = ()
+    """What the script needs besides the wheel and the framework."""
+    cells: Annotated[Literal["ends", "all"], Lowercase] = "ends"
+    """`ends` runs the oldest and the newest cell of each build."""
+    timeout: PositiveInt = 600
+    """Seconds after which a smoke process counts as hung."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_is_the_script(cls, value: Any) -> Any:
+        return {"script": value} if isinstance(value, str) else value

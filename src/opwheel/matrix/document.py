@@ -1,0 +1,99 @@
+"""Reads YAML as text, lists and mappings with their line numbers. Nothing becomes a number, so 3.10 stays 3.10."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+Place = tuple[str | int, ...]
+
+_MAX_VALUES = 200_000  # aliases of aliases can stand for billions
+_CURLY_QUOTES = "“”‘’„"
+
+
+@dataclass
+class Document:
+    data: Any = None
+    lines: dict[Place, int] = field(default_factory=dict)
+    problems: list[tuple[int, str]] = field(default_factory=list)
+    readable: bool = True
+
+    def line_of(self, place: Place) -> int:
+        """The line of this value, or of the nearest one around it."""
+        return next((self.lines[place[:end]] for end in range(len(place), 0, -1) if place[:end] in self.lines), 1)
+
+
+class _TooLarge(Exception):
+    pass
+
+
+def read_document(content: bytes) -> Document:
+    document = Document()
+    try:
+        root = YAML(typ="base", pure=True).compose(content)
+        document.data = None if root is None else _convert(root, (), document)
+    except MarkedYAMLError as error:
+        return Document(problems=[_syntax_problem(error)], readable=False)
+    except ReaderError as error:
+        line = content[: error.position].count(b"\n") + 1
+        return Document(problems=[(line, f"this is not UTF-8 text ({error.reason}); save it as UTF-8")], readable=False)
+    except (_TooLarge, RecursionError):
+        return Document(
+            problems=[(1, f"it holds or its aliases stand for over {_MAX_VALUES:,} values")], readable=False
+        )
+    return document
+
+
+def _convert(node: Node, place: Place, document: Document) -> Any:
+    document.lines.setdefault(place, node.start_mark.line + 1)
+    if len(document.lines) > _MAX_VALUES:
+        raise _TooLarge
+    if isinstance(node, SequenceNode):
+        return [_convert(item, (*place, index), document) for index, item in enumerate(node.value)]
+    if isinstance(node, MappingNode):
+        return _convert_mapping(node, place, document)
+    if node.style is None and node.value in ("", "~", "null"):
+        return None
+    # Word processors curl the quotes, and then YAML takes them for part of the value.
+    return node.value.strip().strip(_CURLY_QUOTES) if node.style is None else node.value
+
+
+def _convert_mapping(node: MappingNode, place: Place, document: Document) -> dict[str, Any]:
+    own: dict[str, Any] = {}
+    merged: dict[str, Any] = {}
+    for key_node, value_node in node.value:
+        line = key_node.start_mark.line + 1
+        if not isinstance(key_node, ScalarNode):
+            document.problems.append((line, "a key must be plain text; put quotes around text with braces"))
+        elif key_node.value == "<<":
+            for source in value_node.value if isinstance(value_node, SequenceNode) else [value_node]:
+                if isinstance(source, MappingNode):
+                    merged = {**_convert_mapping(source, place, document), **merged}
+                else:
+                    document.problems.append((line, "`<<` takes the alias of a mapping"))
+        elif (key := key_node.value) in own:
+            first = document.lines[*place, key]
+            document.problems.append((line, f"the key {key!r} is repeated from line {first}; merge the two"))
+        else:
+            document.lines[*place, key] = line
+            own[key] = _convert(value_node, (*place, key), document)
+    return {**merged, **own}
+
+
+def _syntax_problem(error: MarkedYAMLError) -> tuple[int, str]:
+    mark = error.problem_mark or error.context_mark
+    text = (getattr(mark, "buffer", None) or "").splitlines()[mark.line : mark.line + 1] or [""]
+    advice = ""
+    if "\t" in text[0]:
+        advice = "; indent with spaces, not tabs"
+    elif "\N{NO-BREAK SPACE}" in text[0]:
+        advice = "; it has a no-break space, so type its spaces again"
+    elif value := re.search(r"[:\[,-]\s*([>!*][^\s\]}]+)", text[0]):
+        advice = f'; put quotes around a value that starts with {value[1][0]}: "{value[1].rstrip(",")}"'
+    elif error.context and error.context_mark and error.context_mark.line != mark.line:
+        advice = f" ({error.context} from line {error.context_mark.line + 1})"
+    return mark.line + 1, f"this is not valid YAML: {error.problem}{advice}"

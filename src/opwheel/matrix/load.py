@@ -1,0 +1,102 @@
+"""Loads a matrix file, reporting every mistake at once with its line and a suggestion."""
+
+import typing
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from opwheel.errors import UsageError
+from opwheel.matrix.document import Place, read_document
+from opwheel.matrix.model import Matrix
+from opwheel.matrix.values import unknown
+
+DEFAULT_MATRIX = Path("build_matrix.yaml")
+
+_EXPECTED = {
+    "string_type": "one value",
+    "tuple_type": "a list",
+    "dict_type": "keys with values",
+    "model_type": "keys with values",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+}
+
+
+def load_matrix(path: Path) -> Matrix:
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file; write one with `opwheel init`, or name one with --matrix")
+    document = read_document(path.read_bytes())
+    problems = list(document.problems)
+    if document.readable:
+        try:
+            matrix = Matrix.model_validate(_without_empty_keys(document.data or {}))
+        except ValidationError as error:
+            problems += [(document.line_of(each["loc"]), _describe(each)) for each in _worth_telling(error.errors())]
+    if problems:
+        lines = [f"{path}:{line}: {text}" for line, text in sorted(dict.fromkeys(problems))]
+        raise UsageError(lines[0] if len(lines) == 1 else "\n".join([f"{path} has {len(lines)} mistakes:", *lines]))
+    return matrix
+
+
+def _without_empty_keys(data: Any) -> Any:
+    """A key whose entries are all commented out means its default. `x-` keys are a place to put anchors."""
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: value
+        for key, value in data.items()
+        if not key.startswith("x-") and (value is not None or key not in Matrix.model_fields)
+    }
+
+
+def _worth_telling(errors: list[ErrorDetails]) -> list[ErrorDetails]:
+    """Leave out what only follows from another mistake: a misspelt key is also missing, a bad list also empty."""
+    misspelt = " ".join(_describe(error) for error in errors if error["type"] == "extra_forbidden")
+    parents = {error["loc"][:-1] for error in errors}
+    return [
+        error
+        for error in errors
+        if not (error["type"] == "missing" and f"mean {error['loc'][-1]!r}" in misspelt)
+        and not (error["type"] == "too_short" and error["loc"] in parents)
+    ]
+
+
+def _describe(error: ErrorDetails) -> str:
+    place = tuple(part for part in error["loc"] if part != "[key]")
+    names = [part for part in place if isinstance(part, str)]
+    kind, value = error["type"], error["input"]
+    if kind == "extra_forbidden":
+        names, text = names[:-1], unknown("key", names[-1], _keys_at(place[:-1]))
+    elif kind == "missing":
+        names, text = names[:-1], f"the key {names[-1]!r} is missing"
+    elif kind == "value_error":
+        text = str(error["ctx"]["error"])
+    elif kind == "too_short":
+        text = "list at least one value"
+    elif kind == "literal_error" and isinstance(value, str):
+        text = unknown("value", value, error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", "))
+    elif kind in _EXPECTED:
+        found = {list: "a list", dict: "keys with values", type(None): "nothing"}.get(type(value), repr(value))
+        text = f"expected {_EXPECTED[kind]}, but found {found}"
+    else:
+        text = f"{value!r}: {error['msg'][0].lower()}{error['msg'][1:]}"
+    return f"{'.'.join(names)}: {text}" if names else text
+
+
+def _keys_at(place: Place) -> list[str]:
+    section: type[BaseModel] = Matrix
+    for part in place:
+        if isinstance(part, str) and part in section.model_fields:
+            section = section_in(section.model_fields[part].annotation) or section
+    return list(section.model_fields)
+
+
+def section_in(annotation: Any) -> type[BaseModel] | None:
+    """The section that a key holds, alone or as the items of a list or mapping."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(section_in, typing.get_args(annotation))), None)

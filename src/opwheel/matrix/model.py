@@ -1,0 +1,128 @@
+"""The typed model of build_matrix.yaml, which yields validation, the JSON Schema and the reference page."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from opwheel.frameworks import framework_of
+from opwheel.matrix.building import BuildSettings, Override, SmokeSettings
+from opwheel.matrix.checks import VerifySettings
+from opwheel.matrix.ci import CiSettings
+from opwheel.matrix.release import ReleaseSettings
+from opwheel.matrix.selector import Selectors
+from opwheel.matrix.templates import LOCAL_VERSION_PLACEHOLDERS, NAME_PLACEHOLDERS, template
+from opwheel.matrix.values import (
+    Archs,
+    CudaOrAuto,
+    Distinct,
+    FrameworkName,
+    Listed,
+    Lowercase,
+    OsName,
+    PythonVersion,
+    RelativePath,
+    Section,
+    Versions,
+    Words,
+)
+
+_NotEmpty = Field(min_length=1)
+
+
+class FrameworkSettings(Section):
+    """Versions alone stand for `versions`."""
+
+    versions: Annotated[Versions, _NotEmpty]
+    """Minors, whole versions or ranges. A minor means its newest patch, and a range the newest patch of each minor.
+    Pre-releases count only where one is named."""
+    abi: Annotated[Literal["minor", "stable"], Lowercase] = "minor"
+    """`stable`: one wheel, built on the oldest version, serves the later ones."""
+    index: str | None = None
+    """The framework's own index. For torch, the address under which `cpu/` and `cu130/` lie."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_versions(cls, value: Any) -> Any:
+        return {"versions": value} if isinstance(value, str | list) else value or {}
+
+
+class Profile(Section):
+    include: Selectors = ()
+    """The cells to keep; all, if empty."""
+    exclude: Selectors = ()
+    """And of those, the cells to leave out."""
+
+
+class Naming(Section):
+    local_version: Annotated[str, template(LOCAL_VERSION_PLACEHOLDERS)] = (
+        "{framework}{framework_minor}{stable}.{cuda_tag}"
+    )
+    """What follows the `+` in a wheel's version."""
+    index_path: Annotated[str, template(NAME_PLACEHOLDERS)] = "{framework}{framework_minor}-{cuda_tag}"
+    """Where each variant's index lies on the site."""
+
+
+class Matrix(Section):
+    """The wheels to build: OS, Python, framework and CUDA. Paths are relative to this file."""
+
+    format: Annotated[int, Field(ge=1, le=1)] = 1
+    """The version of this file format."""
+    package: RelativePath = "."
+    """The folder with the pyproject.toml or setup.py."""
+    os: Annotated[tuple[OsName, ...], Words, Distinct, _NotEmpty]
+    """Any of linux-x86_64, linux-aarch64, windows-amd64 and macos-arm64."""
+    python: Annotated[tuple[PythonVersion, ...], Words, Distinct, _NotEmpty]
+    """CPython versions; `3.14t` is free-threaded."""
+    python_abi: Annotated[Literal["none", "abi3", "versioned"], Lowercase] = "versioned"
+    """How much of Python the binaries use. With `none` or `abi3`, one wheel serves every Python."""
+    frameworks: Annotated[dict[FrameworkName, FrameworkSettings], _NotEmpty]
+    """Any of torch, tensorflow and jax."""
+    cuda: Annotated[tuple[CudaOrAuto, ...], Words, Distinct, _NotEmpty] = ("auto",)
+    """`cpu` and CUDA versions, or `auto` for cpu and every CUDA that each framework release is published for."""
+    cuda_abi: Annotated[Literal["minor", "major"], Lowercase] = "minor"
+    """`major`: one wheel serves every CUDA minor of its major."""
+    gpu_archs: Archs = ("7.5", "8.0", "9.0+PTX")
+    """The GPUs to compile for. Those that a toolkit cannot compile are left out of its builds."""
+    exclude: Selectors = ()
+    """Cells not to build. Cells that cannot exist are dropped without being listed here."""
+    required: Selectors = ()
+    """Cells that must be in the plan: dropping one is an error."""
+    optional: Selectors = ()
+    """Cells that a release may go without."""
+    overrides: Annotated[tuple[Override, ...], Listed] = ()
+    """Other settings for some cells. Cells with different settings never share a build."""
+    profiles: dict[str, Profile] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Named subsets for `--profile`. `release` is every cell; `pr`, unless defined here, is a small one that
+    touches every OS, framework and CUDA major, and both ends of each version axis."""
+    smoke: SmokeSettings = SmokeSettings()
+    """How wheels are tried out."""
+    loader: RelativePath | None = None
+    """Where `opwheel generate` writes the package's loader."""
+    build: BuildSettings = BuildSettings()
+    """How the package is compiled and repaired."""
+    verify: VerifySettings = VerifySettings()
+    """What the static checks demand and allow."""
+    naming: Naming = Naming()
+    """Templates, for keeping the names and addresses that a project's users know."""
+    ci: CiSettings = CiSettings()
+    """The generated workflows."""
+    release: ReleaseSettings = ReleaseSettings()
+    """What a release demands, and where it goes."""
+
+    @field_validator("frameworks", mode="before")
+    @classmethod
+    def _each_framework_once(cls, value: Any) -> Any:
+        if isinstance(value, str | list):
+            raise ValueError('give each framework its versions, like `torch: {versions: ">=2.10"}`')
+        seen: dict[str, str] = {}
+        for name in value if isinstance(value, dict) else ():
+            if (framework := framework_of(name)) and seen.setdefault(framework.name, name) != name:
+                raise ValueError(f"{seen[framework.name]!r} and {name!r} are the same framework; keep one")
+        return value
+
+    @field_validator("profiles")
+    @classmethod
+    def _release_is_everything(cls, value: dict[str, Profile]) -> dict[str, Profile]:
+        if "release" in value:
+            raise ValueError("`release` is always every cell; use `exclude`, or another name")
+        return value

@@ -1,0 +1,67 @@
+"""Text with {placeholders}: names, and the values of environment variables."""
+
+import re
+from collections.abc import Mapping
+
+from packaging.version import Version
+from pydantic import AfterValidator
+
+from opwheel.cuda import cuda_major, cuda_tag
+from opwheel.matrix.values import unknown
+
+NAME_PLACEHOLDERS = {
+    "framework": "`torch`",
+    "framework_version": "`2.14.1`",
+    "framework_minor": "`2.14`",
+    "framework_digits": "`214`",
+    "cuda": "`13.0`, or `cpu`",
+    "cuda_major": "`13`, or `cpu`",
+    "cuda_tag": "`cu130`, or `cpu`; in a local version under `cuda_abi: major`, `cu13`",
+}
+LOCAL_VERSION_PLACEHOLDERS = {**NAME_PLACEHOLDERS, "stable": "`.stable` under `abi: stable`, otherwise nothing"}
+VARIABLE_PLACEHOLDERS = {
+    **NAME_PLACEHOLDERS,
+    "python": "`3.12`",
+    "os": "`linux-x86_64`",
+    "toolkit": "`13.0`; nothing for cpu",
+    "cuda_on": "`1`, or `0` for cpu",
+    "cuda_off": "`0`, or `1` for cpu",
+    "cuda_true": "`TRUE`, or `FALSE` for cpu",
+    "archs": "`8.0;9.0+PTX`",
+    "archs_plain": "`80;90`",
+    "archs_cmake": "`80-real;90`",
+    "archs_nvcc": "`-gencode=arch=compute_80,code=sm_80 ...`",
+    "cxx11_abi": "`1` or `0`, read from the framework's file",
+    "cxx_standard": "`17` or `20`, read from the framework's file",
+    "jobs": "the number of compile jobs",
+}
+
+# `${NAME}` is left alone.
+_PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z][a-z0-9_]*)\}")
+
+
+def template(placeholders: Mapping[str, str]) -> AfterValidator:
+    def check(text: str) -> str:
+        for name in _PLACEHOLDER.findall(text):
+            if name not in placeholders:
+                raise ValueError(unknown("placeholder", name, placeholders))
+        return text
+
+    return AfterValidator(check)
+
+
+def fill(text: str, values: Mapping[str, str]) -> str:
+    return _PLACEHOLDER.sub(lambda match: values[match[1]], text)
+
+
+def name_values(framework: str, framework_version: str, cuda: str) -> dict[str, str]:
+    version = Version(framework_version)
+    return {
+        "framework": framework,
+        "framework_version": framework_version,
+        "framework_minor": f"{version.major}.{version.minor}",
+        "framework_digits": f"{version.major}{version.minor}",
+        "cuda": cuda,
+        "cuda_major": cuda_major(cuda),
+        "cuda_tag": cuda_tag(cuda),
+    }

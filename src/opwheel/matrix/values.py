@@ -1,0 +1,138 @@
+"""The values of a matrix as people type them, each read into one clean spelling."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+
+from opwheel.cuda import LIBRARIES, GpuArch, parse_cuda
+from opwheel.frameworks import FRAMEWORKS, framework_of
+from opwheel.targets import PLATFORMS, Python
+
+AUTO = "auto"
+
+_SYSTEM_WORDS = {
+    "linux": "(?:many)?linux|ubuntu",
+    "windows": "win(?:dows)?",
+    "macos": "mac(?:osx?|[ _-]os)?|osx|darwin",
+}
+_DEFAULT_ARCHS = {"linux": "x86_64", "windows": "amd64", "macos": "arm64"}
+
+
+class Section(BaseModel):
+    """A part of the matrix. The docstring under each key is its text in the schema and the reference page."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+
+def unknown(kind: str, text: str, known: Iterable[str]) -> str:
+    """Says what was probably meant, or else what there is."""
+    choices = list(known)
+    close = difflib.get_close_matches(text.lower().replace("-", "_"), choices, n=1)
+    advice = f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(choices)}"
+    return f"unknown {kind} {text!r}; {advice}"
+
+
+def parse_os(text: str, bare_arch: str | None = None) -> str:
+    """Read our own names, wheel platform tags and runner labels. `bare_arch` replaces the default architecture."""
+    word = text.strip().lower()
+    for system, spellings in _SYSTEM_WORDS.items():
+        pattern = rf"(?:{spellings})(?:[-_ ]?(?:latest|\d[\d._]*))??(?:[-_/ ]?(?:(x86[-_]64|amd64|x64|64|intel)|(aarch64|arm(?:64)?)))?"
+        if match := re.fullmatch(pattern, word):
+            if not (match[1] or match[2]):
+                return f"{system}-{bare_arch or _DEFAULT_ARCHS[system]}"
+            archs = ("x86_64", "amd64") if match[1] else ("aarch64", "arm64")
+            if name := next((f"{system}-{arch}" for arch in archs if f"{system}-{arch}" in PLATFORMS), None):
+                return name
+            raise ValueError(f"{text!r} is not a platform that opwheel builds for; use one of {', '.join(PLATFORMS)}")
+    raise ValueError(unknown("OS", text, PLATFORMS))
+
+
+def parse_python(text: str) -> str:
+    python = Python.parse(text)
+    if python.minor == 1:
+        raise ValueError("3.1 is probably 3.10 with its zero lost by another program; write 3.10")
+    return str(python)
+
+
+def parse_framework(text: str) -> str:
+    if framework := framework_of(text):
+        return framework.name
+    raise ValueError(unknown("framework", text, FRAMEWORKS))
+
+
+def parse_versions(text: str) -> str:
+    """A minor, a whole version, or a range."""
+    word = text.strip()
+    try:
+        if is_range(word):
+            return str(SpecifierSet(word))
+        version = Version(re.sub(r"\.[x*]$", "", word))
+    except (InvalidSpecifier, InvalidVersion):
+        raise ValueError(f'{text!r} is not a version or a range; write it like 2.14, 2.14.1 or ">=2.10"') from None
+    if version.local:
+        raise ValueError(f"{text!r} names one build; write {version.public}, and choose the build with `cuda`")
+    if len(version.release) < 2:
+        raise ValueError(f'{text!r} names no minor version; write it like {version}.0, or as a range: ">={version}"')
+    return str(version)
+
+
+def is_range(text: str) -> bool:
+    return text.startswith(("<", ">", "=", "!", "~"))
+
+
+def _parse_requirement(text: str) -> str:
+    try:
+        return str(Requirement(text))
+    except InvalidRequirement as error:
+        raise ValueError(f"{text!r} is not a requirement: {str(error).splitlines()[0]}") from None
+
+
+def _parse_library(text: str) -> str:
+    if (name := text.strip().lower().removeprefix("lib")) not in LIBRARIES:
+        raise ValueError(unknown("CUDA library", text, LIBRARIES))
+    return name
+
+
+def _parse_path(text: str) -> str:
+    return text.strip().replace("\\", "/").removeprefix("./").rstrip("/") or "."
+
+
+def _as_list(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return [] if value is None else [value]
+    # An alias of a list, used inside a list, stands for its items.
+    return [item for entry in value for item in (entry if isinstance(entry, list) else [entry])]
+
+
+def _as_words(value: Any) -> Any:
+    if isinstance(value, str) and not is_range(value.strip()):
+        return [word for word in re.split(r"\s*[,;]\s*|(?<=[\dXxaft])\s+(?=\d+\.\d)", value.strip()) if word]
+    return _as_list(value)
+
+
+def cleaned(parse: Callable[[str], object]) -> AfterValidator:
+    return AfterValidator(lambda text: str(parse(text)))
+
+
+Listed = BeforeValidator(_as_list)  # a single value stands for a list of one
+Words = BeforeValidator(_as_words)  # the same, and `a, b` without brackets is a list too
+Distinct = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
+Lowercase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+OsName = Annotated[str, cleaned(parse_os)]
+PythonVersion = Annotated[str, cleaned(parse_python)]
+CudaOrAuto = Annotated[str, cleaned(lambda text: AUTO if text.strip().lower() == AUTO else parse_cuda(text))]
+CudaVersion = Annotated[str, cleaned(parse_cuda)]
+FrameworkName = Annotated[str, cleaned(parse_framework)]
+RelativePath = Annotated[str, cleaned(_parse_path)]
+Strings = Annotated[tuple[str, ...], Listed]
+Requirements = Annotated[tuple[Annotated[str, cleaned(_parse_requirement)], ...], Listed]
+Versions = Annotated[tuple[Annotated[str, cleaned(parse_versions)], ...], Words, Distinct]
+Archs = Annotated[tuple[Annotated[str, cleaned(GpuArch.parse)], ...], Words, Distinct]
+CudaLibraries = Annotated[tuple[Annotated[str, cleaned(_parse_library)], ...], Words, Distinct]

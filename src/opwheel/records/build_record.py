@@ -1,0 +1,34 @@
+"""The record that the stamp puts beside a package's code: what the wheel was built for."""
+
+from typing import Literal
+
+from opwheel.records.stored import Stored
+from opwheel.store import WheelArchive
+
+RECORD_NAME = "_opwheel_build.json"
+
+
+class BuildRecord(Stored):
+    kind = "build record"
+
+    package: str
+    version: str  # whole, with the local part
+    build: str  # the build's id
+    os: str
+    python_tag: str
+    framework: str
+    framework_version: str  # the one compiled against
+    framework_specifier: str  # the versions served, like ==2.14.* or >=2.11
+    abi: Literal["stable", "minor"]
+    cuda: str  # the framework's CUDA, or cpu
+    cuda_abi: Literal["major", "minor"] = "minor"
+    toolkit: str | None = None
+    gpu_archs: tuple[str, ...] = ()
+    cxx11_abi: bool | None = None  # None where the C++ library has one ABI only
+    index: str | None = None  # the address of the published site, for messages that say where other wheels are
+
+    @classmethod
+    def of_wheel(cls, archive: WheelArchive) -> "BuildRecord | None":
+        """None for a wheel that opwheel has not stamped."""
+        name = next((name for name in archive.members if name.rpartition("/")[2] == RECORD_NAME), None)
+        return cls.parse(archive.read(name), f"{name} in {archive.path.name}") if name else None
