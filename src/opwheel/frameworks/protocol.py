@@ -1,23 +1,19 @@
 """What opwheel needs to know about a framework."""
 
-import importlib
 import mmap
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from opwheel.cuda import CPU, GpuArch
 from opwheel.frameworks.catalog import Catalog, Listing
+from opwheel.frameworks.linkage import Linkage
 from opwheel.store import Store, WheelRef
 from opwheel.targets import Target
-
-if TYPE_CHECKING:
-    from opwheel.frameworks.linkage import Linkage
 
 
 @dataclass(frozen=True)
@@ -52,17 +48,13 @@ class Framework(ABC):
     aliases: tuple[str, ...]
     distributions: tuple[str, ...]  # the projects that hold its native code; the first lists its releases
     folder: str  # the top folder of those wheels
+    linkage: Linkage
     build_only: tuple[str, ...] = ()  # further projects that a package may list for its build, and that we supply
     cuda_headers: tuple[str, ...] = ()  # CUDA libraries that its own (unstable) headers include
     import_pattern: str  # finds a build script that imports it
     usage_pattern: str  # finds a package that is an op for it
     old_abi_symbol: tuple[str, bytes] | None = None  # a library, and a symbol that it has only on the old string ABI
     standard_source: str | None = None  # the file that holds its -std flag
-
-    @property
-    def linkage(self) -> "Linkage":
-        linkage: Linkage = importlib.import_module(f"opwheel.frameworks.{self.name}.linkage").LINKAGE
-        return linkage
 
     def part(self, name: str) -> Path:
         """Standard-library-only source that runs inside a user's environment: `loader_part` or `probe_part`."""

@@ -41,6 +41,8 @@ Variables = dict[
 
 
 class BuildSettings(Section):
+    builder: Annotated[Literal["auto", "cibuildwheel", "host"], Lowercase] = "auto"
+    """The default of `--builder`. A release takes wheels from the host builder only if this says `host`."""
     requires: Requirements = ()
     """Build requirements beyond those in pyproject.toml."""
     environment: Variables = {}  # noqa: RUF012 (pydantic copies defaults)

@@ -56,6 +56,7 @@ def _convert(node: Node, place: Place, document: Document) -> Any:
         return [_convert(item, (*place, index), document) for index, item in enumerate(node.value)]
     if isinstance(node, MappingNode):
         return _convert_mapping(node, place, document)
+    assert isinstance(node, ScalarNode)
     if node.style is None and node.value in ("", "~", "null"):
         return None
     # Word processors curl the quotes, and then YAML takes them for part of the value.

@@ -21,6 +21,7 @@ _SYSTEM_WORDS = {
     "windows": "win(?:dows)?",
     "macos": "mac(?:osx?|[ _-]os)?|osx|darwin",
 }
+_ARCH_WORDS = "(x86[-_]64|amd64|x64|64|intel)|(aarch64|arm(?:64)?)"
 _DEFAULT_ARCHS = {"linux": "x86_64", "windows": "amd64", "macos": "arm64"}
 
 
@@ -42,7 +43,7 @@ def parse_os(text: str, bare_arch: str | None = None) -> str:
     """Read our own names, wheel platform tags and runner labels. `bare_arch` replaces the default architecture."""
     word = text.strip().lower()
     for system, spellings in _SYSTEM_WORDS.items():
-        pattern = rf"(?:{spellings})(?:[-_ ]?(?:latest|\d[\d._]*))??(?:[-_/ ]?(?:(x86[-_]64|amd64|x64|64|intel)|(aarch64|arm(?:64)?)))?"
+        pattern = rf"(?:{spellings})(?:[-_ ]?(?:latest|\d[\d._]*))??(?:[-_/ ]?(?:{_ARCH_WORDS}))?"
         if match := re.fullmatch(pattern, word):
             if not (match[1] or match[2]):
                 return f"{system}-{bare_arch or _DEFAULT_ARCHS[system]}"

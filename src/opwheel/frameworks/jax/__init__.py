@@ -4,6 +4,7 @@ from packaging.version import Version
 
 from opwheel.cuda import CPU, cuda_major, known_toolkits
 from opwheel.frameworks.catalog import Catalog, known_cuda
+from opwheel.frameworks.jax.linkage import LINKAGE
 from opwheel.frameworks.protocol import Framework, Offer, Pins, Unavailable, minor_specifier
 from opwheel.redact import redact
 from opwheel.store import Store, WheelRef
@@ -18,6 +19,7 @@ class Jax(Framework):
     distributions = ("jaxlib",)
     folder = "jaxlib"
     build_only = ("jax",)
+    linkage = LINKAGE
     import_pattern = r"\b(?:import|from)\s+jax(?:lib)?\b"
     usage_pattern = r"\bffi\.include_dir\b|\bregister_ffi_target\b|#\s*include\s*[<\"]xla/ffi/"
 

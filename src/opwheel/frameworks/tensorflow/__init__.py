@@ -5,6 +5,7 @@ from packaging.version import Version
 from opwheel.cuda import CPU, cuda_major
 from opwheel.frameworks.catalog import Catalog, known_cuda, required_cuda
 from opwheel.frameworks.protocol import Framework, Offer, Pins, Unavailable, minor_specifier
+from opwheel.frameworks.tensorflow.linkage import LINKAGE
 from opwheel.redact import redact
 from opwheel.store import Store, WheelRef, active_requirements
 from opwheel.targets import Target
@@ -27,6 +28,7 @@ class TensorFlow(Framework):
         "tensorflow-cpu-aws",
     )
     folder = "tensorflow"
+    linkage = LINKAGE
     import_pattern = r"\b(?:import|from)\s+tensorflow\b"
     usage_pattern = r"\b(?:tf|tensorflow)\.sysconfig\b|\bload_op_library\b|#\s*include\s*[<\"]tensorflow/"
     old_abi_symbol = ("tensorflow/libtensorflow_framework.so*", b"_ZN10tensorflow12OpDefBuilder4AttrESs")

@@ -9,6 +9,7 @@ from opwheel.cuda import CPU, GpuArch, cuda_order, cuda_tag, parse_cuda
 from opwheel.frameworks.catalog import Catalog, Listing, known_cuda, required_cuda
 from opwheel.frameworks.protocol import Framework, Offer, Pins, Unavailable, minor_specifier
 from opwheel.frameworks.torch import own_index
+from opwheel.frameworks.torch.linkage import LINKAGE
 from opwheel.redact import redact
 from opwheel.store import Store, WheelRef, active_requirements
 from opwheel.targets import Target
@@ -20,6 +21,7 @@ class Torch(Framework):
     distributions = ("torch",)
     folder = "torch"
     cuda_headers = ("cublas", "cusolver", "cusparse")
+    linkage = LINKAGE
     import_pattern = r"\b(?:import|from)\s+torch\b"
     usage_pattern = r"\btorch\.utils\b|find_package\s*\(\s*Torch\b|#\s*include\s*[<\"](?:torch|ATen)/"
     old_abi_symbol = ("torch/lib/libc10.so", b"_ZN3c105ErrorC2ENS_14SourceLocationESs")

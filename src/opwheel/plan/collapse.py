@@ -1,0 +1,81 @@
+"""Groups cells into builds, as far as the matrix says that one wheel serves them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from opwheel.cuda import CPU, cuda_major
+from opwheel.matrix import Matrix, fill, name_values
+from opwheel.plan.cells import Candidate, Spot
+from opwheel.plan.recipes import split_archs
+from opwheel.records import Build
+
+
+def group(matrix: Matrix, candidates: Iterable[Candidate]) -> list[list[Candidate]]:
+    """The cells of each build, oldest first."""
+    groups: dict[object, list[Candidate]] = {}
+    for candidate in candidates:
+        groups.setdefault(_shared_by_a_build(matrix, candidate), []).append(candidate)
+    ordered = [sorted(members, key=lambda member: member.age) for members in groups.values()]
+    return [part for members in ordered for part in _split_below_abi3_floor(matrix, members)]
+
+
+def make_build(matrix: Matrix, members: list[Candidate]) -> Build:
+    oldest = members[0]
+    spot, settings = oldest.spot, oldest.settings
+    toolkit = None if spot.cuda == CPU else settings.toolkit or spot.cuda
+    archs, skipped = split_archs(settings.gpu_archs, toolkit) if toolkit else ((), ())
+    abi = matrix.frameworks[spot.framework].abi
+    values = name_values(spot.framework, spot.framework_version, spot.cuda)
+    values["stable"] = ".stable" if abi == "stable" else ""
+    if matrix.cuda_abi == "major" and toolkit:
+        values["cuda_tag"] = f"cu{cuda_major(toolkit)}"
+    return Build(
+        **coordinates(spot),
+        cells=tuple(member.spot.id for member in members),
+        resolved=oldest.offer.wheel is not None,
+        python_tag=_python_tag(matrix, oldest),
+        abi=abi,
+        cuda_abi=matrix.cuda_abi,
+        local_version=fill(matrix.naming.local_version, values),
+        toolkit=toolkit,
+        gpu_archs=archs,
+        skipped_archs=skipped,
+        environment=dict(settings.environment),
+        image=settings.image,
+        runner=settings.runner,
+    )
+
+
+def coordinates(spot: Spot) -> dict[str, Any]:
+    return {name: value for name, value in vars(spot).items() if name != "variant"}
+
+
+def _shared_by_a_build(matrix: Matrix, candidate: Candidate) -> object:
+    spot, python = candidate.spot, candidate.age[1]
+    any_python = matrix.python_abi == "none" or (matrix.python_abi == "abi3" and not python.free_threaded)
+    return (
+        spot.os,
+        None if any_python else python,
+        spot.framework,
+        None if matrix.frameworks[spot.framework].abi == "stable" else spot.framework_version,
+        cuda_major(spot.cuda) if matrix.cuda_abi == "major" else spot.cuda,
+        candidate.settings,
+        # An unreachable index must not hold up the cells that can be built.
+        candidate.offer.wheel is None,
+    )
+
+
+def _split_below_abi3_floor(matrix: Matrix, members: list[Candidate]) -> list[list[Candidate]]:
+    """An abi3 wheel serves no Python older than the one that it is built with."""
+    floor = members[0].age[1]
+    older = [member for member in members if member.age[1] < floor] if matrix.python_abi == "abi3" else []
+    if not older:
+        return [members]
+    return [[member for member in members if member.age[1] >= floor], *_split_below_abi3_floor(matrix, older)]
+
+
+def _python_tag(matrix: Matrix, oldest: Candidate) -> str:
+    python = oldest.age[1]
+    if matrix.python_abi == "none":
+        return "py3-none"
+    return f"{python.tag}-{'abi3' if matrix.python_abi == 'abi3' and not python.free_threaded else python.abi}"

@@ -1,0 +1,25 @@
+"""What the op package's pyproject.toml says."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from opwheel.errors import UsageError
+
+
+def read_pyproject(package: Path) -> dict[str, Any]:
+    """Empty if the package has none."""
+    file = package / "pyproject.toml"
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {}
+    except ValueError as error:
+        raise UsageError(f"{file} is not valid TOML: {error}") from error
+
+
+def requires_python(package: Path) -> SpecifierSet:
+    try:
+        return SpecifierSet(str(read_pyproject(package).get("project", {}).get("requires-python", "")))
+    except InvalidSpecifier as error:
+        raise UsageError(f"{package / 'pyproject.toml'}: requires-python: {error}") from error

@@ -1,0 +1,61 @@
+"""From a matrix to a plan."""
+
+import json
+from pathlib import Path
+
+from opwheel.errors import UsageError
+from opwheel.matrix import Matrix
+from opwheel.plan import checks, profiles
+from opwheel.plan.cells import Candidate, expand
+from opwheel.plan.collapse import coordinates, group, make_build
+from opwheel.plan.package import requires_python
+from opwheel.records import Cell, Dropped, Plan
+from opwheel.redact import redact
+from opwheel.store import Store
+
+
+def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.RELEASE) -> Plan:
+    """`root` is the matrix's folder."""
+    in_profile = profiles.cell_filter(matrix, profile)
+    expansion = expand(matrix, store, requires_python(root / matrix.package))
+    _refuse(expansion.problems or list(checks.matrix_problems(matrix, expansion)))
+
+    groups = group(matrix, (candidate for candidate in expansion.candidates if in_profile(candidate.spot)))
+    if not groups:
+        raise UsageError(f"the plan is empty: the profile {profile!r} matches no cell that can be built")
+    if profile == profiles.PULL_REQUEST and profile not in matrix.profiles:
+        groups = profiles.covering_subset(groups)
+    builds = [make_build(matrix, members) for members in groups]
+    _refuse(list(checks.naming_problems(builds)))
+
+    cells = [_make_cell(matrix, member, members[0].spot.id) for members in groups for member in members]
+    return Plan(
+        profile=profile,
+        root=root.as_posix(),
+        matrix=json.loads(redact(matrix.model_dump_json(exclude_defaults=True))),
+        cells=tuple(cells),
+        builds=tuple(builds),
+        dropped=tuple(Dropped(**coordinates(spot), reason=why) for spot, why in expansion.dropped if in_profile(spot)),
+        warnings=tuple(dict.fromkeys(checks.warnings(matrix, expansion, cells, builds))),
+    )
+
+
+def _make_cell(matrix: Matrix, candidate: Candidate, build: str) -> Cell:
+    spot, offer = candidate.spot, candidate.offer
+    return Cell(
+        **vars(spot),
+        build=build,
+        resolved=offer.wheel is not None,
+        optional=any(selector.matches(spot) for selector in matrix.optional),
+        framework_file=offer.wheel,
+        framework_cuda=offer.cuda,
+        framework_index=offer.index,
+        requires=offer.requires,
+        gpu_requires=offer.gpu_requires,
+        note=offer.note,
+    )
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        raise UsageError("\n".join(dict.fromkeys(problems)))

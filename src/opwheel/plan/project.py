@@ -1,0 +1,58 @@
+"""A plan together with its matrix and folder: what every stage after `plan` starts from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from opwheel.errors import UsageError
+from opwheel.matrix import DEFAULT_MATRIX, Matrix, load_matrix
+from opwheel.plan.planner import make_plan
+from opwheel.plan.profiles import RELEASE
+from opwheel.records import Build, Plan
+from opwheel.store import Store
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path  # absolute; the matrix's paths start here
+    matrix: Matrix
+    plan: Plan
+
+    @property
+    def package_dir(self) -> Path:
+        return (self.root / self.matrix.package).resolve()
+
+
+def load_project(
+    store: Store, matrix_file: Path | None = None, plan_file: Path | None = None, profile: str | None = None
+) -> Project:
+    if plan_file is None:
+        matrix_file = matrix_file or DEFAULT_MATRIX
+        matrix = load_matrix(matrix_file)
+        plan = make_plan(matrix, matrix_file.parent, store, profile or RELEASE)
+    elif matrix_file or profile:
+        raise UsageError("--plan holds its own matrix and profile, so it goes with neither --matrix nor --profile")
+    else:
+        plan = Plan.read(plan_file)
+        try:
+            matrix = Matrix.model_validate(plan.matrix)
+        except ValidationError as error:
+            raise UsageError(f"{plan_file} holds a matrix that this opwheel cannot read: {error}") from error
+    return Project(Path(plan.root).resolve(), matrix, plan)
+
+
+def select_builds(plan: Plan, globs: Sequence[str] | None) -> list[Build]:
+    """The builds that serve a cell whose id matches. With no globs, all of them."""
+    if not globs:
+        return list(plan.builds)
+    wanted = set()
+    for glob in globs:
+        if not (matching := {cell.build for cell in plan.cells if fnmatchcase(cell.id, glob)}):
+            dropped = next((cell for cell in plan.dropped if fnmatchcase(cell.id, glob)), None)
+            hint = f"{dropped.id} is dropped: {dropped.reason}" if dropped else f"ids look like {plan.cells[0].id}"
+            raise UsageError(f"{glob!r} matches no cell of the {plan.profile} profile; {hint}")
+        wanted |= matching
+    return [build for build in plan.builds if build.id in wanted]

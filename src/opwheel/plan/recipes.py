@@ -1,0 +1,63 @@
+"""The settings that a cell is compiled with, once overrides and the toolkit's limits are applied."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+from opwheel.cuda import CPU, GpuArch, cuda_major, toolkit_facts
+from opwheel.matrix import Matrix, Point
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Cells share a build only if these are equal."""
+
+    toolkit: str | None  # only if overridden
+    gpu_archs: tuple[str, ...]
+    environment: tuple[tuple[str, str], ...]
+    image: str | None
+    runner: tuple[str, ...]
+
+
+def settings_of(matrix: Matrix, cell: Point) -> Settings:
+    toolkit, archs, image = None, matrix.gpu_archs, matrix.build.image
+    environment = dict(matrix.build.environment)
+    runner: tuple[str, ...] = ()
+    for override in matrix.overrides:
+        if override.match.matches(cell):
+            toolkit = override.toolkit or toolkit
+            archs = override.gpu_archs or archs
+            image = override.image or image
+            runner = override.runner or runner
+            environment |= override.environment
+    if cell.cuda == CPU:
+        toolkit, archs = None, ()
+    return Settings(toolkit, archs, tuple(environment.items()), image if cell.os.startswith("linux") else None, runner)
+
+
+def toolkit_problem(cell: Point, settings: Settings) -> str | None:
+    if settings.toolkit and cuda_major(settings.toolkit) != cuda_major(cell.cuda):
+        return (
+            f"overrides: toolkit {settings.toolkit} cannot serve CUDA {cell.cuda} cells; "
+            f"add `cuda: {cuda_major(settings.toolkit)}` to its `match`"
+        )
+    return None
+
+
+@cache
+def split_archs(wanted: tuple[str, ...], toolkit: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those that the toolkit compiles, and those that it cannot."""
+    facts = toolkit_facts(toolkit)
+    newest_known = max(int(target.rstrip("af")) for target in facts.sm_targets)
+    archs = sorted(map(GpuArch.parse, wanted))
+    # A toolkit newer than the facts may well know newer GPUs; its compiler is left to say.
+    kept = [
+        arch
+        for arch in archs
+        if arch.target in facts.sm_targets or (facts.version != toolkit and arch.sm > newest_known)
+    ]
+    skipped = [arch for arch in archs if arch not in kept]
+    # PTX was asked for so that later GPUs work, which the newest arch that is left can do too.
+    portable = [arch for arch in kept if not arch.suffix]
+    if portable and any(arch.ptx and arch.sm > portable[-1].sm for arch in skipped):
+        kept[kept.index(portable[-1])] = replace(portable[-1], ptx=True)
+    return tuple(map(str, kept)), tuple(map(str, skipped))
