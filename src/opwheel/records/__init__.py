@@ -1,6 +1,7 @@
 """The stored formats."""
 
 from opwheel.records.build_record import RECORD_NAME, BuildRecord
+from opwheel.records.manifest import MANIFEST_NAME, Manifest, ReleasedCell, ReleasedWheel
 from opwheel.records.plan import Build, Cell, Coordinates, Dropped, Plan
 from opwheel.records.result import (
     PROOFS,
@@ -16,6 +17,7 @@ from opwheel.records.result import (
 )
 
 __all__ = [
+    "MANIFEST_NAME",
     "PROOFS",
     "RECORD_NAME",
     "Build",
@@ -26,9 +28,12 @@ __all__ = [
     "Coordinates",
     "Dropped",
     "GpuRun",
+    "Manifest",
     "Plan",
     "Proof",
     "RecordedFinding",
+    "ReleasedCell",
+    "ReleasedWheel",
     "Status",
     "WheelFile",
     "read_results",
