@@ -4,11 +4,22 @@ from packaging.utils import canonicalize_name
 
 from opwheel.frameworks.catalog import Catalog, Listing
 from opwheel.frameworks.jax import Jax
-from opwheel.frameworks.protocol import Framework, Offer, Pins, Unavailable, minor_of
+from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_of
 from opwheel.frameworks.tensorflow import TensorFlow
 from opwheel.frameworks.torch import Torch
 
-__all__ = ["FRAMEWORKS", "Catalog", "Framework", "Listing", "Offer", "Pins", "Unavailable", "framework_of", "minor_of"]
+__all__ = [
+    "FRAMEWORKS",
+    "Catalog",
+    "Framework",
+    "Installed",
+    "Listing",
+    "Offer",
+    "Pins",
+    "Unavailable",
+    "framework_of",
+    "minor_of",
+]
 
 FRAMEWORKS: dict[str, Framework] = {framework.name: framework for framework in (Torch(), TensorFlow(), Jax())}
 

@@ -3,13 +3,15 @@
 import mmap
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.metadata import Distribution
 from pathlib import Path
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from opwheel.cuda import CPU, GpuArch
+from opwheel.errors import CannotCheck
 from opwheel.frameworks.catalog import Catalog, Listing
 from opwheel.frameworks.linkage import Linkage
 from opwheel.store import Store, WheelRef
@@ -43,6 +45,20 @@ class Pins:
     removes: tuple[str, ...] = ()  # projects that the wheel must not require outright
 
 
+@dataclass(frozen=True)
+class Installed:
+    """A framework in a user's environment."""
+
+    framework: str
+    distribution: str  # like tensorflow-cpu
+    version: Version  # with its local part, if it has one
+    cuda: str  # cpu, a version like 13.0, or a major alone where its files say no more
+    site: Path  # the folder that holds it
+
+    def __str__(self) -> str:
+        return f"{self.distribution} {self.version} ({'no CUDA' if self.cuda == CPU else f'CUDA {self.cuda}'})"
+
+
 class Framework(ABC):
     name: str  # in ids, and the module that users import
     aliases: tuple[str, ...]
@@ -51,6 +67,7 @@ class Framework(ABC):
     linkage: Linkage
     build_only: tuple[str, ...] = ()  # further projects that a package may list for its build, and that we supply
     cuda_headers: tuple[str, ...] = ()  # CUDA libraries that its own (unstable) headers include
+    built_per_cuda_minor = False  # otherwise one release serves a whole CUDA major
     import_pattern: str  # finds a build script that imports it
     usage_pattern: str  # finds a package that is an op for it
     old_abi_symbol: tuple[str, bytes] | None = None  # a library, and a symbol that it has only on the old string ABI
@@ -77,6 +94,26 @@ class Framework(ABC):
     def cuda_of(self, store: Store, wheel: WheelRef, target: Target) -> str | None:
         """What this file is built for: a CUDA version, cpu, or None if one file serves several."""
 
+    @abstractmethod
+    def installed_cuda(self, installed: Installed, distributions: Mapping[str, Distribution], target: Target) -> str:
+        """What the installed files are built for, read without importing them."""
+
+    def installed(
+        self, distributions: Mapping[str, Distribution], sites: Sequence[Path], target: Target
+    ) -> Installed | None:
+        name = next((name for name in self.distributions if name in distributions), None)
+        if name is None:
+            return None
+        try:
+            version = Version(distributions[name].version)
+        except InvalidVersion:
+            raise CannotCheck(f"the installed {name} has the invalid version {distributions[name].version!r}") from None
+        # A development install keeps its code away from its metadata.
+        places = [Path(str(distributions[name].locate_file(""))), *sites]
+        site = next((place for place in places if (place / self.folder).is_dir()), places[0])
+        found = Installed(self.name, name, version, CPU, site)
+        return replace(found, cuda=self.installed_cuda(found, distributions, target))
+
     def build_variables(self, archs: Sequence[GpuArch]) -> dict[str, str]:
         """What the framework's own build helpers read. `archs` is empty for a cpu build."""
         return {}
@@ -96,6 +133,10 @@ class Framework(ABC):
         source = site / self.standard_source if self.standard_source else None
         found = re.findall(rb"std[=:]c\+\+(\d\d)", source.read_bytes()) if source and source.is_file() else []
         return max(map(int, found), default=17)
+
+
+def read_if_there(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
 
 
 def minor_of(version: Version) -> str:

@@ -1,11 +1,15 @@
 """JAX: an FFI library links no jaxlib, and runs on the version that it was built on and on later ones."""
 
+import re
+from collections.abc import Mapping
+from importlib.metadata import Distribution
+
 from packaging.version import Version
 
 from opwheel.cuda import CPU, cuda_major, known_toolkits
 from opwheel.frameworks.catalog import Catalog, known_cuda
 from opwheel.frameworks.jax.linkage import LINKAGE
-from opwheel.frameworks.protocol import Framework, Offer, Pins, Unavailable, minor_specifier
+from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_specifier
 from opwheel.redact import redact
 from opwheel.store import Store, WheelRef
 from opwheel.targets import Target
@@ -54,6 +58,11 @@ class Jax(Framework):
 
     def cuda_of(self, store: Store, wheel: WheelRef, target: Target) -> None:
         return None  # CUDA comes as a plugin
+
+    def installed_cuda(self, installed: Installed, distributions: Mapping[str, Distribution], target: Target) -> str:
+        # Of two plugins, JAX uses the one for the newer CUDA.
+        majors = [int(found[1]) for name in distributions if (found := re.fullmatch(r"jax-cuda(\d+)-plugin", name))]
+        return str(max(majors)) if majors else CPU
 
     def _plugin_cuda(self, catalog: Catalog, version: Version, target: Target, major: str) -> str | None:
         plugin = f"jax-cuda{major}-plugin"

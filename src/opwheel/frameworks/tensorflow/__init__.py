@@ -1,13 +1,17 @@
 """TensorFlow: one minor for each C++ op, in flavours that hold the same import package."""
 
+import re
+from collections.abc import Mapping
+from importlib.metadata import Distribution
+
 from packaging.version import Version
 
 from opwheel.cuda import CPU, cuda_major
 from opwheel.frameworks.catalog import Catalog, known_cuda, required_cuda
-from opwheel.frameworks.protocol import Framework, Offer, Pins, Unavailable, minor_specifier
+from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_specifier, read_if_there
 from opwheel.frameworks.tensorflow.linkage import LINKAGE
 from opwheel.redact import redact
-from opwheel.store import Store, WheelRef, active_requirements
+from opwheel.store import Store, WheelRef, active_requirements, declared_requirements
 from opwheel.targets import Target
 
 _GPU_EXTRA = "and-cuda"
@@ -64,6 +68,17 @@ class TensorFlow(Framework):
             return CPU
         declared = required_cuda(active_requirements(store.requirements(wheel), target, [_GPU_EXTRA]))
         return declared or _cuda_before_the_extra(wheel.version)
+
+    def installed_cuda(self, installed: Installed, distributions: Mapping[str, Distribution], target: Target) -> str:
+        build_info = read_if_there(installed.site / "tensorflow/python/platform/build_info.py")
+        if not re.search(r"is_cuda_build\W+True", build_info):
+            return CPU
+        # On Windows the version is a DLL's suffix, and from 2.22 on only the requirements have it.
+        if stated := re.search(r"\bcuda_version\W+(\d+\.\d+)", build_info):
+            return stated[1]
+        requirements = declared_requirements(distributions[installed.distribution].read_text("METADATA") or "")
+        declared = required_cuda(active_requirements(requirements, target, [_GPU_EXTRA]))
+        return declared or _cuda_before_the_extra(installed.version)
 
     def _has_cuda(self, wheel: WheelRef, target: Target) -> bool:
         on_windows = target.platform.system == "windows" and wheel.version.release[:2] <= _LAST_WITH_WINDOWS_GPU

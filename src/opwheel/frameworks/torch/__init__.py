@@ -1,17 +1,18 @@
 """PyTorch: one build of each release on the default index, and the others on its own."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib.metadata import Distribution
 
 from packaging.version import Version
 
 from opwheel.cuda import CPU, GpuArch, cuda_order, cuda_tag, parse_cuda
 from opwheel.frameworks.catalog import Catalog, Listing, known_cuda, required_cuda
-from opwheel.frameworks.protocol import Framework, Offer, Pins, Unavailable, minor_specifier
+from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_specifier, read_if_there
 from opwheel.frameworks.torch import own_index
 from opwheel.frameworks.torch.linkage import LINKAGE
 from opwheel.redact import redact
-from opwheel.store import Store, WheelRef, active_requirements
+from opwheel.store import Store, WheelRef, active_requirements, declared_requirements
 from opwheel.targets import Target
 
 
@@ -22,6 +23,7 @@ class Torch(Framework):
     folder = "torch"
     cuda_headers = ("cublas", "cusolver", "cusparse")
     linkage = LINKAGE
+    built_per_cuda_minor = True
     import_pattern = r"\b(?:import|from)\s+torch\b"
     usage_pattern = r"\btorch\.utils\b|find_package\s*\(\s*Torch\b|#\s*include\s*[<\"](?:torch|ATen)/"
     old_abi_symbol = ("torch/lib/libc10.so", b"_ZN3c105ErrorC2ENS_14SourceLocationESs")
@@ -68,6 +70,16 @@ class Torch(Framework):
         if tag := re.match(r"cpu|cu\d{3}", wheel.version.local or ""):
             return parse_cuda(tag[0])
         return required_cuda(active_requirements(store.requirements(wheel), target)) or CPU
+
+    def installed_cuda(self, installed: Installed, distributions: Mapping[str, Distribution], target: Target) -> str:
+        # version.py says it for builds from any source: either index, conda, or NVIDIA's containers.
+        source = read_if_there(installed.site / "torch" / "version.py")
+        if stated := re.search(r"^cuda\b[^=\n]*= *(?:None|['\"](\d+\.\d+))", source, re.MULTILINE):
+            return stated[1] or CPU
+        if tag := re.match(r"cpu|cu\d{3}", installed.version.local or ""):
+            return parse_cuda(tag[0])
+        requirements = declared_requirements(distributions["torch"].read_text("METADATA") or "")
+        return required_cuda(active_requirements(requirements, target)) or CPU
 
     def build_variables(self, archs: Sequence[GpuArch]) -> dict[str, str]:
         # Most extensions compile their kernels only if they see a GPU, or else FORCE_CUDA.

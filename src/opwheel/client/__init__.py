@@ -1,0 +1,1 @@
+"""For people who want a wheel: install, fetch and doctor."""

@@ -1,0 +1,152 @@
+"""Describes a user's Python environment from its files. No framework is imported, here or in the environment."""
+
+import importlib.metadata
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from opwheel import process
+from opwheel.client.environment_gpus import Machine, describe_machine
+from opwheel.errors import CannotCheck, UsageError
+from opwheel.frameworks import FRAMEWORKS, Installed
+from opwheel.targets import Platform, Python, Target
+
+_MARK = "opwheel-environment "
+_QUESTION = f"""
+import sys
+sys.path = [entry for entry in sys.path if entry]  # a json.py in the working folder is not the one meant
+import json, os, platform, sysconfig
+try:
+    libc = os.confstr("CS_GNU_LIBC_VERSION")
+except (AttributeError, OSError, ValueError):
+    libc = None
+print("\\n{_MARK}" + json.dumps(dict(
+    version=platform.python_version(), free_threaded=bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    system=sys.platform, build=sysconfig.get_platform(), machine=platform.machine(),
+    libc=libc, macos=platform.mac_ver()[0], prefix=sys.prefix, path=sys.path,
+)))
+"""
+
+
+@dataclass(frozen=True)
+class Environment:
+    executable: Path
+    target: Target
+    glibc: tuple[int, int] | None = None  # None off Linux, and on musl
+    macos: tuple[int, int] | None = None
+    sites: tuple[Path, ...] = ()  # the folders that it imports installed packages from, in order
+    distributions: Mapping[str, importlib.metadata.Distribution] = field(default_factory=dict)  # by canonical name
+    frameworks: Mapping[str, Installed] = field(default_factory=dict)
+    machine: Machine = field(default_factory=Machine)
+
+    @property
+    def python(self) -> Python:
+        return self.target.python
+
+    @property
+    def platform(self) -> Platform:
+        return self.target.platform
+
+    def __str__(self) -> str:
+        system = self.platform.name
+        if release := self.glibc or self.macos:
+            system += f" ({'glibc' if self.glibc else 'macOS'} {release[0]}.{release[1]})"
+        frameworks = ", ".join(map(str, self.frameworks.values())) or "no framework"
+        return f"Python {self.python} on {system}; {frameworks}; {self.machine}"
+
+
+def describe_environment(python: Path | None = None) -> Environment:
+    """`python` is an interpreter, its name on PATH, or an environment's folder. None means the active environment."""
+    executable = _interpreter(python) if python else active_python()
+    # Without the variable, a Python built for an old SDK reports every macOS as 10.16.
+    answer = process.run([executable, "-c", _QUESTION], env={**os.environ, "SYSTEM_VERSION_COMPAT": "0"}, timeout=120)
+    if answer.timed_out:
+        raise CannotCheck(f"{executable} did not answer in two minutes")
+    found = re.search(rf"^{_MARK}(.*)$", answer.output, re.MULTILINE)
+    if not found or not (facts := json.loads(found[1]))["version"].startswith("3."):
+        raise UsageError(f"{executable} is not a working Python 3\n{answer.tail(5)}".strip())
+
+    target = Target(_platform(facts), Python(int(facts["version"].split(".")[1]), facts["free_threaded"]))
+    sites, distributions = _installed([Path(entry).absolute() for entry in facts["path"]])
+    frameworks = {name: framework.installed(distributions, sites, target) for name, framework in FRAMEWORKS.items()}
+    return Environment(
+        executable,
+        target,
+        glibc=_release(facts["libc"]),
+        macos=_release(facts["macos"]),
+        sites=sites,
+        distributions=distributions,
+        frameworks={name: installed for name, installed in frameworks.items() if installed},
+        machine=describe_machine(),
+    )
+
+
+def active_python() -> Path:
+    """The activated virtual or conda environment, otherwise the first Python on PATH."""
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if (prefix := os.environ.get(variable)) and (python := _python_in(Path(prefix))):
+            return python
+    programs = (shutil.which(name, path=folder) for folder in os.get_exec_path() for name in ("python", "python3"))
+    on_path = [Path(program).absolute() for program in programs if program]
+    if not on_path:
+        raise UsageError("no environment is active and no Python is on PATH; name one with --env")
+    return next((python for python in on_path if not _only_holds_opwheel(python)), on_path[0])
+
+
+def _only_holds_opwheel(python: Path) -> bool:
+    """uvx puts the environment that it made for opwheel first on PATH. With a framework in it, it is the user's."""
+    if sys.prefix == sys.base_prefix or python.parent.parent.resolve() != Path(sys.prefix).resolve():
+        return False
+    names = (name for framework in FRAMEWORKS.values() for name in framework.distributions)
+    return not any(next(iter(importlib.metadata.distributions(name=name)), None) for name in names)
+
+
+def _interpreter(given: Path) -> Path:
+    # Never resolved: through its link, a virtual environment's python would become the base interpreter.
+    path = given.expanduser().absolute()
+    if path.is_file():
+        return path
+    if python := _python_in(path):
+        return python
+    if program := shutil.which(given):
+        return Path(program).absolute()
+    raise UsageError(f"{given} is neither a Python nor the folder of an environment")
+
+
+def _python_in(prefix: Path) -> Path | None:
+    places = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+    return next((prefix.absolute() / place for place in places if (prefix / place).is_file()), None)
+
+
+def _platform(facts: Mapping[str, str]) -> Platform:
+    if facts["system"] == "win32":
+        # `machine` names the hardware, but an emulated interpreter takes the wheels of its own kind.
+        return Platform("windows", facts["build"].partition("-")[2] or "x86")
+    return Platform("macos" if facts["system"] == "darwin" else "linux", facts["machine"])
+
+
+def _release(text: str | None) -> tuple[int, int] | None:
+    found = re.search(r"(\d+)(?:\.(\d+))?", text or "")
+    return (int(found[1]), int(found[2] or 0)) if found else None
+
+
+def _installed(path: list[Path]) -> tuple[tuple[Path, ...], dict[str, importlib.metadata.Distribution]]:
+    """Of two distributions with one name, the one that an import would find."""
+    sites, distributions = [], dict[str, importlib.metadata.Distribution]()
+    for folder in dict.fromkeys(path):
+        here = list(importlib.metadata.distributions(path=[str(folder)]))
+        if here or folder.name in ("site-packages", "dist-packages"):
+            sites.append(folder)
+        for distribution in here:
+            # An interrupted uninstall leaves a folder with no METADATA.
+            text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+            if name := re.search(r"^Name: *(\S+)", text, re.MULTILINE):
+                distributions.setdefault(canonicalize_name(name[1]), distribution)
+    return tuple(sites), distributions
