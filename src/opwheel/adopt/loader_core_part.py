@@ -13,7 +13,7 @@ from typing import Any
 from opwheel.adopt.loader_causes_part import _foreign, _unmet_need
 
 _HERE = Path(__file__).absolute().parent
-_TOP = _HERE.parents[__name__.count(".") - 2] if __name__.count(".") > 1 else _HERE
+_PACKAGES = [_HERE, *_HERE.parents][: max(1, __name__.count("."))]  # this one, and those that it is inside
 _SUFFIXES = {"win32": (".dll", ".pyd", ".so"), "darwin": (".dylib", ".so")}.get(sys.platform, (".so",))
 _FRAMEWORKS: list[Any] = []
 
@@ -50,6 +50,7 @@ def load(framework: str, library: str, cuda: str | None = None) -> Libraries:
             situation.check_cuda()  # The one library holds the CUDA code too.
         opened = situation.open(library, defines_ops=True)
         try:
+            situation.check_cuda()
             return Libraries(opened, situation.open_cuda(cuda) if cuda else opened, None, situation)
         except _Mismatch as mismatch:
             return Libraries(opened, None, mismatch, situation)
@@ -74,24 +75,25 @@ class _Situation:
 
     def __init__(self, framework: Any) -> None:
         self.framework = framework
-        self.package = _TOP.name
+        self.package = _PACKAGES[-1].name
         self.built = "unknown: a development install has no build record"
         self.installed = f"no {framework.name}"
         self.built_cuda: str | None = None
         self.built_cxx11_abi: bool | None = None
         self.specifier = ""
+        self.index: str | None = None
 
     def read_record(self) -> None:
-        path = _TOP / "_opwheel_build.json"
-        if not path.exists():
+        path = next((path for folder in _PACKAGES if (path := folder / "_opwheel_build.json").exists()), None)
+        if path is None:
             return
         self.built = "unknown"
         try:
             record = json.loads(path.read_bytes())
             if record["format"] != 1:
                 raise ValueError(f"its format is {record['format']}, and this loader reads 1")
-            self.package, self.specifier = record["name"], record["framework_specifier"]
-            self.built_cuda, self.built_cxx11_abi = record["cuda"], record["cxx11_abi"]
+            self.package, self.specifier = record["package"], record["framework_specifier"]
+            self.built_cuda, self.built_cxx11_abi, self.index = record["cuda"], record["cxx11_abi"], record["index"]
             built_for = _describe(record["framework"], record["framework_version"], record["cuda"], record["cxx11_abi"])
             self.built = f"{record['version']}, with {built_for}"
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -133,7 +135,6 @@ class _Situation:
             raise _Mismatch(cause, self.framework.requirement(self.specifier, built))
 
     def open_cuda(self, name: str) -> Any:
-        self.check_cuda()
         if self.built_cuda is None and not _library_file(name):
             raise _Mismatch("this install was built without CUDA")
         return self.open(name, defines_ops=False)
@@ -156,7 +157,7 @@ class _Situation:
 
     def folders(self) -> list[Path]:
         """Where the package, its bundled libraries, the framework and NVIDIA's wheels keep libraries."""
-        folders = [_HERE, _TOP.parent / f"{re.sub(r'[-_.]+', '_', self.package)}.libs"]
+        folders = [_HERE, _PACKAGES[-1].parent / f"{re.sub(r'[-_.]+', '_', self.package)}.libs"]
         folders += self.framework.library_folders()
         for entry in sys.path:
             for pattern in ("*/bin", "*/bin/x86_64") if sys.platform == "win32" else ("*/lib",):
@@ -173,7 +174,7 @@ class _Situation:
 
     def explain(self, failure: str, problem: _Problem) -> str:
         python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-        fixes = [f"opwheel install {self.package} --env {python}"]
+        fixes = [f"opwheel install {self.package} --env {python}" + (f" --index {self.index}" if self.index else "")]
         if problem.requirement:
             *options, requirement = problem.requirement.split()
             fixes.insert(0, " ".join([python, "-m pip install", *options, f'"{requirement}"']))

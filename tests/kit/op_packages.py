@@ -1,0 +1,76 @@
+"""Small op packages that use the generated loader, and stand-ins for the few things that it asks a framework."""
+
+import os
+import subprocess
+import sys
+
+from opwheel.adopt.loader import render_loader
+from opwheel.records.build_record import RECORD_NAME, BuildRecord
+
+ANSWER = "int answer(void) { return 42; }"
+MINGW = "x86_64-w64-mingw32-gcc-posix"
+
+
+def compile_c(output, source=ANSWER, *flags, compiler="cc"):
+    output.parent.mkdir(parents=True, exist_ok=True)
+    command = [compiler, "-shared", "-fPIC", "-o", output, "-x", "c", "-", "-x", "none", *flags]
+    subprocess.run(command, input=source, text=True, check=True)
+    return output
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def torch_files(version="2.14.1", cuda=None, cxx11_abi=True):
+    return {
+        "torch/__init__.py": f"from . import version\n__version__ = {version!r}\n"
+        f"def compiled_with_cxx11_abi(): return {cxx11_abi}\n",
+        "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\n",
+    }
+
+
+def package_files(framework="torch", cuda_library="myop_cuda", package="myop"):
+    call = f"load({framework!r}, 'myop_cpu', cuda={cuda_library!r})"
+    return {
+        f"{package}/__init__.py": f"from ._loader import load\nlibraries = {call}\n",
+        f"{package}/_loader.py": render_loader([framework]),
+    }
+
+
+def record_files(**changes):
+    fields = {
+        "package": "myop",
+        "version": "1.0+torch2.14.cpu",
+        "build": "linux-x86_64-py3.12-torch2.14-cpu",
+        "os": "linux-x86_64",
+        "python_tag": "py3",
+        "framework": "torch",
+        "framework_version": "2.14.1",
+        "framework_specifier": "==2.14.*",
+        "abi": "minor",
+        "cuda": "cpu",
+        "cxx11_abi": True,
+    }
+    return {f"myop/{RECORD_NAME}": BuildRecord(**fields | changes).to_json()}
+
+
+def outcome_script(code):
+    """A program that prints what `code` prints, or else its exception as `Class: message`."""
+    return f"try:\n exec({code!r})\nexcept Exception as error:\n print(type(error).__name__ + ':', error)"
+
+
+def outcome(site, code="import myop; print(myop.libraries.cpu.answer())"):
+    """Run `code` in a Python that has nothing but the standard library and `site`."""
+    finished = subprocess.run(
+        [sys.executable, "-S", "-c", outcome_script(code)],
+        env={**os.environ, "PYTHONPATH": str(site), "PYTHONUTF8": "1"},
+        cwd=site,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=60,
+    )
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout.strip()
