@@ -1,12 +1,87 @@
 """The `verify` section."""
 
-from pydantic import ByteSize
+from typing import Annotated, Any
 
-from opwheel.matrix.values import Section, Strings
+from pydantic import ByteSize, Field, model_validator
+
+from opwheel.matrix.values import FrameworkName, Listed, RelativePath, Section, Strings, Words, cleaned, unknown
+
+FINDING_CODES = (
+    "missing-library",
+    "missing-symbol",
+    "load-order",
+    "cxx-abi-mismatch",
+    "requirement-too-wide",
+    "no-binary",
+    "binary-in-any-wheel",
+    "wrong-platform",
+    "missing-binary",
+    "damaged-binary",
+    "bundled-framework",
+    "bundled-driver",
+    "bundled-provider-library",
+    "second-openmp",
+    "glibc-too-new",
+    "libstdcxx-too-new",
+    "macos-too-new",
+    "python-abi",
+    "absolute-rpath",
+    "empty-rpath",
+    "executable-stack",
+    "stale-signature",
+    "no-gpu-code",
+    "gpu-arch-not-covered",
+    "missing-export",
+    "export-parity",
+    "metadata-mismatch",
+    "record-mismatch",
+    "name-collision",
+    "windows-path",
+    "too-large",
+)
+
+
+def _parse_code(text: str) -> str:
+    if (code := text.strip().lower().replace("_", "-")) not in FINDING_CODES:
+        raise ValueError(unknown("finding code", text, FINDING_CODES))
+    return code
+
+
+class DeclaredBinary(Section):
+    """A glob alone stands for `file`."""
+
+    file: RelativePath
+    """A glob for its path in the wheel, or for its name. `{framework}` stands for the build's framework."""
+    framework: Annotated[tuple[FrameworkName, ...], Words] = ()
+    """Only wheels for these frameworks have it. All do, if empty."""
+    cuda: bool = False
+    """Only CUDA wheels have it."""
+    exports: Annotated[tuple[str, ...], Words] = ()
+    """The names that it must export, on every OS."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_glob(cls, value: Any) -> Any:
+        return {"file": value} if isinstance(value, str) else value
+
+
+class Waiver(Section):
+    code: Annotated[str, cleaned(_parse_code)]
+    """The finding's code."""
+    file: RelativePath = "*"
+    """A glob for the files that it is waived for."""
+    reason: Annotated[str, Field(min_length=1)] = "waived in the matrix"
+    """Shown in every report, beside the finding."""
 
 
 class VerifySettings(Section):
     optional: Strings = ()
     """Globs of binaries that may fail to load, such as plugins."""
+    binaries: Annotated[tuple[DeclaredBinary, ...], Listed] = ()
+    """Binaries that a wheel must hold."""
+    exports: Annotated[tuple[str, ...], Words] = ()
+    """Names that some binary of every wheel must export."""
+    waivers: Annotated[tuple[Waiver, ...], Listed] = ()
+    """Findings that are still reported, but fail nothing."""
     max_size: ByteSize | None = None
     """The largest wheel that its destination takes."""

@@ -61,6 +61,14 @@ class Store:
     def find_wheel(self, requirement: Requirement, target: Target, index: str | None = None) -> WheelRef | None:
         return closure.best_wheel(self.wheels(requirement.name, index), requirement.specifier, target)
 
+    def local_wheel(self, path: Path) -> WheelRef:
+        """Like `WheelRef.of_file`, but a file that has not changed is not hashed again."""
+        if not path.is_file():
+            return WheelRef.of_file(path)  # which says what is wrong
+        status = path.stat()
+        key = key_of(path.resolve(), path.name, status.st_size, status.st_mtime_ns)
+        return WheelRef(*self.cache.remember("local", key, lambda: astuple(WheelRef.of_file(path))))
+
     def fetch(self, wheel: WheelRef) -> Path:
         """The wheel on disk under its own name, checked against its hash and kept in the cache."""
         if path := self._on_disk(wheel):

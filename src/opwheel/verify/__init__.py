@@ -1,0 +1,21 @@
+"""Proves that a wheel links, for any OS and from any OS, without installing or running it."""
+
+from opwheel.verify.check import verify_wheel
+from opwheel.verify.findings import Finding, GpuSupport, Result
+from opwheel.verify.names import is_driver
+from opwheel.verify.policy import Policy, Waiver
+from opwheel.verify.rules.exports import check_parity
+from opwheel.verify.site import ProvidedLibrary, provided_libraries
+
+__all__ = [
+    "Finding",
+    "GpuSupport",
+    "Policy",
+    "ProvidedLibrary",
+    "Result",
+    "Waiver",
+    "check_parity",
+    "is_driver",
+    "provided_libraries",
+    "verify_wheel",
+]

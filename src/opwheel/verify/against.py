@@ -1,0 +1,114 @@
+"""Turns `--against`, or its absence, into framework files."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from opwheel.cuda import CPU, cuda_major, parse_cuda
+from opwheel.errors import UsageError
+from opwheel.frameworks import Catalog, Offer, framework_of, minor_of
+from opwheel.store import Store, Unreachable, WheelRef, best_wheel
+from opwheel.targets import Python, Target
+from opwheel.verify.package import Contents
+from opwheel.verify.targeting import candidate_targets, declared_specifier, framework_project
+
+
+@dataclass(frozen=True)
+class Choice:
+    wheel: WheelRef | None  # None: the package uses no framework
+    target: Target
+    extras: tuple[str, ...] = ()
+
+
+def choose(contents: Contents, against: str | None, python: Python | None, store: Store) -> list[Choice]:
+    """One file, or for a range the newest patch of each minor, oldest first."""
+    targets = candidate_targets(contents, python)
+    if against is None:
+        if (project := framework_project(contents, targets[0])) is None:
+            return [Choice(None, targets[0])]
+        requirement = Requirement(f"{project}{declared_specifier(contents, project, targets[0]) or ''}")
+        requirement.extras = {extra for each in contents.requirements if each.name == project for extra in each.extras}
+    elif against.strip().lower().endswith(".whl") or Path(against).is_file():
+        return [_of_file(contents, Path(against.strip()), targets, store)]
+    else:
+        requirement = _parse(against)
+
+    cuda = next(
+        (match[1] for clause in requirement.specifier if (match := re.search(r"\+(cu\d+|cpu)$", clause.version))), None
+    )
+    specifier = SpecifierSet(re.sub(r"\+(cu\d+|cpu)\b", "", str(requirement.specifier)))
+    choices = _newest_patches(requirement, specifier, targets, store)
+    if not choices:
+        pythons = f"Python {targets[0].python}" if len(targets) == 1 else "any Python of the wheel's"
+        raise UsageError(
+            f"no wheel of {requirement} is published for {pythons} on {targets[0].platform.name}; "
+            "name another version, or a file, with --against"
+        )
+    if against is None or not specifier:
+        choices = choices[-1:]  # what an installer would take
+    return [_for_cuda(contents, choice, cuda and parse_cuda(cuda), against is not None, store) for choice in choices]
+
+
+def _parse(text: str) -> Requirement:
+    # People also write `torch 2.14`, `torch=2.14` and `torch2.14`.
+    if loose := re.fullmatch(r"\s*([A-Za-z][A-Za-z_-]*?)\s*[=@-]?\s*(\d+\.\d+[\w.+*]*)\s*", text):
+        text = f"{loose[1]}=={loose[2]}"
+    try:
+        requirement = Requirement(re.sub(r"==\s*(\d+\.\d+)(\.x)?\s*$", r"==\1.*", text))  # a minor: its newest patch
+    except InvalidRequirement:
+        raise UsageError(f"--against {text!r} is neither a wheel file nor a requirement like 'torch==2.14.1'") from None
+    framework = framework_of(requirement.name)
+    if framework and canonicalize_name(requirement.name) not in framework.distributions:
+        requirement.name = framework.distributions[0]
+    return requirement
+
+
+def _of_file(contents: Contents, path: Path, targets: list[Target], store: Store) -> Choice:
+    wheel = store.local_wheel(path)
+    target = next((target for target in targets if wheel.rank(target) is not None), None)
+    if target is None:
+        raise UsageError(f"no Python and platform installs both {contents.label} and {path.name}")
+    return _for_cuda(contents, Choice(wheel, target), None, True, store)
+
+
+def _newest_patches(
+    requirement: Requirement, specifier: SpecifierSet, targets: list[Target], store: Store
+) -> list[Choice]:
+    by_minor: dict[tuple[int, ...], list[WheelRef]] = {}
+    wheels = store.wheels(canonicalize_name(requirement.name))
+    admitted = set(specifier.filter({wheel.version for wheel in wheels}))
+    for wheel in wheels:
+        if wheel.version in admitted:
+            by_minor.setdefault((wheel.version.major, wheel.version.minor), []).append(wheel)
+    choices = []
+    for _, candidates in sorted(by_minor.items()):
+        fitting = ((best_wheel(candidates, specifier, target), target) for target in targets)
+        if found := next(((wheel, target) for wheel, target in fitting if wheel), None):
+            choices.append(Choice(*found, tuple(sorted(requirement.extras))))
+    return choices
+
+
+def _for_cuda(contents: Contents, choice: Choice, asked: str | None, is_named: bool, store: Store) -> Choice:
+    """The build of that release for the CUDA that was asked for or stamped, with what it is installed with."""
+    record, wheel = contents.record, choice.wheel
+    cuda = asked or (record.cuda if record and record.cuda != CPU else None)
+    framework = wheel and framework_of(wheel.name)
+    if not (cuda and wheel and framework):
+        return choice
+    built_for = framework.cuda_of(store, wheel, choice.target)
+    offer = framework.offer(Catalog(store), Version(wheel.version.public), choice.target, cuda)
+    if not isinstance(offer, Offer):
+        if asked:
+            raise UsageError(offer.reason)
+        return choice
+    extras = choice.extras + (offer.gpu_requires if built_for != CPU else ())
+    if offer.wheel and offer.wheel.name == wheel.name and not wheel.local_path:
+        return Choice(offer.wheel, choice.target, extras)
+    if offer.wheel is None and (asked or not (is_named or cuda_major(built_for or cuda) == cuda_major(cuda))):
+        raise Unreachable(f"{wheel.name} {minor_of(wheel.version)} for CUDA {cuda} cannot be had: {offer.note}")
+    return Choice(wheel, choice.target, extras)

@@ -1,0 +1,77 @@
+"""Runs every rule on one wheel beside one framework file."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from opwheel.cuda import CPU, GpuArch
+from opwheel.store import Store, WheelRef, active_requirements
+from opwheel.targets import Target
+from opwheel.verify.findings import LINK_CODES, Finding, Result
+from opwheel.verify.links import check_links
+from opwheel.verify.machine import Machine
+from opwheel.verify.package import Package
+from opwheel.verify.policy import Policy
+from opwheel.verify.rules import archive, bundling, contents, exports, gpu, python_abi, requirements, system
+from opwheel.verify.site import Site
+from opwheel.verify.wheel import read_wheel
+
+
+def verify_wheel(
+    wheel: Path,
+    against: WheelRef | None,
+    target: Target,
+    store: Store,
+    policy: Policy,
+    extras: Sequence[str] = (),
+) -> Result:
+    """`extras` are those that the framework is installed with; an entry may also be a whole requirement."""
+    read = read_wheel(wheel)
+    package = Package(read.contents, target)
+    policy = _with_record(policy, package)
+    site = Site.of_wheels(against, target, store, extras, active_requirements(read.contents.requirements, target))
+    findings = examine(package, site, Machine(target), policy)
+    links = does_link(findings, package)
+    if against:
+        findings += requirements.check(package, against, store, findings)
+    findings += archive.check(read, policy)
+    support = gpu.support(package)
+    return Result(
+        wheel.name, against.filename if against else None, links, settle(findings, policy), str(target), support
+    )
+
+
+def examine(package: Package, site: Site, machine: Machine, policy: Policy) -> list[Finding]:
+    """The rules that hold for an installed package as much as for a wheel."""
+
+    def others() -> Iterator[Finding]:
+        yield from contents.check(package, policy)
+        yield from bundling.check(package, site)
+        yield from system.check(package)
+        yield from python_abi.check(package)
+        yield from gpu.check(package, policy)
+        yield from exports.check(package, policy)
+
+    return [*check_links(package, site, machine, policy), *others()]
+
+
+def does_link(findings: Iterable[Finding], package: Package) -> bool:
+    """A waiver changes no fact. A binary that cannot be read, or is for another platform, resolves nothing."""
+    return not any(
+        finding.severity == "error"
+        and (finding.code in (*LINK_CODES, "wrong-platform") or finding.file in package.contents.unreadable)
+        for finding in findings
+    )
+
+
+def settle(findings: Iterable[Finding], policy: Policy) -> tuple[Finding, ...]:
+    """Apply the waivers, and put what matters most first."""
+    return tuple(sorted(map(policy.waive, findings), key=lambda finding: (not finding.blocks, finding.severity)))
+
+
+def _with_record(policy: Policy, package: Package) -> Policy:
+    """A stamped wheel is held to what its record promises."""
+    record = package.contents.record
+    if record is None or record.cuda == CPU or policy.expects_cuda:
+        return policy
+    return replace(policy, expects_cuda=True, gpu_archs=policy.gpu_archs or tuple(map(GpuArch.parse, record.gpu_archs)))

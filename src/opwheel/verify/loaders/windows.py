@@ -1,0 +1,33 @@
+"""The Windows loader as Python 3.8 and later drive it: PATH and the working folder are not searched."""
+
+import posixpath
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from opwheel.binary import Binary, Import
+from opwheel.verify.loaders.base import Chain, Load, Loader
+
+
+class WindowsLoader(Loader):
+    def candidates(self, name: str, chain: Chain) -> Iterator[str]:
+        # Only the folder of the file that was opened is searched, not those of the files that it brings in.
+        for folder in (posixpath.dirname(chain[-1]), *self._added_folders):
+            yield posixpath.join(folder, name)
+        if self.hints.has_our_loader and not self.machine.guarantees(name):
+            provided = self.site.in_framework(name) or self.site.in_others(name)
+            if provided and (provided.provider is self.site.core or fnmatchcase(provided.path, "nvidia/*/bin/*")):
+                yield provided.path
+
+    def loaded_name(self, path: str, binary: Binary) -> str | None:
+        return posixpath.basename(path)
+
+    def binds(self, symbol: Import, path: str, load: Load) -> bool:
+        library = load.needs[path][symbol.library or ""]
+        return library is None or self.exported(library, symbol.name)
+
+    @cached_property
+    def _added_folders(self) -> list[str]:
+        own = sorted({posixpath.dirname(path) for path in self.package.loadable})
+        ours = [folder for folder in own if self.hints.has_our_loader and folder.endswith(".libs")]
+        return [*self.site.linkage.dll_folders, *ours, *filter(self.hints.adds_dll_folder, own)]

@@ -1,0 +1,98 @@
+"""What every machine of a platform has outside site-packages. The machine that runs the check is never asked."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from opwheel.targets import Target
+from opwheel.verify import manylinux
+from opwheel.verify.names import is_driver, stem
+from opwheel.verify.providers import Image
+
+_LINUX_LOADERS = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d|(libc\.|ld-)musl-\w+\.so\.1")
+# API sets, and the release builds of the MSVC runtime, which every framework requires too.
+_WINDOWS_RUNTIME = re.compile(
+    r"((api|ext)-ms-.*|(vcruntime|msvcp|concrt|vcomp)140(_[a-z\d_]*[^d]|_codecvt_ids)?|ucrtbase|msvcrt|combase)\.dll"
+)
+
+PYTHON_SYMBOL = re.compile(r"_?Py[A-Z_]")
+_CXX_RUNTIME = (
+    r"_Z(T[VISThvC]\w*?|GV|GTt)?Z?N?[KRVO]*(S[tabsiod]|9__gnu_cxx|10__cxxabiv1|11__gnu_debug)|_Z(n[wa]|d[la])"
+)
+_CXX_RUNTIME += r"|_ZT[IS](P?K?[a-z]|P?K?D[a-z])$|__cxa_|__gxx_|__dynamic_cast|__once_proxy|_Unwind_"
+_COMPILER_RUNTIME = r"_Unwind_|__gcc_|__emutls_|__(de)?register_frame|__cpu_|__[a-z]+([sdtxh][ifc])+\d?$"
+_DARWIN = r"_|dyld_|objc_|OBJC_|object_|class_|sel_|mach_|dispatch_|os_|malloc_|pthread_|sysctl|vm_|task_|host_|thread_"
+_DARWIN += r"|memset_pattern|strlc|kevent|kqueue|k?(CF|NS|MTL|MPS|IO|CG|CV|CM|VT|Sec)[A-Z]|cblas_|vDSP_|vv[a-z]|.*\$"
+# For a reference without a version, which is all that is left to tell these libraries' symbols by.
+_SYMBOLS_BY_LIBRARY = {
+    "stdc++": _CXX_RUNTIME,
+    "c++": _CXX_RUNTIME,
+    "gcc_s": _COMPILER_RUNTIME,
+    "system": rf"(?!_Z|__cuda)({_DARWIN})",
+    "atomic": r"__atomic_",
+    "z": r"(inflate|deflate|gz|crc32|adler32|(un)?compress|zlib|zError|get_crc_table)",
+    "expat": r"XML_",
+    "x11": r"_?X[A-Za-z]",
+    "gl": r"glX?[A-Z]",
+    "glib-2": r"g_",
+    "cuda": r"cu[A-Z]",
+    "nvidia-ml": r"nvml",
+}
+
+
+@dataclass(frozen=True)
+class Assumed:
+    """A library that will be there, but whose contents we cannot read."""
+
+    name: str
+
+
+Library = Image | Assumed
+
+
+class Machine:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    def guarantees(self, name: str) -> bool:
+        if is_driver(name):
+            return "/" not in name
+        if self.target.platform.system == "linux":
+            return name in manylinux.system_libraries() or bool(_LINUX_LOADERS.fullmatch(name))
+        if self.target.platform.system == "macos":
+            return name.startswith(("/usr/lib/", "/System/"))
+        name, python = name.lower(), self.target.python
+        threads = "t" * python.free_threaded
+        is_python = name in (f"python3{threads}.dll", f"python3{python.minor}{threads}.dll")
+        return is_python or bool(_WINDOWS_RUNTIME.fullmatch(name)) or name in _windows_libraries()
+
+    def library(self, name: str) -> Library | None:
+        """What the system's own search finds."""
+        return Assumed(name) if self.guarantees(name) else None
+
+    def file(self, path: str) -> Image | None:
+        """A library outside site-packages, by a path that is absolute or leads out of it."""
+        return None
+
+    def supplies(self, symbol: str, assumed: Collection[str]) -> bool:
+        """Whether the interpreter, the C library or one of these assumed libraries defines the name."""
+        if PYTHON_SYMBOL.match(symbol) or symbol in _c_symbols():
+            return True
+        stems = set(map(stem, assumed))
+        if self.target.platform.system == "macos":
+            stems |= {"system", "c++", "z"}  # every process has them, through the system's frameworks
+        return any(re.match(pattern, symbol) for library, pattern in _SYMBOLS_BY_LIBRARY.items() if library in stems)
+
+
+@cache
+def _c_symbols() -> frozenset[str]:
+    return frozenset((Path(__file__).parent / "data" / "c_symbols.txt").read_text(encoding="utf-8").split())
+
+
+@cache
+def _windows_libraries() -> frozenset[str]:
+    from delvewheel._dll_list import ignore_names_x64
+
+    return frozenset(ignore_names_x64)

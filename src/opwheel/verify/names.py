@@ -1,0 +1,44 @@
+"""What a library's name says about it."""
+
+import re
+from posixpath import basename
+
+_LIBRARY = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd|dylib)$", re.IGNORECASE)
+_EXTENSION_MODULE = re.compile(r"\.(pyd|(cpython-[^.]+|abi3t?|pypy[^.]+)\.so)$", re.IGNORECASE)
+_REPAIR_HASH = re.compile(r"[-.][0-9a-f]{8,}(?=[-.])")
+_DRIVER = re.compile(r"cuda|nvcuda|nvml|nvidia-[\w-]+|nvcuvid|nvoptix|nvencodeapi(64)?|nvapi(64)?|cudadebugger")
+_OPENMP = re.compile(r"g?omp(-\d)?|iomp5(md)?|vcomp\d*|omp140.*")
+
+
+def is_library_name(path: str) -> bool:
+    return bool(_LIBRARY.search(path))
+
+
+def is_extension_name(path: str) -> bool:
+    return bool(_EXTENSION_MODULE.search(path))
+
+
+def is_vendored(path: str) -> bool:
+    """Whether it is in a folder where a repair tool puts a wheel's private copies."""
+    return any(folder.endswith((".libs", ".dylibs")) for folder in path.split("/")[:-1])
+
+
+def stem(name: str) -> str:
+    """`cudart` for `libcudart.so.13`, `lib/libcudart-1a2b3c4d.so.13.0.96` and `cudart64_13.dll`."""
+    plain = _REPAIR_HASH.sub("", basename(name).lower())
+    return re.sub(r"64_[\d_]+$", "", plain.partition(".")[0].removeprefix("lib"))
+
+
+def is_driver(name: str) -> bool:
+    """Whether the library belongs to NVIDIA's driver, which only the user's machine can supply."""
+    return is_library_name(name) and not is_extension_name(name) and _named_like(_DRIVER, name)
+
+
+def is_openmp(name: str) -> bool:
+    return is_library_name(name) and _named_like(_OPENMP, name)
+
+
+def _named_like(pattern: re.Pattern[str], name: str) -> bool:
+    # A package's own `cuda.so` is not `libcuda.so`.
+    is_system_style = basename(name).lower().startswith(("lib", "nv", "vcomp"))
+    return is_system_style and bool(pattern.fullmatch(stem(name)))

@@ -1,0 +1,67 @@
+"""The op package under examination, whether it is a wheel or installed."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from posixpath import basename
+from typing import TYPE_CHECKING
+
+from packaging.requirements import Requirement
+from packaging.tags import Tag
+
+from opwheel.binary import Binary, Format, Kind
+from opwheel.targets import System, Target
+from opwheel.verify.hints import Hints
+from opwheel.verify.names import is_vendored
+from opwheel.verify.providers import Provider
+from opwheel.verify.site import binary_arch
+
+if TYPE_CHECKING:
+    from opwheel.records import BuildRecord
+
+FORMATS: Mapping[System, Format] = {"linux": Format.ELF, "windows": Format.PE, "macos": Format.MACHO}
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that is read from the package, once, whatever it is then checked against."""
+
+    label: str  # what a finding about the whole package is filed under
+    name: str
+    version: str
+    tags: frozenset[Tag]
+    requirements: tuple[Requirement, ...]
+    files: Collection[str]
+    slices: Mapping[str, tuple[Binary, ...]]
+    unreadable: Mapping[str, str]  # path: why
+    hints: Hints
+    record: "BuildRecord | None"
+
+
+class Package(Provider):
+    """The contents as one target sees them."""
+
+    def __init__(self, contents: Contents, target: Target) -> None:
+        self.name, self.version = contents.name, contents.version
+        self.contents, self.target = contents, target
+        native = FORMATS[target.platform.system], binary_arch(target)
+        self.binaries = {
+            path: binary
+            for path, slices in sorted(contents.slices.items())
+            for binary in slices
+            if (binary.format, binary.arch) == native and binary.kind is not Kind.OTHER
+        }
+        self.loadable = {path: binary for path, binary in self.binaries.items() if binary.kind is Kind.LIBRARY}
+
+    @property
+    def files(self) -> Collection[str]:
+        return self.contents.files
+
+    def binary(self, path: str) -> Binary | None:
+        return self.loadable.get(path)
+
+    @cached_property
+    def bundled(self) -> set[str]:
+        """The libraries that are there for the sake of other binaries."""
+        needed = {basename(name).lower() for binary in self.binaries.values() for name in binary.needed}
+        return {path for path in self.loadable if is_vendored(path) or basename(path).lower() in needed}

@@ -1,0 +1,70 @@
+"""Distributions as a loader meets them: files inside site-packages, some of which are binaries."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from posixpath import basename
+
+from opwheel.binary import Binary
+from opwheel.store import Store, WheelRef, installed_path
+from opwheel.verify.interfaces import Interfaces
+from opwheel.verify.names import is_library_name
+
+
+class Provider(ABC):
+    name: str
+    version: str
+    fetch_size: int = 0  # what reading its binaries may cost, in bytes
+
+    @property
+    @abstractmethod
+    def files(self) -> Collection[str]:
+        """Its paths inside site-packages."""
+
+    @abstractmethod
+    def binary(self, path: str) -> Binary | None:
+        """None unless the file is a binary for the target's CPU."""
+
+    @cached_property
+    def libraries(self) -> list[str]:
+        """The files named like libraries, shallowest first. This needs no download."""
+        return sorted(filter(is_library_name, self.files), key=lambda path: (path.count("/"), path))
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
+class Image:
+    """A file that a loader may map."""
+
+    provider: Provider
+    path: str
+
+    @property
+    def name(self) -> str:
+        return basename(self.path)
+
+    @property
+    def binary(self) -> Binary | None:
+        return self.provider.binary(self.path)
+
+
+class WheelProvider(Provider):
+    """A wheel on an index or on disk. It is downloaded only if one of its binaries is asked for, and then once."""
+
+    def __init__(self, wheel: WheelRef, store: Store, arch: str) -> None:
+        self.name, self.version = wheel.name, str(wheel.version)
+        self.wheel = wheel
+        self._store = store
+        self._interfaces = Interfaces(wheel, store, arch)
+
+    @cached_property
+    def files(self) -> Collection[str]:
+        members = self._store.members(self.wheel)
+        self.fetch_size = sum(member.size for member in members)
+        return {path for member in members if (path := installed_path(member.name))}
+
+    def binary(self, path: str) -> Binary | None:
+        return self._interfaces.get(path)

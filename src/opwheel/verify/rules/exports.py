@@ -1,0 +1,63 @@
+"""Entry points: those that the matrix requires, and those that one OS's wheel has and another's lacks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from opwheel.verify.findings import Finding
+from opwheel.verify.package import Package
+from opwheel.verify.policy import Policy, matches
+from opwheel.verify.targeting import candidate_targets
+from opwheel.verify.wheel import read_wheel
+
+# Mangled names, ordinals, what compilers add, and the module stub that only Windows builds are made to define.
+_NO_ENTRY_POINT = re.compile(r"[_?#.]|PyInit_|NvOptimusEnablement|fatbinData|DllMain$")
+_REMEDY = 'Declare it extern "C", with __declspec(dllexport) on Windows and default visibility elsewhere.'
+
+
+def check(package: Package, policy: Policy) -> Iterator[Finding]:
+    for glob, names in policy.exports:
+        paths = [path for path in package.loadable if matches(path, glob)]
+        absent = [name for name in names if not any(name in package.loadable[path].exports for path in paths)]
+        if absent and (paths or glob not in policy.binaries):  # an absent binary is a finding of its own
+            file = paths[0] if len(paths) == 1 else package.contents.label
+            yield Finding.listing("missing-export", "error", file, "does not export", absent, _REMEDY)
+
+
+def check_parity(wheels: Sequence[Path], policy: Policy) -> list[Finding]:
+    """Compares the wheels that have one name and version. Each finding's file is the wheel that lacks something."""
+    groups: dict[tuple[str, str], list[Package]] = defaultdict(list)
+    for wheel in wheels:
+        contents = read_wheel(wheel).contents
+        groups[contents.name, contents.version].append(Package(contents, candidate_targets(contents)[0]))
+    findings = []
+    for packages in groups.values():
+        entry_points = {package: _entry_points(package, policy) for package in packages}
+        for package in packages:
+            elsewhere = {
+                name: other.target.platform.system
+                for other in packages
+                if other.target.platform.system != package.target.platform.system
+                for name in entry_points[other]
+            }
+            absent = [
+                name for name in sorted(elsewhere) if not any(name in b.exports for b in package.loadable.values())
+            ]
+            if absent:
+                lead = (
+                    f"lacks entry points that the wheel for {' and '.join(sorted({elsewhere[n] for n in absent}))} has"
+                )
+                remedy = f"{_REMEDY} If it is internal, hide it with -fvisibility=hidden."
+                findings.append(Finding.listing("export-parity", "error", package.contents.label, lead, absent, remedy))
+    return list(map(policy.waive, findings))
+
+
+def _entry_points(package: Package, policy: Policy) -> set[str]:
+    return {
+        name
+        for path, binary in package.loadable.items()
+        if path not in package.bundled and not policy.is_optional(path)
+        for name in binary.exports
+        if not _NO_ENTRY_POINT.match(name)
+    }

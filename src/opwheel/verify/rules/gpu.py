@@ -1,0 +1,109 @@
+"""The GPU code in the fatbins: which GPUs it runs on, and with which driver."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from opwheel.binary import GpuCode
+from opwheel.cuda import GpuArch, cuda_major, known_toolkits, toolkit_facts
+from opwheel.verify.findings import Finding, GpuSupport
+from opwheel.verify.names import is_vendored
+from opwheel.verify.package import Package
+from opwheel.verify.policy import Policy
+
+_CUDART = re.compile(r"(?:libcudart[^/]*\.so\.|cudart64_)(\d\d)", re.IGNORECASE)
+
+
+def check(package: Package, policy: Policy) -> Iterator[Finding]:
+    containers = _containers(package)
+    label = package.contents.label
+    if policy.expects_cuda and not containers:
+        remedy = "Make the build compile its .cu files without seeing a GPU (FORCE_CUDA=1), and fail if it cannot."
+        yield Finding("no-gpu-code", "error", label, "is a CUDA wheel, but no binary holds GPU code", remedy)
+    if not containers:
+        return
+    codes = {code for _, container in containers for code in container}
+    remedy = "Pass the architectures to nvcc: the build may be ignoring TORCH_CUDA_ARCH_LIST or CUDAARCHS."
+    if uncovered := [str(arch) for arch in policy.gpu_archs if not _covers(codes, arch)]:
+        has = f"machine code for {', '.join(_names(codes, 'sass')) or 'no GPU'}"
+        lead = f"has {has} and PTX for {', '.join(_names(codes, 'ptx')) or 'none'}, which does not cover"
+        yield Finding.listing("gpu-arch-not-covered", "error", label, lead, uncovered, remedy)
+    # Kernels for one GPU alone are usually chosen at run time, so a partial gap is only worth a look.
+    for path in dict.fromkeys(path for path, _ in containers):
+        own = [container for other, container in containers if other == path]
+        gaps = [arch for arch in policy.gpu_archs if not all(runs(container, arch.sm) for container in own)]
+        if partial := [str(arch) for arch in gaps if str(arch) not in uncovered]:
+            yield Finding.listing(
+                "gpu-arch-not-covered", "warning", path, "has some kernels that cannot run on", partial, remedy
+            )
+
+
+def support(package: Package) -> GpuSupport | None:
+    codes = gpu_codes(package)
+    if not codes:
+        return None
+    known = {int(target.rstrip("af")) for facts in known_toolkits().values() for target in facts.sm_targets}
+    gpus = sorted(known | {code.sm for code in codes})
+    direct = [sm for sm in gpus if runs(codes, sm, "sass")]
+    compiled = [sm for sm in gpus if sm not in direct and runs(codes, sm, "ptx")]
+
+    ptx_cuda = max((_cuda_of_ptx(code.ptx_version) for code in codes if code.ptx_version), default=None)
+    major = cuda_major_of(package)
+    same_major = [facts for facts in known_toolkits().values() if cuda_major(facts.version) == major]
+    ptx_facts = toolkit_facts("{}.{}".format(*ptx_cuda)) if ptx_cuda else None
+    ptx_driver = None
+    if ptx_cuda and ptx_facts:
+        is_exact = ptx_facts.version == "{}.{}".format(*ptx_cuda) and package.target.platform.system == "linux"
+        ptx_driver = (is_exact and ptx_facts.ptx_driver) or "one for CUDA {}.{}".format(*ptx_cuda)
+    return GpuSupport(
+        machine_code=_names(codes, "sass"),
+        ptx=_names(codes, "ptx"),
+        runs_on=tuple(str(GpuArch(sm)) for sm in direct),
+        runs_through_ptx=tuple(str(GpuArch(sm)) for sm in compiled),
+        driver=same_major[0].min_driver.get(package.target.platform.system) if same_major else None,
+        ptx_driver=ptx_driver,
+    )
+
+
+def gpu_codes(package: Package) -> set[GpuCode]:
+    return {code for _, container in _containers(package) for code in container}
+
+
+def cuda_major_of(package: Package) -> str | None:
+    """The CUDA major that the package was compiled with, if anything tells."""
+    if (record := package.contents.record) and record.toolkit:
+        return cuda_major(record.toolkit)
+    needed = (_CUDART.match(name) for binary in package.loadable.values() for name in binary.needed)
+    compiled = (str(_cuda_of_ptx(code.ptx_version)[0]) for code in gpu_codes(package) if code.ptx_version)
+    return max((match[1] for match in needed if match), default=None) or max(compiled, key=int, default=None)
+
+
+def runs(codes: Iterable[GpuCode], sm: int, kind: str | None = None) -> bool:
+    """Machine code runs on later GPUs of its major, and PTX on all later ones, unless a suffix narrows it."""
+    for code in codes:
+        if kind in (None, code.kind) and code.sm <= sm:
+            same_major = code.sm // 10 == sm // 10
+            if code.sm == sm if code.suffix == "a" else same_major or (code.kind == "ptx" and not code.suffix):
+                return True
+    return False
+
+
+def _covers(codes: set[GpuCode], arch: GpuArch) -> bool:
+    """PTX does not stand in for machine code: nvcc's default PTX would cover everything, slowly."""
+    fitting = {code for code in codes if not arch.suffix or code.suffix in (arch.suffix, "a")}
+    return runs(fitting, arch.sm, "sass") and (not arch.ptx or runs(fitting, arch.sm, "ptx"))
+
+
+def _containers(package: Package) -> list[tuple[str, frozenset[GpuCode]]]:
+    """The package's own kernels; those of a bundled library count only if there are no others."""
+    every = [(path, container) for path, binary in package.loadable.items() for container in binary.gpu_code]
+    return [(path, container) for path, container in every if not is_vendored(path)] or every
+
+
+def _names(codes: Iterable[GpuCode], kind: str) -> tuple[str, ...]:
+    return tuple(map(str, sorted({GpuArch(code.sm, code.suffix) for code in codes if code.kind == kind})))
+
+
+def _cuda_of_ptx(version: tuple[int, int]) -> tuple[int, int]:
+    """The first CUDA release whose driver reads this PTX version."""
+    irregular = {(6, 1): (9, 1), (6, 0): (9, 0), (6, 2): (9, 2), (6, 3): (10, 0), (6, 4): (10, 1), (6, 5): (10, 2)}
+    return (irregular | {(8, 6): (12, 8), (8, 7): (12, 8), (8, 8): (12, 9)}).get(version, (version[0] + 4, version[1]))

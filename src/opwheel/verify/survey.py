@@ -1,0 +1,69 @@
+"""Verifies a wheel against whatever the user names: nothing, a file, one version or a range."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from opwheel.frameworks import minor_of
+from opwheel.store import Store
+from opwheel.targets import Python
+from opwheel.verify.against import Choice, choose
+from opwheel.verify.check import settle, verify_wheel
+from opwheel.verify.findings import LINK_CODES, Finding, Result
+from opwheel.verify.policy import Policy
+from opwheel.verify.wheel import read_wheel
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One wheel's results, from the oldest framework to the newest."""
+
+    choices: tuple[Choice, ...]
+    results: tuple[Result, ...]
+
+    @property
+    def is_range(self) -> bool:
+        return len(self.results) > 1
+
+    @property
+    def honest_requirement(self) -> str | None:
+        """Admits the minors where it links and no other. Nothing is known of later ones, so it has a ceiling."""
+        checked = [(choice.wheel, result.links) for choice, result in zip(self.choices, self.results, strict=True)]
+        good = [wheel for wheel, links in checked if wheel and links]
+        if not good:
+            return None
+        first, last = good[0].version, good[-1].version
+        gaps = [wheel.version for wheel, links in checked if wheel and not links and first < wheel.version < last]
+        if len(good) == 1:
+            return f"{good[0].name}=={minor_of(first)}.*"
+        holes = "".join(f",!={minor_of(version)}.*" for version in gaps)
+        return f"{good[0].name}>={minor_of(first)}{holes},<{last.major}.{last.minor + 1}"
+
+    def range_json(self) -> dict[str, Any]:
+        pairs = zip(self.choices, self.results, strict=True)
+        links = {str(choice.wheel.version): result.links for choice, result in pairs if choice.wheel}
+        return {"wheel": self.results[0].wheel, "links": links, "honest_requirement": self.honest_requirement}
+
+    def adding(self, findings: Sequence[Finding]) -> "Survey":
+        results = (replace(result, findings=settle([*result.findings, *findings], Policy())) for result in self.results)
+        return replace(self, results=tuple(results))
+
+
+def survey(wheel: Path, against: str | None, python: Python | None, store: Store, policy: Policy) -> Survey:
+    choices = choose(read_wheel(wheel).contents, against, python, store)
+    results = [verify_wheel(wheel, each.wheel, each.target, store, policy, each.extras) for each in choices]
+    if len(results) > 1 and any(result.links for result in results):
+        results = list(map(_excuse, results))
+    return Survey(tuple(choices), tuple(results))
+
+
+def _excuse(result: Result) -> Result:
+    """In a range, not linking to a version that the wheel never claimed is an answer and no fault."""
+    if any(finding.code == "requirement-too-wide" for finding in result.findings):
+        return result
+    findings = (
+        replace(finding, severity="warning") if finding.code in (*LINK_CODES, "cxx-abi-mismatch") else finding
+        for finding in result.findings
+    )
+    return replace(result, findings=tuple(findings))

@@ -1,0 +1,59 @@
+"""Symbols in words, and what a provider has in place of a missing one."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from opwheel.binary import Binary, Import
+
+_NEW_STRING = re.compile(r"std::(__cxx11::)?basic_string<char, ?std::char_traits<char>, ?std::allocator<char> ?>")
+_MOST_CANDIDATES = 30
+
+
+def readable(name: str) -> str:
+    if not name.startswith(("_Z", "?")):
+        return name
+    from demangle import demangle
+
+    return re.sub(r"\b(public|protected|private): |\b(class|struct|enum|__cdecl|virtual) ", "", demangle(name))
+
+
+def describe(symbol: Import) -> str:
+    if symbol.name.startswith("#"):
+        return f"ordinal {symbol.name[1:]} of {symbol.library}"
+    return _NEW_STRING.sub("std::__cxx11::string", readable(symbol.name)) + (
+        f"@{symbol.version}" if symbol.version else ""
+    )
+
+
+def namesakes(name: str, binaries: Iterable[Binary]) -> Iterator[str]:
+    """Exported C++ symbols for a function of the same name, whatever its parameters."""
+    if prefix := _function_prefix(name):
+        for binary in binaries:
+            candidates = zip(range(_MOST_CANDIDATES), binary.exports.starting_with(prefix), strict=False)
+            yield from (other for _, other in candidates if other != name and _function_prefix(other) == prefix)
+
+
+def uses_new_string_abi(name: str) -> bool:
+    return "__cxx11" in name or "B5cxx11" in name
+
+
+def differ_in_string_abi(first: str, second: str) -> bool:
+    return uses_new_string_abi(first) != uses_new_string_abi(second) and _without_abi(first) == _without_abi(second)
+
+
+def _without_abi(name: str) -> str:
+    return re.sub(r"\[abi:cxx11\]|__cxx11::|\s", "", _NEW_STRING.sub("std::string", readable(name)))
+
+
+def _function_prefix(name: str) -> str | None:
+    """The start of a mangled name that spells the function and its scopes."""
+    if name.startswith("?"):
+        return name[: name.find("@@") + 2] if "@@" in name else None
+    if not (start := re.match(r"_Z(NK?)?(?=\d)", name)):
+        return None
+    end = start.end()
+    while length := re.match(r"\d+", name[end:]):
+        end += length.end() + int(length[0])
+        if not start[1]:  # outside any scope, what follows is a parameter's type
+            break
+    return name[:end]

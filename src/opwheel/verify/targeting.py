@@ -1,0 +1,87 @@
+"""What a package says about where it belongs: its platform, its Pythons and its framework."""
+
+from functools import reduce
+from operator import and_
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from opwheel.errors import UsageError
+from opwheel.frameworks import FRAMEWORKS, framework_of
+from opwheel.store import active_requirements
+from opwheel.targets import Platform, Python, Target
+from opwheel.verify.names import stem
+from opwheel.verify.package import FORMATS, Contents
+
+_PYTHON_MINORS = range(5, 20)
+_ARCH_NAMES = {("windows", "x86_64"): "amd64", ("windows", "aarch64"): "arm64", ("macos", "aarch64"): "arm64"}
+
+
+def candidate_targets(contents: Contents, python: Python | None = None) -> list[Target]:
+    """Where the wheel installs: on the running Python first, then from the newest to the oldest."""
+    platform = _platform(contents)
+    pythons = [Python(minor, threaded) for threaded in (False, True) for minor in reversed(_PYTHON_MINORS)]
+    targets = [Target(platform, each) for each in dict.fromkeys([Python.running(), *pythons])]
+    fitting = [target for target in targets if _admits(contents, target.python)]
+    if not fitting:
+        raise UsageError(f"{contents.label} is for no CPython 3, and opwheel checks no other Python")
+    if python and Target(platform, python) not in fitting:
+        raise UsageError(f"{contents.label} does not install on Python {python}; leave --python out")
+    return [Target(platform, python)] if python else fitting
+
+
+def framework_project(contents: Contents, target: Target) -> str | None:
+    """The project of the framework that the package was stamped for or requires, or else links to."""
+    required = [canonicalize_name(each.name) for each in active_requirements(contents.requirements, target)]
+    needed = {stem(name) for slices in contents.slices.values() for binary in slices for name in binary.needed}
+    linked = [each for each in FRAMEWORKS.values() if needed & set(each.linkage.own_libraries)]
+    stamped = [FRAMEWORKS[record.framework]] if (record := contents.record) and record.framework in FRAMEWORKS else []
+    declared = [framework for name in required if (framework := framework_of(name))]
+    # Of several that it requires, the one that it also links to.
+    framework = next(iter(stamped or [each for each in declared if each in linked] or declared or linked), None)
+    if framework is None:
+        return None
+    return next((name for name in required if name in framework.distributions), framework.distributions[0])
+
+
+def declared_specifier(contents: Contents, project: str, target: Target) -> SpecifierSet | None:
+    """The versions of the framework that the package says it serves; None if it does not say."""
+    framework = framework_of(project)
+    specifiers = [
+        requirement.specifier
+        for requirement in active_requirements(contents.requirements, target)
+        if canonicalize_name(requirement.name) == project or (framework and framework_of(requirement.name) is framework)
+    ]
+    if specifiers:
+        return reduce(and_, specifiers)
+    record = contents.record  # where no requirement can say it, the record and the loader do
+    return SpecifierSet(record.framework_specifier) if record and framework_of(record.framework) is framework else None
+
+
+def _platform(contents: Contents) -> Platform:
+    tagged = sorted({platform for tag in contents.tags if (platform := Platform.of_tag(tag.platform))})
+    if tagged:
+        return tagged[0]
+    if unknown := sorted({tag.platform for tag in contents.tags} - {"any"}):
+        raise UsageError(f"{contents.label} is for {unknown[0]}; opwheel checks Linux, Windows and macOS")
+    held = [
+        Platform(system, _ARCH_NAMES.get((system, binary.arch), binary.arch))
+        for system, binary_format in FORMATS.items()
+        for slices in contents.slices.values()
+        for binary in slices
+        if binary.format is binary_format and binary.kind == "library"
+    ]
+    return held[0] if held else Platform("linux", "x86_64")
+
+
+def _admits(contents: Contents, python: Python) -> bool:
+    for tag in contents.tags:
+        since = int(tag.interpreter[3:]) if tag.interpreter[3:].isdigit() else 0
+        if tag.interpreter.startswith("py3") and python.minor >= since:
+            return True
+        if tag.interpreter.startswith("cp3") and tag.abi.startswith("abi3") and python.minor >= since:
+            if python.free_threaded == tag.abi.endswith("t"):
+                return True
+        elif tag.interpreter == python.tag and tag.abi in (python.abi, "none"):
+            return True
+    return False

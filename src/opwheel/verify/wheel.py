@@ -1,0 +1,103 @@
+"""Reads a wheel in one pass: its binaries, its Python code and the hash of every file."""
+
+import base64
+import hashlib
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from opwheel.binary import HEAD_SIZE, Binary, DamagedBinary, read_slices, sniff
+from opwheel.errors import UsageError
+from opwheel.store import WheelArchive, declared_requirements, installed_path
+from opwheel.verify.hints import Hints
+from opwheel.verify.package import Contents
+from opwheel.verify.stamp import find_record
+
+_LARGEST_SOURCE = 4 << 20
+_IN_MEMORY = 32 << 20
+
+
+@dataclass(frozen=True)
+class Wheel:
+    contents: Contents
+    size: int
+    members: tuple[str, ...]  # as stored, with repeats
+    hashes: Mapping[str, tuple[str, int]]  # member: its RECORD-style hash and its size
+    dist_info: str
+    metadata: bytes
+    wheel_file: bytes | None
+    record_file: bytes | None
+
+
+def read_wheel(path: Path) -> Wheel:
+    """A wheel that serves many cells is read for the first of them only."""
+    if not path.is_file():
+        raise UsageError(f"{path}: no such file")
+    status = path.stat()
+    return _read(path.resolve().parent / path.name, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=8)
+def _read(path: Path, size: int, modified: int) -> Wheel:
+    try:
+        name, version, _, tags = parse_wheel_filename(path.name)
+    except InvalidWheelFilename as error:
+        raise UsageError(f"{path.name} is not named like a wheel, so no installer takes it: {error}") from error
+    with WheelArchive(path) as archive:
+        metadata = archive.read(f"{archive.dist_info}/METADATA")
+        wheel_file, record_file = (
+            archive.read(member) if member in archive.members else None
+            for member in (f"{archive.dist_info}/WHEEL", f"{archive.dist_info}/RECORD")
+        )
+        scan = _Scan(archive, record_file or b"")
+        members = {installed_path(member) or member: member for member in archive.members}
+        hints = Hints.of(source for installed, member in members.items() for source in scan.read(member, installed))
+        record = find_record(members, lambda installed: archive.read(members[installed]))
+        requirements = tuple(declared_requirements(metadata))
+        contents = Contents(
+            path.name, name, str(version), tags, requirements, set(members), scan.slices, scan.unreadable, hints, record
+        )
+        stored = tuple(entry.filename for entry in archive.entries if not entry.is_dir())
+        return Wheel(contents, size, stored, scan.hashes, archive.dist_info, metadata, wheel_file, record_file)
+
+
+class _Scan:
+    def __init__(self, archive: WheelArchive, record_file: bytes) -> None:
+        self._archive = archive
+        self._algorithm = next((name for name in ("sha512", "sha384") if f",{name}=".encode() in record_file), "sha256")
+        self.slices: dict[str, tuple[Binary, ...]] = {}
+        self.unreadable: dict[str, str] = {}
+        self.hashes: dict[str, tuple[str, int]] = {}
+
+    def read(self, member: str, installed: str) -> Iterator[bytes]:
+        """Take in one member, and yield its text if it is Python code."""
+        size = self._archive.members[member].file_size
+        chunks, head = self._hashed(member), b""
+        while len(head) < HEAD_SIZE and (chunk := next(chunks, None)) is not None:
+            head += chunk
+        if sniff(head[:HEAD_SIZE]):
+            with tempfile.SpooledTemporaryFile(_IN_MEMORY) as copy:
+                for chunk in chain([head], chunks):
+                    copy.write(chunk)
+                try:
+                    self.slices[installed] = read_slices(copy, size)
+                except DamagedBinary as error:
+                    self.unreadable[installed] = str(error)
+        elif member.endswith(".py") and size <= _LARGEST_SOURCE:
+            yield b"".join([head, *chunks])
+        else:
+            for _ in chunks:
+                pass
+
+    def _hashed(self, member: str) -> Iterator[bytes]:
+        digest = hashlib.new(self._algorithm)
+        for chunk in self._archive.chunks(member):
+            digest.update(chunk)
+            yield chunk
+        encoded = base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
+        self.hashes[member] = f"{self._algorithm}={encoded}", self._archive.members[member].file_size
