@@ -1,0 +1,1 @@
+"""The release gate, GitHub releases and artifacts, and the index site."""
