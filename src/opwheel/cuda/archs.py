@@ -19,6 +19,12 @@ class GpuArch:
         """As in `sm_90a`, without the prefix."""
         return f"{self.sm}{self.suffix}"
 
+    def runs_on(self, sm: int) -> bool:
+        """Machine code runs on later minors of its major, and plain PTX on every later GPU."""
+        if self.suffix == "a":
+            return sm == self.sm
+        return sm >= self.sm and (sm // 10 == self.sm // 10 or (self.ptx and not self.suffix))
+
     @classmethod
     def parse(cls, text: str) -> "GpuArch":
         """Read `9.0`, `90`, `sm_90`, `9.0a`, `12.0+PTX` or CMake's `90-real`."""
