@@ -61,6 +61,8 @@ class Installed:
 
 class Framework(ABC):
     name: str  # in ids, and the module that users import
+    title: str  # in text for people
+    query: str  # a command that shows which build of it is installed
     aliases: tuple[str, ...]
     distributions: tuple[str, ...]  # the projects that hold its native code; the first lists its releases
     folder: str  # the top folder of those wheels

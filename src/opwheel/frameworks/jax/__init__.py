@@ -19,6 +19,8 @@ _FIRST_PLUGIN_MAJOR = 12
 
 class Jax(Framework):
     name = "jax"
+    title = "JAX"
+    query = "pip show jaxlib jax-cuda12-plugin jax-cuda13-plugin"
     aliases = ("jaxlib",)
     distributions = ("jaxlib",)
     folder = "jaxlib"

@@ -22,6 +22,8 @@ _CUDA_BEFORE_THE_EXTRA = {(2, 12): "11.8", (2, 5): "11.2", (2, 4): "11.0"}
 
 class TensorFlow(Framework):
     name = "tensorflow"
+    title = "TensorFlow"
+    query = "pip show tensorflow tensorflow-cpu"
     aliases = ("tf", "tensorflow-cpu")
     distributions = (
         "tensorflow",

@@ -18,6 +18,8 @@ from opwheel.targets import Target
 
 class Torch(Framework):
     name = "torch"
+    title = "PyTorch"
+    query = 'python -c "import torch; print(torch.__version__, torch.version.cuda)"'
     aliases = ("pytorch",)
     distributions = ("torch",)
     folder = "torch"
