@@ -1,8 +1,121 @@
 """The `ci` section."""
 
-from opwheel.matrix.values import Section
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from opwheel.matrix.selector import Selectors
+from opwheel.matrix.values import Listed, Section, cleaned, unknown
+
+_STEP_KEYS = "name id if uses run shell working-directory with env continue-on-error timeout-minutes"
+
+
+def workflow_text(text: str) -> str:
+    """Text that goes into a workflow, where it must not become an expression."""
+    if "${{" in text or not text.strip().isprintable() or not text.strip():
+        raise ValueError(f"{text!r} must be one line of plain text, without ${{{{ }}}}")
+    return text.strip()
+
+
+def _parse_source(text: str) -> str:
+    source = re.sub(r"^opwheel\s*@\s*", "", workflow_text(text)).replace("\\", "/")
+    if re.fullmatch(r"opwheel\s*([<>=!~\[].*)?", source, re.IGNORECASE):
+        raise ValueError(
+            "opwheel is not on PyPI; give a folder like ./opwheel, or git+https://HOST/OWNER/opwheel@COMMIT"
+        )
+    if re.search(r"https?://[^/]*@", source):
+        raise ValueError("this address holds credentials, which would be written into the workflows; remove them")
+    return f"git+{source}" if re.fullmatch(r"https://github\.com/[^/]+/[^/@]+(@.+|/)?", source) else source
+
+
+def _parse_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name := text.strip().lower()):
+        raise ValueError(f"{text!r} goes into file names, so it can hold only letters, digits, - and _")
+    return name
+
+
+def _parse_schedule(text: str) -> str:
+    if text.strip().lower() in ("none", "false", "off", "no"):
+        return "none"
+    if not re.fullmatch(r"[\w*/,-]+( [\w*/,-]+){4}", schedule := " ".join(text.split()), re.ASCII):
+        raise ValueError(f'{text!r} is not a schedule; write five cron fields, like "17 5 * * 1", or none')
+    return schedule
+
+
+def _check_step(step: dict[str, Any]) -> dict[str, Any]:
+    for key in step.keys() - set(_STEP_KEYS.split()):
+        raise ValueError(unknown("key", key, _STEP_KEYS.split()))
+    if sum(isinstance(step.get(key), str) for key in ("run", "uses")) != 1:
+        raise ValueError("a step has either `run` or `uses`")
+    return step
+
+
+Text = Annotated[str, cleaned(workflow_text)]
+Step = Annotated[
+    dict[str, Any],
+    BeforeValidator(lambda value: {"run": value} if isinstance(value, str) else value),
+    AfterValidator(_check_step),
+]
+
+
+class GpuRunner(Section):
+    """A label alone stands for `labels`."""
+
+    labels: Annotated[tuple[Text, ...], Listed, Field(min_length=1)]
+    """The runner's labels."""
+    match: Selectors = ()
+    """The CUDA builds that it tries, by their oldest cell. The default is those for linux-x86_64."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_label(cls, value: Any) -> Any:
+        return {"labels": value} if isinstance(value, str) else value
+
+
+class PullRequestSettings(Section):
+    label: Text | None = None
+    """Build only the pull requests with this label."""
+    paths: Annotated[tuple[Text, ...], Listed] = ()
+    """Build only if a file changed that matches one of these globs, or lies in one of these folders. The matrix and
+    the workflows always count."""
+    gpu: bool = True
+    """Use the GPU runners for pull requests and the main branch too, and not for releases alone."""
 
 
 class CiSettings(Section):
-    source: str | None = None
-    """Where workflows install opwheel from."""
+    source: Annotated[str, cleaned(_parse_source)] | None = None
+    """Where workflows install opwheel from: a folder, `git+https://HOST/OWNER/opwheel@COMMIT`, or a wheel's address."""
+    name: Annotated[str, cleaned(_parse_name)] = "wheels"
+    """Starts the workflows' file names, and names the required check."""
+    branch: Text = "main"
+    """The default branch. Pushes to it warm the compiler caches."""
+    pull_request: PullRequestSettings = PullRequestSettings()
+    """Which pull requests are built, and how."""
+    gpu_runners: Annotated[tuple[GpuRunner, ...], Listed] = ()
+    """Runners with a GPU; a build goes to the first that matches."""
+    gpu: Literal["none"] | None = None
+    """`none` says that the project has no GPU runner. Releases then demand no run on a GPU, and the site says so."""
+    time_budget: Annotated[int, Field(ge=1, le=7000)] = 320
+    """Minutes after which a job stops compiling and saves its compiler cache, so that a rerun continues."""
+    max_jobs: Annotated[int, Field(ge=1, le=256)] = 256
+    """Beyond this many builds, a job takes several."""
+    schedule: Annotated[str, cleaned(_parse_schedule)] = "17 5 * * 1"
+    """When to look for new framework releases, as cron fields in UTC; or `none`."""
+    before_build: Annotated[tuple[Step, ...], Listed] = ()
+    """Workflow steps to run before each build. Plain text stands for `run`."""
+    after_publish: Annotated[tuple[Step, ...], Listed] = ()
+    """Workflow steps to run once a release is out. `$TAG` holds its tag."""
+
+    @field_validator("gpu", mode="before")
+    @classmethod
+    def _no_is_none(cls, value: Any) -> Any:
+        return "none" if isinstance(value, str) and value.strip().lower() in ("none", "no", "false", "off") else value
+
+    @model_validator(mode="after")
+    def _runners_or_none(self) -> "CiSettings":
+        if self.gpu and self.gpu_runners:
+            raise ValueError("`gpu: none` says that there is no GPU runner, but `gpu_runners` lists one; keep one key")
+        if any(runner.labels == ("none",) for runner in self.gpu_runners):
+            raise ValueError("to say that there is no GPU runner, write `gpu: none` instead of `gpu_runners`")
+        return self

@@ -1,0 +1,67 @@
+"""The files that are generated from a matrix: the workflows, and the package's loader."""
+
+import difflib
+from dataclasses import dataclass
+from pathlib import Path
+
+from opwheel.adopt.loader import render_loader
+from opwheel.ci.workflows import HEADER, WORKFLOWS, render_workflows
+from opwheel.errors import UsageError
+from opwheel.files import write_text
+from opwheel.matrix import load_matrix
+
+_MARK = HEADER.removeprefix("# ")  # the loader has it too
+
+
+@dataclass(frozen=True)
+class Drift:
+    path: Path
+    found: str | None  # None: there is no such file
+    wanted: str | None  # None: there should be none
+
+    def diff(self) -> str:
+        found, wanted = ((text or "").splitlines(keepends=True) for text in (self.found, self.wanted))
+        return "".join(difflib.unified_diff(found, wanted, str(self.path), "generated"))
+
+
+def generated_files(matrix_file: Path) -> dict[Path, str]:
+    """Each file's text, by its absolute path."""
+    matrix, root = load_matrix(matrix_file), repository_root(matrix_file)
+    files = {root / path: text for path, text in render_workflows(matrix, _path_in(root, matrix_file)).items()}
+    if matrix.loader:
+        files[matrix_file.parent.resolve() / matrix.loader] = render_loader(list(matrix.frameworks))
+    return files
+
+
+def find_drift(matrix_file: Path) -> list[Drift]:
+    root, wanted = repository_root(matrix_file), generated_files(matrix_file)
+    header = f"{HEADER} from {_path_in(root, matrix_file)}. "
+    stale = [path for path in sorted((root / WORKFLOWS).glob("*.yml")) if (_read(path) or "").startswith(header)]
+    compared = [Drift(path, _read(path), wanted.get(path)) for path in dict.fromkeys([*wanted, *stale])]
+    for drift in compared:
+        if drift.found and _MARK not in drift.found[:500]:
+            advice = "set ci.name" if drift.path.suffix == ".yml" else "give `loader` another path"
+            raise UsageError(f"{drift.path} was not written by opwheel, so it is left alone; move it, or {advice}")
+    return [drift for drift in compared if drift.found != drift.wanted]
+
+
+def mend(drift: Drift) -> None:
+    if drift.wanted is None:
+        drift.path.unlink()
+    else:
+        write_text(drift.path, drift.wanted)
+
+
+def repository_root(matrix_file: Path) -> Path:
+    """GitHub reads workflows only at the top of a repository. Outside one, that is taken to be the matrix's folder."""
+    folder = matrix_file.parent.resolve()
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+
+
+def _path_in(root: Path, matrix_file: Path) -> str:
+    return (matrix_file.parent.resolve() / matrix_file.name).relative_to(root).as_posix()
+
+
+def _read(path: Path) -> str | None:
+    # Reading as text makes the line ends of a checkout on Windows no difference.
+    return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else None

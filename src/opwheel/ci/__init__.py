@@ -1,0 +1,1 @@
+"""Workflow generation, job sharding, and what steps need from GitHub Actions."""
