@@ -77,6 +77,16 @@ def run(
     return Finished(child.returncode, "".join(lines), timed_out)
 
 
+def run_to_the_end(command: Sequence[str]) -> str:
+    """The stdout of a short clean-up command, which must run even during an interrupt."""
+    try:
+        return subprocess.check_output(
+            command, stderr=subprocess.DEVNULL, encoding="utf-8", timeout=60, start_new_session=True
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
+
+
 @contextlib.contextmanager
 def interrupting_all() -> Iterator[None]:
     """End every running child, and refuse new ones while the block waits for the threads that ran them."""

@@ -1,0 +1,1 @@
+"""From sources to a stamped wheel: the recipe, the two builders, repair and stamp."""

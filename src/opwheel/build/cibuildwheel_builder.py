@@ -1,0 +1,111 @@
+"""Runs a job through cibuildwheel. It is told everything by variables, so the package's files stay as they are."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from opwheel import process
+from opwheel.build.diagnosis import explain_failure
+from opwheel.build.engine import Container
+from opwheel.build.job import Job
+from opwheel.build.providers import Providers
+from opwheel.store import Store, key_of
+from opwheel.store.uv import uv_environment, uv_program
+
+_CA_BUNDLE = "/cibuildwheel-ca-bundle.pem"  # where it copies the host's certificates
+_NETWORK_VARIABLES = "HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy UV_INDEX UV_EXTRA_INDEX_URL"
+
+
+def build_with_cibuildwheel(job: Job, providers: Providers, store: Store, log: Path, timeout: float | None) -> Path:
+    """The wheel, already repaired if it was built in a container."""
+    recipe, out = job.recipe, job.folder / "built"
+    environment = {name: value for name, value in uv_environment(store).items() if name != "CIBW_INHERIT"}
+    settings = _settings(job, environment)
+    if container := recipe.container:
+        settings |= _container_settings(job, container, providers)
+    else:
+        environment["PATH"] = os.pathsep.join([str(uv_program().parent), environment["PATH"]])
+    for name, value in settings.items():
+        environment.pop(f"CIBW_{name}_{recipe.build.platform.system.upper()}", None)
+        environment[f"CIBW_{name}"] = value
+    identifier = recipe.system.identifier(recipe.build.target)
+    # -P: the staged sources must not shadow cibuildwheel's own imports.
+    command = [sys.executable, "-P", "-m", "cibuildwheel", "--only", identifier, "--output-dir", str(out)]
+    finished = None
+    try:
+        command.append(recipe.sources.package.as_posix())
+        finished = process.run(command, env=environment, cwd=job.staged, log=log, timeout=timeout)
+    finally:
+        if container and not (finished and finished.ok):
+            container.remove_labelled(container_label(job.folder))
+    if not finished.ok:
+        raise explain_failure(finished, "cibuildwheel")
+    return next(out.glob("*.whl"))
+
+
+def container_label(folder: Path) -> str:
+    return f"opwheel.job={key_of(folder)}"
+
+
+def _settings(job: Job, environment: dict[str, str]) -> dict[str, str]:
+    """cibuildwheel's options, by the names of their variables. Adds to `environment` what they refer to."""
+    user, in_container = job.recipe.settings, job.recipe.container is not None
+    defaults = job.defaults | ({"SSL_CERT_FILE": _CA_BUNDLE, "PIP_CERT": _CA_BUNDLE} if in_container else {})
+    carried = []
+
+    def assign(name: str, value: str, suffix: str = "") -> str:
+        # Values travel in variables of their own, which spares them cibuildwheel's shell parser.
+        carried.append(f"OPWHEEL_VALUE_{len(carried)}")
+        environment[carried[-1]] = value
+        return f'{name}="${{{carried[-1]}}}{suffix}"'
+
+    separator = ":" if in_container else os.pathsep
+    assignments = [
+        *(assign(name, value) for name, value in defaults.items() if name not in user.assigned),
+        user.environment,
+        *(assign(name, separator.join(paths), f"{separator}${name}") for name, paths in job.prefixes.items()),
+        *(assign(name, value) for name, value in job.variables.items()),
+    ]
+    config_settings = [
+        shlex.quote(f"{key}={value}")
+        for settings in (user.options.config_settings, job.config_settings)
+        for key, values in settings.items()
+        for value in ([values] if isinstance(values, str) else values)
+    ]
+    return {
+        "ENVIRONMENT": " ".join(filter(None, assignments)),
+        "ENVIRONMENT_PASS": " ".join([*user.passed, *_NETWORK_VARIABLES.split(), *carried]),
+        "BEFORE_ALL": user.options.before_all,
+        "BEFORE_BUILD": _then(user.options.before_build, job.prepare_script),
+        "CONFIG_SETTINGS": " ".join(config_settings),
+        "BUILD_FRONTEND": f"build{'' if in_container else '[uv]'}; args: --no-isolation --skip-dependency-check",
+        "REPAIR_WHEEL_COMMAND": "",
+        "TEST_COMMAND": "",
+        "AUDIT_COMMAND": "",
+    }
+
+
+def _then(users_command: str | None, script: str) -> str:
+    if sys.platform == "win32":
+        return " && ".join(filter(None, [users_command, f'python "{script}"']))
+    # In a subshell on its own lines, since theirs may change folder or end in a comment.
+    return (f"(\n{users_command}\n) && " if users_command else "") + f"python {shlex.quote(script)}"
+
+
+def _container_settings(job: Job, container: Container, providers: Providers) -> dict[str, str]:
+    engine = job.recipe.settings.options.container_engine
+    arguments = [
+        *engine.create_args,
+        f"--label={container_label(job.folder)}",
+        # SELinux would otherwise deny the mounts.
+        "--security-opt=label=disable",
+        *(f"--volume={path}:{seen}:{'rw' if writable else 'ro'}" for path, (seen, writable) in job.mounts.items()),
+    ]
+    # Always in quotes: the option's parser splits at a bare colon.
+    quoted = " ".join("'" + argument.replace("'", "'\"'\"'") + "'" for argument in arguments)
+    return {
+        "CONTAINER_ENGINE": f"{container.engine}; create_args: {quoted}; disable_host_mount: {engine.disable_host_mount}",
+        f"MANYLINUX_{job.recipe.build.platform.arch.upper()}_IMAGE": container.image,
+        "REPAIR_WHEEL_COMMAND": job.recipe.system.container_repair_command(providers, job.library_paths),
+    }

@@ -1,0 +1,58 @@
+"""Which libraries a wheel may reference instead of bundling, from the real contents of the providers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from opwheel.frameworks import Framework
+from opwheel.store import Store, WheelRef
+from opwheel.targets import Target
+from opwheel.verify import ProvidedLibrary, provided_libraries
+from opwheel.verify.names import stem
+
+
+@dataclass(frozen=True)
+class Providers:
+    framework: Framework
+    libraries: Mapping[str, ProvidedLibrary]  # by file name
+    # For libraries that come only with the framework's GPU extras, the requirement that brings each one.
+    conditional: Mapping[str, str] = field(default_factory=dict)
+
+    def requirements_for(self, needed: Iterable[str]) -> list[str]:
+        return sorted({self.conditional[name] for name in needed if name in self.conditional})
+
+
+@dataclass(frozen=True)
+class RepairRequest:
+    target: Target
+    providers: Providers
+    library_paths: tuple[Path, ...] = ()  # where libraries to bundle may lie
+    framework_site: Path | None = None  # the unpacked framework, if it is at hand
+
+
+def find_providers(
+    store: Store,
+    framework: Framework,
+    wheel: WheelRef,
+    target: Target,
+    gpu_requires: Sequence[str] = (),
+    bundle: Sequence[str] = (),
+) -> Providers:
+    """`bundle` names libraries to bundle anyway; the framework's own never are."""
+    libraries = dict(provided_libraries(wheel, target, store))
+    conditional = {}
+    if gpu_requires:
+        majors = {each.name: each.version.major for each in store.resolve(list(map(Requirement, gpu_requires)), target)}
+        for name, library in provided_libraries(wheel, target, store, gpu_requires).items():
+            if name not in libraries and library.distribution in majors:
+                libraries[name] = library
+                conditional[name] = f"{library.distribution}=={majors[library.distribution]}.*"
+    kept = {
+        name: library
+        for name, library in libraries.items()
+        if stem(name) in framework.linkage.own_libraries or not any(fnmatch(name, glob) for glob in bundle)
+    }
+    return Providers(framework, kept, {name: conditional[name] for name in conditional.keys() & kept.keys()})

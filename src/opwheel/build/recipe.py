@@ -1,0 +1,155 @@
+"""Everything that decides what a build produces, gathered before anything is downloaded or compiled."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from opwheel.build.engine import Container, find_container
+from opwheel.build.sources import Sources
+from opwheel.build.systems import System, system_of
+from opwheel.build.user_settings import UserSettings, read_user_settings
+from opwheel.cuda import ToolkitFacts, toolkit_facts
+from opwheel.errors import CannotCheck, UsageError
+from opwheel.frameworks import FRAMEWORKS, Framework
+from opwheel.own_code import code_digest
+from opwheel.plan import Project, read_pyproject
+from opwheel.records import Build, Cell
+from opwheel.store import WheelRef, key_of
+
+Builder = Literal["auto", "cibuildwheel", "host"]
+
+_LEGACY_REQUIRES = ["setuptools", "wheel"]
+_COMPILER_VARIABLES = re.compile(
+    r"CC|CXX|(C|CXX|CPP|LD|CUDA)FLAGS|C_?(PLUS_)?(INCLUDE_)?PATH|(LD_)?LIBRARY_PATH|PKG_CONFIG_PATH|CUDAHOSTCXX"
+    r"|_?CL_?|_?LINK_?|SDKROOT|MACOSX_DEPLOYMENT_TARGET|(CMAKE|SKBUILD|NVCC|SETUPTOOLS)_\w+"
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    project: Project
+    build: Build
+    cell: Cell  # the oldest, which is compiled against
+    framework_file: WheelRef
+    sources: Sources
+    settings: UserSettings
+    builder: Literal["cibuildwheel", "host"]
+    container: Container | None
+    notices: tuple[str, ...]
+
+    @property
+    def framework(self) -> Framework:
+        return FRAMEWORKS[self.build.framework]
+
+    @property
+    def system(self) -> System:
+        return system_of(self.build.platform)
+
+    @property
+    def toolkit_facts(self) -> ToolkitFacts | None:
+        return toolkit_facts(self.build.toolkit) if self.build.toolkit else None
+
+    @cached_property
+    def imports_framework(self) -> bool:
+        if (mode := self.project.matrix.build.framework) != "auto":
+            return mode == "installed"
+        return bool(re.search(self.framework.import_pattern, self.sources.scripts))
+
+    @cached_property
+    def build_system(self) -> dict[str, Any]:
+        table: dict[str, Any] = read_pyproject(self.project.package_dir).get("build-system", {})
+        return table
+
+    @property
+    def uses_setuptools(self) -> bool:
+        return str(self.build_system.get("build-backend", "setuptools")).startswith("setuptools")
+
+    @property
+    def supplied(self) -> list[str]:
+        """Projects that we provide, whatever the package's build requirements say of them."""
+        return [*self.framework.distributions, *self.framework.build_only]
+
+    @cached_property
+    def requires(self) -> list[str]:
+        # Without ninja, torch's setuptools helper compiles one file at a time.
+        wanted = [*self.build_system.get("requires", _LEGACY_REQUIRES), *["ninja"] * self.uses_setuptools]
+        try:
+            parsed = [Requirement(text) for text in [*wanted, *self.project.matrix.build.requires]]
+        except InvalidRequirement as error:
+            raise UsageError(f"{self.project.package_dir / 'pyproject.toml'}: build-system: {error}") from error
+        return [str(each) for each in parsed if canonicalize_name(each.name) not in self.supplied]
+
+    @cached_property
+    def compiler_variables(self) -> dict[str, str]:
+        if self.container:
+            return {}
+        return self.system.compiler_variables(self.build.target, self.framework_file, self.toolkit_facts)
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal digests give the same wheel, so one that was made before can be used again."""
+        matrix = self.project.matrix
+        return key_of(
+            code_digest("build", "frameworks", "cuda"),
+            self.sources.digest,
+            self.build.model_dump(exclude={"cells", "runner"}),
+            [self.framework_file.identity, self.cell.requires, self.cell.gpu_requires],
+            matrix.build.model_dump(exclude={"builder", "memory_per_job"}),
+            [matrix.release.site_url, os.environ.get("SOURCE_DATE_EPOCH")],
+            [self.builder, self.settings.inputs],
+            self._container_inputs(self.container) if self.container else self._machine_inputs(),
+            self._bundled_inputs(),
+        )
+
+    @property
+    def library_paths(self) -> list[Path]:
+        return [self.project.package_dir / path for path in self.project.matrix.build.library_paths]
+
+    def _container_inputs(self, container: Container) -> object:
+        return [container.image_id, self.settings.options.container_engine.create_args]
+
+    def _machine_inputs(self) -> object:
+        """The compiler, and each variable that it reads or that the build's scripts and settings mention."""
+        mentioned = set(re.findall(r"[A-Z][A-Z0-9_]+", f"{self.sources.scripts} {self.settings.inputs}")) - {"PATH"}
+        names = [name for name in os.environ if name in mentioned or _COMPILER_VARIABLES.fullmatch(name)]
+        return [self.system.compiler_identity(self.compiler_variables), {name: os.environ[name] for name in names}]
+
+    def _bundled_inputs(self) -> object:
+        files = [file for folder in self.library_paths for file in sorted(folder.glob("*")) if file.is_file()]
+        return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def make_recipe(project: Project, build: Build, sources: Sources, builder: Builder, offline: bool) -> Recipe:
+    cell = project.plan.cells_of(build)[0]
+    if cell.framework_file is None:
+        raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
+    system = system_of(build.platform)
+    settings = read_user_settings(project.package_dir, build.target, system.identifier(build.target))
+    notices = [*settings.notices, *(f"the submodule {path} is not checked out" for path in sources.missing_submodules)]
+    container = None
+    if builder != "host" and system.uses_container:
+        try:
+            container = _choose_container(build, settings, offline)
+        except CannotCheck as error:
+            if builder == "cibuildwheel":
+                raise CannotCheck(f"cibuildwheel needs a container, but {error}") from error
+            builder = "host"
+            notices.append(f"using the host builder, because {error}")
+    chosen: Literal["cibuildwheel", "host"] = "host" if builder == "host" else "cibuildwheel"
+    return Recipe(project, build, cell, cell.framework_file, sources, settings, chosen, container, tuple(notices))
+
+
+def _choose_container(build: Build, settings: UserSettings, offline: bool) -> Container:
+    from cibuildwheel.options import _get_pinned_container_images
+
+    options, arch = settings.options, build.platform.arch
+    assert options.manylinux_images
+    image = build.image or options.manylinux_images[arch]
+    engines = (options.container_engine.name,) if settings.chose_engine else ("docker", "podman")
+    return find_container(engines, _get_pinned_container_images()[arch].get(image, image), offline)

@@ -1,0 +1,36 @@
+"""Builds the package's source distribution from the same staged sources as its wheels."""
+
+import shutil
+from pathlib import Path
+
+from opwheel.build.host_builder import build_on_host
+from opwheel.build.job import lay_out
+from opwheel.build.recipe import make_recipe
+from opwheel.build.sources import find_sources
+from opwheel.build.supplies import gather_supplies
+from opwheel.errors import CannotCheck
+from opwheel.files import replacing
+from opwheel.plan import Project
+from opwheel.store import Store
+from opwheel.targets import Platform
+
+
+def build_sdist(project: Project, store: Store, out: Path) -> Path:
+    """A setup.py may import its framework even for this, so it runs in the environment of one of the builds."""
+    local = [build for build in project.plan.builds if build.resolved and build.platform == Platform.host()]
+    if not local:
+        raise CannotCheck(
+            f"the sdist is made like a build for this machine, and the plan has none for {Platform.host().name}"
+        )
+    build = min(local, key=lambda build: build.toolkit is not None)
+    extra = [(project.root / path).resolve() for path in project.matrix.build.sources]
+    sources = find_sources(project.package_dir, extra, [out.resolve(), store.cache.root])
+    recipe = make_recipe(project, build, sources, "host", store.offline)
+    with store.cache.scratch() as folder:
+        job = lay_out(recipe, gather_supplies(recipe, store, folder / "log"), store, folder, jobs=1)
+        # An sdist serves every cell, so it must not learn of this one.
+        job.variables = {name: value for name, value in job.variables.items() if not name.startswith("OPWHEEL_")}
+        sdist, _ = build_on_host(job, store, folder / "log", None, "sdist")
+        with replacing(out / sdist.name) as partial:
+            shutil.copyfile(sdist, partial)
+    return out / sdist.name

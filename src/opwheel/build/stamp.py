@@ -1,0 +1,123 @@
+"""Writes into a wheel what it was built for: its local version, its requirement on the framework, and its record."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from posixpath import dirname
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name, parse_wheel_filename
+
+from opwheel.build.contents import binary_members
+from opwheel.build.rewrite import Content, rewrite
+from opwheel.errors import WheelFault
+from opwheel.frameworks import Pins
+from opwheel.records import RECORD_NAME, BuildRecord
+from opwheel.store import WheelArchive
+
+_NO_PINS = Pins("")
+
+
+@dataclass(frozen=True)
+class Stamp:
+    record: BuildRecord  # its package and version are taken from the wheel
+    local_version: str
+    pins: Pins
+    requires: tuple[str, ...] = ()  # of providers that the framework does not always bring
+
+
+def stamp(wheel: Path, out: Path, marks: Stamp, patched: Mapping[str, Content] | None = None) -> Path:
+    """`patched` holds members that repair changed, so that a large wheel is written once."""
+    name, version, _, _ = parse_wheel_filename(wheel.name)
+    stamped = f"{version.public}+{marks.local_version}"
+    record = marks.record.model_copy(update={"package": name, "version": stamped})
+    with WheelArchive(wheel) as archive:
+        return _write(archive, out, record, marks.pins, marks.requires, patched or {})
+
+
+def restamp_plain(wheel: Path, out: Path) -> Path:
+    """The same wheel without its local version, as PyPI demands."""
+    with WheelArchive(wheel) as archive:
+        if (record := BuildRecord.of_wheel(archive)) is None:
+            raise WheelFault(f"{wheel.name} has no build record; stamp it with `opwheel repair` first")
+        plain = record.model_copy(update={"version": record.version.partition("+")[0]})
+        return _write(archive, out, plain, _NO_PINS, (), {})
+
+
+def _write(
+    archive: WheelArchive,
+    out: Path,
+    record: BuildRecord,
+    pins: Pins,
+    requires: Sequence[str],
+    patched: Mapping[str, Content],
+) -> Path:
+    name, _, *build_tag, _, _, platforms = archive.path.stem.split("-")
+    stem = f"{canonicalize_name(name).replace('-', '_')}-{record.version}"
+    old_stem = archive.dist_info.removesuffix(".dist-info")
+    pythons, abi = record.python_tag.split("-")
+    tags = [f"{python}-{abi}-{platform}" for python in pythons.split(".") for platform in platforms.split(".")]
+    metadata, wheel_file = f"{archive.dist_info}/METADATA", f"{archive.dist_info}/WHEEL"
+    changes: dict[str, Content | None] = {
+        **{name: None for name in archive.members if name.rpartition("/")[2] == RECORD_NAME},
+        **patched,
+        metadata: _stamp_metadata(archive.read(metadata), record.version, pins, requires),
+        wheel_file: _stamp_tags(archive.read(wheel_file), tags),
+        f"{_home_of_record(archive)}/{RECORD_NAME}": record.to_json().encode(),
+    }
+    destination = out / f"{'-'.join([stem, *build_tag, record.python_tag, platforms])}.whl"
+    old_folders = re.compile(rf"^{re.escape(old_stem)}(?=\.(dist-info|data)/)")
+    return rewrite(archive, destination, changes, lambda member: old_folders.sub(stem, member))
+
+
+def _stamp_metadata(content: bytes, version: str, pins: Pins, requires: Sequence[str]) -> bytes:
+    fields, body = _split_fields(content)
+    fields = [f"Version: {version}" if _key(field) == "version" else field for field in fields]
+    fields = [field for field in fields if _required_outright(field) not in pins.removes]
+    added = [f"Requires-Dist: {requirement}" for requirement in (*pins.requires, *requires)]
+    for extra, requirement in pins.extras.items():
+        added += [f"Provides-Extra: {extra}", f'Requires-Dist: {requirement}; extra == "{extra}"']
+    # Earlier versions of the format have no requirements.
+    fields = [re.sub(r"^(Metadata-Version: )1\.\d", r"\g<1>2.1", field) for field in fields]
+    return _join_fields([*fields, *(field for field in added if field not in fields)], body)
+
+
+def _stamp_tags(content: bytes, tags: list[str]) -> bytes:
+    kept = [field for field in _split_fields(content)[0] if _key(field) not in ("tag", "root-is-purelib")]
+    return _join_fields([*kept, "Root-Is-Purelib: false", *(f"Tag: {tag}" for tag in tags)], "")
+
+
+def _split_fields(content: bytes) -> tuple[list[str], str]:
+    """The email package would fold and escape what it writes back; this leaves the other fields as they are."""
+    head, _, body = content.decode(errors="surrogateescape").replace("\r\n", "\n").partition("\n\n")
+    return re.split(r"\n(?![ \t])", head.rstrip("\n")), body
+
+
+def _join_fields(fields: list[str], body: str) -> bytes:
+    return "\n".join([*fields, "", *filter(None, [body])]).encode(errors="surrogateescape")
+
+
+def _key(field: str) -> str:
+    return field.partition(":")[0].lower()
+
+
+def _required_outright(field: str) -> str | None:
+    if _key(field) != "requires-dist":
+        return None
+    try:
+        requirement = Requirement(field.partition(":")[2])
+    except InvalidRequirement:
+        return None
+    return None if "extra" in str(requirement.marker) else canonicalize_name(requirement.name)
+
+
+def _home_of_record(archive: WheelArchive) -> str:
+    """The outermost package around the binaries, where a loader finds it without asking the installer."""
+    packages = {dirname(name) for name in archive.members if name.endswith("/__init__.py")}
+    outermost = sorted(package for package in packages if dirname(package) not in packages)
+    if len(outermost) > 1:
+        binaries = binary_members(archive)
+        project = archive.dist_info.partition("-")[0].lower()
+        outermost.sort(key=lambda each: (not any(name.startswith(f"{each}/") for name in binaries), each != project))
+    return outermost[0] if outermost else archive.dist_info

@@ -1,0 +1,127 @@
+"""Repair and stamp for a wheel that was built elsewhere, where the wheel and the framework's file say the rest."""
+
+import shutil
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+from packaging.version import Version
+
+from opwheel.build.contents import extract_binaries, require_binary
+from opwheel.build.finish import finish, stamp_of
+from opwheel.build.providers import RepairRequest, find_providers
+from opwheel.build.systems import system_of
+from opwheel.cuda import CPU, GpuArch, cuda_tag
+from opwheel.errors import OpwheelError, UsageError
+from opwheel.files import replacing
+from opwheel.frameworks import Catalog, Framework, Offer, framework_of, minor_of
+from opwheel.matrix import fill, name_values
+from opwheel.matrix.model import Naming
+from opwheel.records import Build, BuildRecord
+from opwheel.store import Store, WheelArchive, WheelRef
+from opwheel.targets import PLATFORMS, Target
+
+
+def repair_wheel(
+    wheel: Path,
+    against: WheelRef,
+    target: Target,
+    store: Store,
+    out: Path,
+    abi: Literal["stable", "minor"],
+    cuda: str | None,
+    library_paths: Sequence[Path],
+) -> Path:
+    if (framework := framework_of(against.name)) is None:
+        raise UsageError(f"--against: {against.name} is not a framework")
+    if target.platform.name not in PLATFORMS:
+        raise UsageError(f"{wheel.name} is for {target.platform.name}; opwheel repairs {', '.join(PLATFORMS)}")
+    require_binary(wheel)
+    with store.cache.scratch() as scratch:
+        archs = _gpu_archs(wheel, target, scratch / "original")
+        cuda = cuda or _cuda_of(framework, against, target, store, archs)
+        build = _describe(wheel, framework, against, target, abi, cuda, archs)
+        providers = find_providers(store, framework, against, target, _gpu_requires(framework, build, store))
+        (scratch / "repaired").mkdir()
+        request, log = RepairRequest(target, providers, tuple(library_paths)), scratch / "log"
+        try:
+            repaired = system_of(target.platform).repair(wheel.resolve(), scratch / "repaired", request, log)
+        except OpwheelError as error:
+            tail = log.read_text(encoding="utf-8").splitlines()[1:][-8:] if log.exists() else []
+            raise type(error)("\n".join([str(error), *tail])) from error
+        marks = stamp_of(build, _cxx11_abi(framework, against, store, scratch / "framework"), None)
+        final = finish(repaired, build, marks, providers, scratch, scratch / "final")
+        with replacing(out / final.name) as partial:
+            shutil.copyfile(final, partial)
+    return out / final.name
+
+
+def _gpu_archs(wheel: Path, target: Target, scratch: Path) -> tuple[str, ...]:
+    """What the wheel has machine code for."""
+    with WheelArchive(wheel) as archive:
+        if record := BuildRecord.of_wheel(archive):
+            raise UsageError(f"{wheel.name} is already stamped for {record.build}; repair the wheel as it was built")
+        binaries = [binary for _, _, binary in extract_binaries(archive, scratch, target.platform.arch)]
+    code = {entry for binary in binaries for unit in binary.gpu_code for entry in unit}
+    everywhere = {entry for entry in code if all(entry in unit for binary in binaries for unit in binary.gpu_code)}
+    kept = everywhere or code
+    with_ptx = {(entry.sm, entry.suffix) for entry in kept if entry.kind == "ptx"}
+    archs = {GpuArch(entry.sm, entry.suffix, (entry.sm, entry.suffix) in with_ptx) for entry in kept}
+    return tuple(map(str, sorted(archs)))
+
+
+def _cuda_of(framework: Framework, against: WheelRef, target: Target, store: Store, archs: Sequence[str]) -> str:
+    if not archs:
+        return CPU
+    if (cuda := framework.cuda_of(store, against, target)) in (None, CPU):
+        raise UsageError(f"the wheel has GPU code, but {against.filename} names no CUDA version; pass --cuda")
+    return str(cuda)
+
+
+def _describe(
+    wheel: Path,
+    framework: Framework,
+    against: WheelRef,
+    target: Target,
+    abi: Literal["stable", "minor"],
+    cuda: str,
+    archs: tuple[str, ...],
+) -> Build:
+    version = Version(against.version.public)
+    values = name_values(framework.name, str(version), cuda) | {"stable": ".stable" if abi == "stable" else ""}
+    cell = f"{target}-{framework.name}{minor_of(version)}-{cuda_tag(cuda)}"
+    return Build.model_validate(
+        {
+            **values,
+            "id": cell,
+            "os": target.platform.name,
+            "python": str(target.python),
+            "cells": [cell],
+            "resolved": True,
+            "python_tag": "-".join(wheel.stem.split("-")[-3:-1]),
+            "abi": abi,
+            "cuda_abi": "minor",
+            "local_version": fill(Naming().local_version, values),
+            "gpu_archs": () if cuda == CPU else archs,
+        }
+    )
+
+
+def _gpu_requires(framework: Framework, build: Build, store: Store) -> tuple[str, ...]:
+    if build.cuda == CPU:
+        return ()
+    offer = framework.offer(Catalog(store), Version(build.framework_version), build.target, build.cuda)
+    return offer.gpu_requires if isinstance(offer, Offer) else ()
+
+
+def _cxx11_abi(framework: Framework, against: WheelRef, store: Store, site: Path) -> bool | None:
+    """Only the one library that tells is taken from the framework's wheel."""
+    if framework.old_abi_symbol is None:
+        return None
+    for member in store.members(against):
+        if fnmatchcase(member.name, framework.old_abi_symbol[0]):
+            (site / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (site / member.name).write_bytes(store.read_member(against, member.name))
+            break
+    return framework.cxx11_abi(site)

@@ -1,0 +1,16 @@
+"""One module for each operating system, behind `System`."""
+
+from opwheel.build.systems.base import System
+from opwheel.build.systems.linux import Linux
+from opwheel.errors import CannotCheck
+from opwheel.targets import Platform
+
+__all__ = ["System", "system_of"]
+
+_SYSTEMS: dict[str, System] = {"linux": Linux()}
+
+
+def system_of(platform: Platform) -> System:
+    if platform.system not in _SYSTEMS:
+        raise CannotCheck(f"opwheel cannot build or repair {platform.name} wheels")
+    return _SYSTEMS[platform.system]

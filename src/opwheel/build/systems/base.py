@@ -1,0 +1,42 @@
+"""What differs between operating systems in building and repairing a wheel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from opwheel.binary import Binary
+from opwheel.build.providers import Providers, RepairRequest
+from opwheel.cuda import ToolkitFacts
+from opwheel.store import WheelRef
+from opwheel.targets import Target
+
+
+class System(ABC):
+    uses_container = False
+
+    @abstractmethod
+    def identifier(self, target: Target) -> str:
+        """cibuildwheel's name for the build, like cp312-win_amd64."""
+
+    @abstractmethod
+    def compiler_variables(self, target: Target, framework: WheelRef, toolkit: ToolkitFacts | None) -> dict[str, str]:
+        """What a build outside a container needs set to find a compiler that the toolkit accepts.
+
+        A value for PATH is put in front of the existing one.
+        """
+
+    @abstractmethod
+    def compiler_identity(self, variables: dict[str, str]) -> str:
+        """Text that changes when that compiler does, so that the wheel is rebuilt."""
+
+    @abstractmethod
+    def repair(self, wheel: Path, out: Path, request: RepairRequest, log: Path) -> Path:
+        """Bundle what no provider supplies, on this machine. `out` is an empty folder."""
+
+    def container_repair_command(self, providers: Providers, library_paths: Sequence[str]) -> str:
+        """The same as a shell command for cibuildwheel, on a system that builds in a container."""
+        raise NotImplementedError
+
+    def tidy(self, member: str, path: Path, binary: Binary, providers: Providers) -> bool:
+        """Adjust one extracted binary of a repaired wheel in place, and say whether it changed."""
+        return False

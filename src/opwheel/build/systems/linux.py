@@ -1,0 +1,115 @@
+"""Linux: gcc, and auditwheel."""
+
+import os
+import posixpath
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+
+from opwheel import process
+from opwheel.binary import Binary, Format
+from opwheel.build.diagnosis import explain_failure
+from opwheel.build.providers import Providers, RepairRequest
+from opwheel.build.systems.base import System
+from opwheel.cuda import ToolkitFacts
+from opwheel.errors import CannotCheck, WheelFault
+from opwheel.store import WheelRef, installed_path
+from opwheel.targets import Platform, Target
+from opwheel.verify.names import is_extension_name
+
+_DRIVER = ("libcuda.so*", "libnvidia-*.so*", "libnvcuvid.so*", "libnvoptix.so*")
+_OLDEST_GCC = 9
+
+
+class Linux(System):
+    uses_container = True
+
+    def identifier(self, target: Target) -> str:
+        return f"cp{str(target.python).replace('.', '')}-manylinux_{target.platform.arch}"
+
+    def compiler_variables(self, target: Target, framework: WheelRef, toolkit: ToolkitFacts | None) -> dict[str, str]:
+        compiler = os.environ.get("CXX") or "c++"
+        if not shutil.which(shlex.split(compiler)[0]):
+            raise CannotCheck(f"there is no C++ compiler ({compiler}); install g++")
+        if toolkit is None or (major := _gcc_major(compiler)) <= toolkit.gcc_max:
+            return {}
+        for older in range(toolkit.gcc_max, _OLDEST_GCC - 1, -1):
+            if (cxx := shutil.which(f"g++-{older}")) and (cc := shutil.which(f"gcc-{older}")):
+                return {"CC": cc, "CXX": cxx, "CUDAHOSTCXX": cxx, "NVCC_PREPEND_FLAGS": f"-ccbin={cxx}"}
+        raise CannotCheck(
+            f"CUDA {toolkit.version} takes gcc up to {toolkit.gcc_max}, and this machine has {major}; "
+            f"install g++-{toolkit.gcc_max}, or build in a container"
+        )
+
+    def compiler_identity(self, variables: dict[str, str]) -> str:
+        compiler = variables.get("CXX") or os.environ.get("CXX") or "c++"
+        return f"{process.run([*shlex.split(compiler), '--version']).output} {os.confstr('CS_GNU_LIBC_VERSION')}"
+
+    def repair(self, wheel: Path, out: Path, request: RepairRequest, log: Path) -> Path:
+        if request.target.platform != Platform.host():
+            raise CannotCheck(f"a {request.target.platform.name} wheel can be repaired only on such a machine")
+        environment = {name: value for name, value in os.environ.items() if name != "AUDITWHEEL_PLAT"}
+        environment["PATH"] = _search_path()
+        paths = [*map(str, request.library_paths), os.environ.get("LD_LIBRARY_PATH")]
+        environment["AUDITWHEEL_LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, paths))
+        command: process.Command = [
+            sys.executable,
+            "-m",
+            "auditwheel",
+            "repair",
+            *_exclusions(request.providers),
+            "-w",
+            out,
+            wheel,
+        ]
+        if not (finished := process.run(command, env=environment, log=log)).ok:
+            raise explain_failure(finished, "auditwheel")
+        return next(out.glob("*.whl"))
+
+    def container_repair_command(self, providers: Providers, library_paths: Sequence[str]) -> str:
+        search = "".join(shlex.quote(path) + ":" for path in library_paths) + '"$LD_LIBRARY_PATH"'
+        exclusions = shlex.join(_exclusions(providers))
+        return f"LD_LIBRARY_PATH={search} auditwheel repair --only-plat {exclusions} -w {{dest_dir}} {{wheel}}"
+
+    def tidy(self, member: str, path: Path, binary: Binary, providers: Providers) -> bool:
+        """Drop search paths of the build machine, and add those of the providers that the binary references."""
+        if binary.format != Format.ELF or (installed := installed_path(member)) is None:
+            return False
+        wanted = [entry for entry in binary.rpaths if entry.startswith(("$ORIGIN", "${ORIGIN}"))]
+        for library in filter(None, map(providers.libraries.get, binary.needed)):
+            # Importing the framework loads its own libraries, but not always those of the wheels that it requires.
+            if library.distribution not in providers.framework.distributions:
+                folders = posixpath.dirname(f"/{library.path}"), posixpath.dirname(f"/{installed}")
+                wanted.append(f"$ORIGIN/{posixpath.relpath(*folders)}")
+        if (wanted := list(dict.fromkeys(wanted))) == list(binary.rpaths):
+            return False
+        kind = ["--force-rpath"] if binary.rpaths_inherited else []
+        change = [*kind, "--set-rpath", ":".join(wanted)] if wanted else ["--remove-rpath"]
+        if not (
+            finished := process.run([shutil.which("patchelf", path=_search_path()) or "patchelf", *change, path])
+        ).ok:
+            raise WheelFault(f"patchelf cannot set the search path of {member}: {finished.tail()}")
+        return True
+
+
+def _exclusions(providers: Providers) -> list[str]:
+    # The framework's own libraries are named too, in case the wheel needs one that this flavour lacks.
+    own = [f"lib{name}.so*" for name in providers.framework.linkage.own_libraries]
+    supplied = [name for name in providers.libraries if not is_extension_name(name)]
+    return [f"--exclude={name}" for name in sorted({*supplied, *own, *_DRIVER})]
+
+
+def _search_path() -> str:
+    """patchelf is installed beside opwheel, whose environment need not be active."""
+    return os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+
+
+def _gcc_major(compiler: str) -> int:
+    """0 for another compiler, which nvcc is left to judge."""
+    macros = process.run([*shlex.split(compiler), "-dM", "-E", "-x", "c++", os.devnull]).output
+    found = re.search(r"#define __GNUC__ (\d+)", macros)
+    return int(found[1]) if found and "__clang__" not in macros else 0

@@ -1,0 +1,16 @@
+"""A digest of opwheel's own code, for cache keys: installs from git share one version number."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+from opwheel import __version__
+
+
+@cache
+def code_digest(*folders: str) -> str:
+    digest = hashlib.sha256(__version__.encode())
+    for folder in folders:
+        for file in sorted((Path(__file__).parent / folder).rglob("*.py")):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
