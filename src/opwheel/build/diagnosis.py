@@ -10,12 +10,16 @@ _OUT_OF_MEMORY = (
     "a compiler was killed, which nearly always means that memory ran out; "
     "raise build.memory_per_job in the matrix, or pass a lower --jobs"
 )
+UNFOUND_LIBRARY = (
+    "the wheel needs {0}, which no provider supplies and repair cannot find; "
+    "list it under build.cuda_libraries, or its folder under build.library_paths"
+)
 
 # A pattern, the kind of error, and its message, in which {0} is the pattern's group.
 _CAUSES: tuple[tuple[str, type[OpwheelError], str], ...] = (
     (r"No space left on device|Disk quota exceeded", CannotCheck, "the disk is full; see `opwheel cache`"),
     (
-        r"Killed signal terminated|died due to signal 9|terminated with signal 9|Signals\.SIGKILL|exit (?:code|status) -9"
+        r"Killed signal terminated|died due to signal 9|terminated with signal 9|Signals\.SIGKILL"
         r"|code=137|Error 137|(?m:^Killed$|Subprocess killed)|virtual memory exhausted|out of memory allocating"
         r"|error C1060|catastrophic error: out of memory",
         WheelFault,
@@ -28,11 +32,17 @@ _CAUSES: tuple[tuple[str, type[OpwheelError], str], ...] = (
         "a requirement could not be downloaded: {0}",
     ),
     (r"does not look like a platform wheel|a pure Python wheel was generated", WheelFault, NO_BINARY),
+    (r'required library "([^"]+)" could not be located', WheelFault, UNFOUND_LIBRARY),
+    (r"Error: Unable to find library: (.+)", WheelFault, UNFOUND_LIBRARY),
     (
-        r'required library "([^"]+)" could not be located',
+        r"([^/\n]+ has a minimum target of [\d.]+)",
         WheelFault,
-        "the wheel needs {0}, which no provider supplies and repair cannot find; "
-        "list it under build.cuda_libraries, or its folder under build.library_paths",
+        "the bundled library {0}, a newer macOS than the wheel's; rebuild it, or raise MACOSX_DEPLOYMENT_TARGET",
+    ),
+    (
+        r"Framework (CPython \S+) not detected as installed",
+        CannotCheck,
+        "outside CI, cibuildwheel needs {0} from python.org's installer; install it, or pass --builder host",
     ),
     (
         r"too-recent versioned symbols",

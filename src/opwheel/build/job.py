@@ -55,9 +55,9 @@ def lay_out(recipe: Recipe, supplies: Supplies, store: Store, folder: Path, jobs
     _add_compiler(job)
     _add_preparation(job, store, site)
     _add_bytecode_cache(job, store)
-    if recipe.uses_setuptools and recipe.system.uses_container:
+    if recipe.uses_setuptools:
         # A package that ships its library as data gets an `any` wheel, which cibuildwheel refuses before repair.
-        job.config_settings["--build-option"] = f"--plat-name=linux_{recipe.build.platform.arch}"
+        job.config_settings["--build-option"] = f"--plat-name={recipe.system.platform_tag(recipe.build.platform)}"
     package = (CONTAINER_PROJECT if recipe.container else job.staged) / recipe.sources.package
     job.library_paths += [str(package / path) for path in recipe.project.matrix.build.library_paths]
     values = _placeholders(recipe, supplies, jobs)

@@ -59,6 +59,11 @@ def rewrite(
     return destination
 
 
+def with_platform(wheel_name: str, platform_tag: str) -> str:
+    """A package that ships its library as data gets an `any` wheel, which would then install on every system."""
+    return f"{wheel_name.removesuffix('any.whl')}{platform_tag}.whl" if wheel_name.endswith("-any.whl") else wheel_name
+
+
 def _read_record(archive: WheelArchive, record: str) -> dict[tuple[str, str], str]:
     """Hashes by name and size. They are carried over unread, since verify checks them on the final file."""
     text = archive.read(record).decode(errors="replace") if record in archive.members else ""

@@ -2,12 +2,14 @@
 
 from opwheel.build.systems.base import System
 from opwheel.build.systems.linux import Linux
+from opwheel.build.systems.macos import MacOS
+from opwheel.build.systems.windows import Windows
 from opwheel.errors import CannotCheck
 from opwheel.targets import Platform
 
 __all__ = ["System", "system_of"]
 
-_SYSTEMS: dict[str, System] = {"linux": Linux()}
+_SYSTEMS: dict[str, System] = {"linux": Linux(), "windows": Windows(), "macos": MacOS()}
 
 
 def system_of(platform: Platform) -> System:

@@ -8,7 +8,7 @@ from opwheel.binary import Binary
 from opwheel.build.providers import Providers, RepairRequest
 from opwheel.cuda import ToolkitFacts
 from opwheel.store import WheelRef
-from opwheel.targets import Target
+from opwheel.targets import Platform, Target
 
 
 class System(ABC):
@@ -17,6 +17,10 @@ class System(ABC):
     @abstractmethod
     def identifier(self, target: Target) -> str:
         """cibuildwheel's name for the build, like cp312-win_amd64."""
+
+    @abstractmethod
+    def platform_tag(self, platform: Platform) -> str:
+        """The tag of a wheel before repair, like win_amd64."""
 
     @abstractmethod
     def compiler_variables(self, target: Target, framework: WheelRef, toolkit: ToolkitFacts | None) -> dict[str, str]:

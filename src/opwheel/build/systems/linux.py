@@ -31,6 +31,9 @@ class Linux(System):
     def identifier(self, target: Target) -> str:
         return f"cp{str(target.python).replace('.', '')}-manylinux_{target.platform.arch}"
 
+    def platform_tag(self, platform: Platform) -> str:
+        return f"linux_{platform.arch}"
+
     def compiler_variables(self, target: Target, framework: WheelRef, toolkit: ToolkitFacts | None) -> dict[str, str]:
         compiler = os.environ.get("CXX") or "c++"
         if not shutil.which(shlex.split(compiler)[0]):
