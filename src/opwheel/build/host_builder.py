@@ -13,7 +13,9 @@ from opwheel.errors import WheelFault
 from opwheel.store import Store
 from opwheel.store.uv import make_environment, uv_environment, uv_program
 
-_SHELL = ["cmd", "/c"] if sys.platform == "win32" else ["sh", "-c"]
+# cmd.exe does not understand the way that quotes in a list of arguments are escaped.
+_CMD = [sys.executable, "-I", "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1], shell=True))"]
+_SHELL = _CMD if sys.platform == "win32" else ["sh", "-c"]
 
 
 def build_on_host(

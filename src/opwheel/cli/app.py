@@ -4,6 +4,7 @@ import errno
 import importlib
 import importlib.util
 import io
+import platform
 import signal
 import sys
 from typing import Annotated
@@ -56,6 +57,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # On Windows this asks WMI, which can hang when two threads do so at once. The answer is kept.
+    platform.uname()
     # A cancelled CI job gets SIGTERM, and must clean up as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -33,7 +33,9 @@ def index_variables(store: Store) -> dict[str, str]:
 
 def uv_environment(store: Store) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in _LEAKS}
-    return inherited | index_variables(store) | {"UV_CACHE_DIR": str(store.cache.root / "uv"), "UV_NO_PROGRESS": "1"}
+    # On Windows a Python child would write to our pipe in the legacy code page, and crash on a path outside it.
+    ours = {"UV_CACHE_DIR": str(store.cache.root / "uv"), "UV_NO_PROGRESS": "1", "PYTHONIOENCODING": "utf-8"}
+    return inherited | index_variables(store) | ours
 
 
 def run_uv(store: Store, *arguments: str | Path, log: Path | None = None) -> process.Finished:
