@@ -41,6 +41,13 @@ def test_a_wrong_version_says_what_was_built_what_is_installed_and_what_to_run(s
     assert lines[4] == f"  or:        opwheel install myop --env {sys.executable} --index https://example.org/wheels"
 
 
+def test_without_an_index_the_fix_is_to_build_it_again(site):
+    (site / "myop/libmyop_cpu.so").unlink()
+    assert outcome(site).endswith("--no-build-isolation --no-cache-dir --no-binary myop myop")
+    (site / "myop/_opwheel_build.json").unlink()
+    assert outcome(site).endswith("--no-build-isolation .   (in the source folder of myop)")
+
+
 @pytest.mark.parametrize(
     ("specifier", "version", "loads"),
     [

@@ -174,7 +174,13 @@ class _Situation:
 
     def explain(self, failure: str, problem: _Problem) -> str:
         python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-        fixes = [f"opwheel install {self.package} --env {python}" + (f" --index {self.index}" if self.index else "")]
+        rebuild = f"{python} -m pip install --force-reinstall --no-deps --no-build-isolation"
+        if self.index:
+            fixes = [f"opwheel install {self.package} --env {python} --index {self.index}"]
+        elif self.built_cuda:
+            fixes = [f"{rebuild} --no-cache-dir --no-binary {self.package} {self.package}"]
+        else:
+            fixes = [f"{rebuild} .   (in the source folder of {self.package})"]
         if problem.requirement:
             *options, requirement = problem.requirement.split()
             fixes.insert(0, " ".join([python, "-m pip install", *options, f'"{requirement}"']))
