@@ -2,8 +2,9 @@
 
 from packaging.utils import canonicalize_name
 
-from opwheel.frameworks.catalog import Catalog, Listing
+from opwheel.frameworks.catalog import Catalog
 from opwheel.frameworks.jax import Jax
+from opwheel.frameworks.listing import Listing
 from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_of
 from opwheel.frameworks.tensorflow import TensorFlow
 from opwheel.frameworks.torch import Torch

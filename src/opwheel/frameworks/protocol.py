@@ -12,8 +12,9 @@ from packaging.version import InvalidVersion, Version
 
 from opwheel.cuda import CPU, GpuArch
 from opwheel.errors import CannotCheck
-from opwheel.frameworks.catalog import Catalog, Listing
+from opwheel.frameworks.catalog import Catalog
 from opwheel.frameworks.linkage import Linkage
+from opwheel.frameworks.listing import Listing
 from opwheel.store import Store, WheelRef
 from opwheel.targets import Target
 

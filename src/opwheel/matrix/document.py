@@ -11,7 +11,7 @@ from ruamel.yaml.reader import ReaderError
 
 Place = tuple[str | int, ...]
 
-_MAX_VALUES = 200_000  # aliases of aliases can stand for billions
+_MAX_VALUES = 100_000  # aliases of aliases can stand for billions
 _CURLY_QUOTES = "“”‘’„"
 
 
@@ -21,6 +21,7 @@ class Document:
     lines: dict[Place, int] = field(default_factory=dict)
     problems: list[tuple[int, str]] = field(default_factory=list)
     readable: bool = True
+    values: int = 0
 
     def line_of(self, place: Place) -> int:
         """The line of this value, or of the nearest one around it."""
@@ -50,14 +51,19 @@ def read_document(content: bytes) -> Document:
 
 def _convert(node: Node, place: Place, document: Document) -> Any:
     document.lines.setdefault(place, node.start_mark.line + 1)
-    if len(document.lines) > _MAX_VALUES:
+    document.values += 1
+    if document.values > _MAX_VALUES:
         raise _TooLarge
     if isinstance(node, SequenceNode):
         return [_convert(item, (*place, index), document) for index, item in enumerate(node.value)]
     if isinstance(node, MappingNode):
         return _convert_mapping(node, place, document)
     assert isinstance(node, ScalarNode)
-    if node.style is None and node.value in ("", "~", "null"):
+    if str(node.tag).startswith("!="):  # YAML takes it for a tag, and the value is lost
+        document.problems.append(
+            (node.start_mark.line + 1, f'put quotes around a value that starts with !: "{node.tag}"')
+        )
+    if node.style is None and node.value in ("", "~", "null", "Null", "NULL"):
         return None
     # Word processors curl the quotes, and then YAML takes them for part of the value.
     return node.value.strip().strip(_CURLY_QUOTES) if node.style is None else node.value
@@ -65,6 +71,7 @@ def _convert(node: Node, place: Place, document: Document) -> Any:
 
 def _convert_mapping(node: MappingNode, place: Place, document: Document) -> dict[str, Any]:
     own: dict[str, Any] = {}
+    own_lines: dict[str, int] = {}
     merged: dict[str, Any] = {}
     for key_node, value_node in node.value:
         line = key_node.start_mark.line + 1
@@ -73,15 +80,15 @@ def _convert_mapping(node: MappingNode, place: Place, document: Document) -> dic
         elif key_node.value == "<<":
             for source in value_node.value if isinstance(value_node, SequenceNode) else [value_node]:
                 if isinstance(source, MappingNode):
-                    merged = {**_convert_mapping(source, place, document), **merged}
+                    merged = {**_convert(source, place, document), **merged}
                 else:
                     document.problems.append((line, "`<<` takes the alias of a mapping"))
         elif (key := key_node.value) in own:
-            first = document.lines[*place, key]
-            document.problems.append((line, f"the key {key!r} is repeated from line {first}; merge the two"))
+            document.problems.append((line, f"the key {key!r} is repeated from line {own_lines[key]}; merge the two"))
         else:
-            document.lines[*place, key] = line
+            own_lines[key] = line
             own[key] = _convert(value_node, (*place, key), document)
+    document.lines.update({(*place, key): line for key, line in own_lines.items()})
     return {**merged, **own}
 
 

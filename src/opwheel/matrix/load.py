@@ -33,7 +33,7 @@ def load_matrix(path: Path) -> Matrix:
     problems = list(document.problems)
     if document.readable:
         try:
-            matrix = Matrix.model_validate(_without_empty_keys(document.data or {}))
+            matrix = Matrix.model_validate(_without_anchor_keys(document.data or {}))
         except ValidationError as error:
             problems += [(document.line_of(each["loc"]), _describe(each)) for each in _worth_telling(error.errors())]
     if problems:
@@ -42,15 +42,9 @@ def load_matrix(path: Path) -> Matrix:
     return matrix
 
 
-def _without_empty_keys(data: Any) -> Any:
-    """A key whose entries are all commented out means its default. `x-` keys are a place to put anchors."""
-    if not isinstance(data, dict):
-        return data
-    return {
-        key: value
-        for key, value in data.items()
-        if not key.startswith("x-") and (value is not None or key not in Matrix.model_fields)
-    }
+def _without_anchor_keys(data: Any) -> Any:
+    """`x-` keys are a place to put anchors."""
+    return {key: value for key, value in data.items() if not key.startswith("x-")} if isinstance(data, dict) else data
 
 
 def _worth_telling(errors: list[ErrorDetails]) -> list[ErrorDetails]:

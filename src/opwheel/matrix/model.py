@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from opwheel.frameworks import framework_of
 from opwheel.matrix.building import BuildSettings, Override, SmokeSettings
@@ -10,7 +10,7 @@ from opwheel.matrix.checks import VerifySettings
 from opwheel.matrix.ci import CiSettings
 from opwheel.matrix.release import ReleaseSettings
 from opwheel.matrix.selector import Selectors
-from opwheel.matrix.templates import LOCAL_VERSION_PLACEHOLDERS, NAME_PLACEHOLDERS, template
+from opwheel.matrix.templates import LOCAL_VERSION_PLACEHOLDERS, NAME_PLACEHOLDERS, parse_index_path, template
 from opwheel.matrix.values import (
     Archs,
     CudaOrAuto,
@@ -24,6 +24,7 @@ from opwheel.matrix.values import (
     Section,
     Versions,
     Words,
+    cleaned,
 )
 
 _NotEmpty = Field(min_length=1)
@@ -58,7 +59,9 @@ class Naming(Section):
         "{framework}{framework_minor}{stable}.{cuda_tag}"
     )
     """What follows the `+` in a wheel's version."""
-    index_path: Annotated[str, template(NAME_PLACEHOLDERS)] = "{framework}{framework_minor}-{cuda_tag}"
+    index_path: Annotated[str, template(NAME_PLACEHOLDERS), cleaned(parse_index_path)] = (
+        "{framework}{framework_minor}-{cuda_tag}"
+    )
     """Where each variant's index lies on the site."""
 
 
@@ -81,7 +84,7 @@ class Matrix(Section):
     """`cpu` and CUDA versions, or `auto` for cpu and every CUDA that each framework release is published for."""
     cuda_abi: Annotated[Literal["minor", "major"], Lowercase] = "minor"
     """`major`: one wheel serves every CUDA minor of its major."""
-    gpu_archs: Archs = ("7.5", "8.0", "9.0+PTX")
+    gpu_archs: Annotated[Archs, _NotEmpty] = ("7.5", "8.0", "9.0+PTX")
     """The GPUs to compile for. Those that a toolkit cannot compile are left out of its builds."""
     exclude: Selectors = ()
     """Cells not to build. Cells that cannot exist are dropped without being listed here."""
@@ -109,16 +112,16 @@ class Matrix(Section):
     release: ReleaseSettings = ReleaseSettings()
     """What a release demands, and where it goes."""
 
-    @field_validator("frameworks", mode="before")
+    @field_validator("frameworks", mode="wrap")
     @classmethod
-    def _each_framework_once(cls, value: Any) -> Any:
+    def _each_framework_once(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         if isinstance(value, str | list):
             raise ValueError('give each framework its versions, like `torch: {versions: ">=2.10"}`')
         seen: dict[str, str] = {}
         for name in value if isinstance(value, dict) else ():
             if (framework := framework_of(name)) and seen.setdefault(framework.name, name) != name:
                 raise ValueError(f"{seen[framework.name]!r} and {name!r} are the same framework; keep one")
-        return value
+        return validate(value)
 
     @field_validator("profiles")
     @classmethod

@@ -7,13 +7,14 @@ from functools import cache
 from typing import Annotated, Any, Protocol
 
 from packaging.specifiers import SpecifierSet
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, field_validator, model_validator
 
 from opwheel.cuda import parse_cuda
 from opwheel.matrix.values import (
     Distinct,
     Listed,
     Section,
+    WholeRanges,
     Words,
     is_range,
     parse_framework,
@@ -65,23 +66,34 @@ class Selector(Section):
     Plain text instead of keys is a glob of cell ids.
     """
 
+    empty_keys_are_defaults = False
+
     id: Annotated[tuple[str, ...], Listed] = ()
     """The cell's id."""
     os: Annotated[tuple[Annotated[str, _pattern(_os_pattern)], ...], Words, Distinct] = ()
     """`linux` stands for both Linux architectures here."""
-    python: Annotated[tuple[Annotated[str, _pattern(parse_python)], ...], Words, Distinct] = ()
+    python: Annotated[tuple[Annotated[str, _pattern(parse_python)], ...], Words, Distinct, WholeRanges] = ()
     """`3.13` does not match `3.13t`; a range matches both."""
     framework: Annotated[tuple[Annotated[str, _pattern(parse_framework)], ...], Words, Distinct] = ()
     """The framework's name."""
-    framework_version: Annotated[tuple[Annotated[str, _pattern(parse_versions)], ...], Words, Distinct] = ()
+    framework_version: Annotated[
+        tuple[Annotated[str, _pattern(parse_versions)], ...], Words, Distinct, WholeRanges
+    ] = ()
     """A minor matches all its patches."""
-    cuda: Annotated[tuple[Annotated[str, _pattern(_cuda_pattern)], ...], Words, Distinct] = ()
+    cuda: Annotated[tuple[Annotated[str, _pattern(_cuda_pattern)], ...], Words, Distinct, WholeRanges] = ()
     """`12` matches every 12.x. A range never matches `cpu`."""
 
     @model_validator(mode="before")
     @classmethod
     def _text_is_an_id(cls, value: Any) -> Any:
         return {"id": value} if isinstance(value, str) else value
+
+    @field_validator("*")
+    @classmethod
+    def _not_left_empty(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        if not patterns:
+            raise ValueError("this has no value, so it would match every cell; give one, or remove the key")
+        return patterns
 
     @model_validator(mode="after")
     def _says_something(self) -> "Selector":
@@ -122,13 +134,18 @@ def _matches_one(pattern: str, value: str) -> bool:
 
 def in_range(specifier: str, version: str) -> bool:
     """In a range, as in a list, a minor stands for all its patches: `<=2.12` takes in 2.12.1, and `>2.12` does not."""
+    return _widened(specifier).contains(version, prereleases=True)
+
+
+@cache
+def _widened(specifier: str) -> SpecifierSet:
     clauses = []
     for clause in SpecifierSet(specifier):
-        minor = re.fullmatch(r"(\d+)\.(\d+)", clause.version)
-        if minor and clause.operator in ("==", "!="):
+        series = re.fullmatch(r"(\d+\.)?(\d+)", clause.version)  # a major, or a minor
+        if series and clause.operator in ("==", "!="):
             clauses.append(f"{clause}.*")
-        elif minor and clause.operator in ("<=", ">"):
-            clauses.append(f"{'<' if clause.operator == '<=' else '>='}{minor[1]}.{int(minor[2]) + 1}")
+        elif series and clause.operator in ("<=", ">"):
+            clauses.append(f"{'<' if clause.operator == '<=' else '>='}{series[1] or ''}{int(series[2]) + 1}")
         else:
             clauses.append(str(clause))
-    return SpecifierSet(",".join(clauses)).contains(version, prereleases=True)
+    return SpecifierSet(",".join(clauses))

@@ -36,6 +36,8 @@ VARIABLE_PLACEHOLDERS = {
     "jobs": "the number of compile jobs",
 }
 
+_SITE_NAMES = ("files", "index", "index.html", "picker.js", "releases", "releases.json", "site.css")
+
 # `${NAME}` is left alone.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z][a-z0-9_]*)\}")
 
@@ -48,6 +50,17 @@ def template(placeholders: Mapping[str, str]) -> AfterValidator:
         return text
 
     return AfterValidator(check)
+
+
+def parse_index_path(text: str) -> str:
+    """A template of a path on the site, or a path made from one."""
+    path = text.strip().strip("/")
+    parts = _PLACEHOLDER.sub("x", path).split("/")
+    if not all(re.fullmatch(r"\w[\w.+-]*", part, re.ASCII) for part in parts):
+        raise ValueError(f"{text!r} is not a path on the site; use letters, digits, /, and . + - inside a name")
+    if parts[0].lower() in _SITE_NAMES:
+        raise ValueError(f"the site uses {parts[0]!r} itself; start the path with another name")
+    return path
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:

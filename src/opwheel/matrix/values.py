@@ -1,14 +1,15 @@
 """The values of a matrix as people type them, each read into one clean spelling."""
 
 import difflib
+import itertools
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from opwheel.cuda import LIBRARIES, GpuArch, parse_cuda
 from opwheel.frameworks import FRAMEWORKS, framework_of
@@ -29,6 +30,16 @@ class Section(BaseModel):
     """A part of the matrix. The docstring under each key is its text in the schema and the reference page."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+    empty_keys_are_defaults: ClassVar[bool] = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, value: Any) -> Any:
+        """A key whose entries are all commented out means its default."""
+        if not isinstance(value, dict) or not cls.empty_keys_are_defaults:
+            return value
+        optional = {name for name, field in cls.model_fields.items() if not field.is_required()}
+        return {key: entry for key, entry in value.items() if entry is not None or key not in optional}
 
 
 def unknown(kind: str, text: str, known: Iterable[str]) -> str:
@@ -43,11 +54,12 @@ def parse_os(text: str, bare_arch: str | None = None) -> str:
     """Read our own names, wheel platform tags and runner labels. `bare_arch` replaces the default architecture."""
     word = text.strip().lower()
     for system, spellings in _SYSTEM_WORDS.items():
-        pattern = rf"(?:{spellings})(?:[-_ ]?(?:latest|\d[\d._]*))??(?:[-_/ ]?(?:{_ARCH_WORDS}))?"
+        pattern = rf"(?:{spellings})([-_ ]?(?:latest|\d[\d._]*))??(?:[-_/ ]?(?:{_ARCH_WORDS}))?"
         if match := re.fullmatch(pattern, word):
-            if not (match[1] or match[2]):
-                return f"{system}-{bare_arch or _DEFAULT_ARCHS[system]}"
-            archs = ("x86_64", "amd64") if match[1] else ("aarch64", "arm64")
+            if not (match[2] or match[3]):
+                # A runner's label, like ubuntu-24.04, is one architecture wherever it stands.
+                return f"{system}-{bare_arch if bare_arch and not match[1] else _DEFAULT_ARCHS[system]}"
+            archs = ("x86_64", "amd64") if match[2] else ("aarch64", "arm64")
             if name := next((f"{system}-{arch}" for arch in archs if f"{system}-{arch}" in PLATFORMS), None):
                 return name
             raise ValueError(f"{text!r} is not a platform that opwheel builds for; use one of {', '.join(PLATFORMS)}")
@@ -72,7 +84,7 @@ def parse_versions(text: str) -> str:
     word = text.strip()
     try:
         if is_range(word):
-            return str(SpecifierSet(word))
+            return str(SpecifierSet(re.sub(r"(?<=[\d*])\s+(?=[<>=!~])", ",", word)))  # `>=2.10 <2.13` too
         version = Version(re.sub(r"\.[x*]$", "", word))
     except (InvalidSpecifier, InvalidVersion):
         raise ValueError(f'{text!r} is not a version or a range; write it like 2.14, 2.14.1 or ">=2.10"') from None
@@ -81,6 +93,15 @@ def parse_versions(text: str) -> str:
     if len(version.release) < 2:
         raise ValueError(f'{text!r} names no minor version; write it like {version}.0, or as a range: ">={version}"')
     return str(version)
+
+
+def _no_split_range(entries: tuple[str, ...]) -> tuple[str, ...]:
+    """A list means any of its entries, so the two halves of a range would together mean every release."""
+    bounds = [next(iter(SpecifierSet(entry))) for entry in entries if entry[0] in "<>" and "," not in entry]
+    for lower, upper in itertools.permutations(bounds, 2):
+        if lower.operator[0] == ">" and upper.operator[0] == "<" and Version(lower.version) <= Version(upper.version):
+            raise ValueError(f'{lower} and {upper} are two ranges here; write them as one, "{lower},{upper}"')
+    return entries
 
 
 def is_range(text: str) -> bool:
@@ -117,6 +138,10 @@ def _as_words(value: Any) -> Any:
     return _as_list(value)
 
 
+def _lowercase(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def cleaned(parse: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(lambda text: str(parse(text)))
 
@@ -124,7 +149,8 @@ def cleaned(parse: Callable[[str], object]) -> AfterValidator:
 Listed = BeforeValidator(_as_list)  # a single value stands for a list of one
 Words = BeforeValidator(_as_words)  # the same, and `a, b` without brackets is a list too
 Distinct = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
-Lowercase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Lowercase = BeforeValidator(_lowercase)
+WholeRanges = AfterValidator(_no_split_range)
 
 OsName = Annotated[str, cleaned(parse_os)]
 PythonVersion = Annotated[str, cleaned(parse_python)]
@@ -134,6 +160,6 @@ FrameworkName = Annotated[str, cleaned(parse_framework)]
 RelativePath = Annotated[str, cleaned(_parse_path)]
 Strings = Annotated[tuple[str, ...], Listed]
 Requirements = Annotated[tuple[Annotated[str, cleaned(_parse_requirement)], ...], Listed]
-Versions = Annotated[tuple[Annotated[str, cleaned(parse_versions)], ...], Words, Distinct]
+Versions = Annotated[tuple[Annotated[str, cleaned(parse_versions)], ...], Words, Distinct, WholeRanges]
 Archs = Annotated[tuple[Annotated[str, cleaned(GpuArch.parse)], ...], Words, Distinct]
 CudaLibraries = Annotated[tuple[Annotated[str, cleaned(_parse_library)], ...], Words, Distinct]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -18,8 +19,7 @@ from opwheel.targets import PLATFORMS, Python, Target
 MAX_CELLS = 50_000
 
 
-@dataclass(frozen=True)
-class Spot:
+class Spot(NamedTuple):
     """A point of the matrix, before it is known whether it can be built."""
 
     id: str
@@ -30,9 +30,14 @@ class Spot:
     cuda: str
     variant: str
 
+    def coordinates(self) -> dict[str, Any]:
+        return dict(zip(_COORDINATES, self, strict=False))
 
-@dataclass(frozen=True)
-class Candidate:
+
+_COORDINATES = Spot._fields[:-1]
+
+
+class Candidate(NamedTuple):
     spot: Spot
     offer: Offer
     settings: Settings
@@ -56,20 +61,21 @@ def expand(matrix: Matrix, store: Store, requires_python: SpecifierSet) -> Expan
         for name, settings in matrix.frameworks.items()
     }
     _refuse_too_many(matrix, sum(map(len, releases.values())))
-    pythons = sorted(map(Python.parse, matrix.python))
-    refused = {python for python in pythons if not any(f"{python.version}.{n}" in requires_python for n in (0, 99))}
-    for platform in (platform for platform in PLATFORMS.values() if platform.name in matrix.os):
-        for framework in (framework for framework in FRAMEWORKS.values() if framework.name in releases):
-            catalog = catalogs[framework.name]
-            for version in releases[framework.name]:
-                for target in (Target(platform, python) for python in pythons):
-                    for spot in _spots(matrix, framework, catalog, version, target):
-                        if target.python in refused:
-                            expansion.dropped.append((spot, f"the package requires Python {requires_python}"))
-                        elif isinstance(outcome := _judge(matrix, catalog, spot, version, target), str):
-                            expansion.dropped.append((spot, outcome))
-                        else:
-                            expansion.candidates.append(outcome)
+    walk = _Walk(matrix, requires_python)
+    for framework, version, target in _points(matrix, releases):
+        catalog = catalogs[framework.name]
+        try:
+            outcomes = walk.outcomes(framework, catalog, version, target)
+        except Unreachable as error:
+            # The index answers, but its files do not. The facts stand in from here on, rather than a wait for each.
+            expansion.notes += catalog.notes
+            catalog = catalogs[framework.name] = Catalog(store, catalog.own_index, str(error))
+            outcomes = walk.outcomes(framework, catalog, version, target)
+        for spot, outcome in outcomes:
+            if isinstance(outcome, str):
+                expansion.dropped.append((spot, outcome))
+            else:
+                expansion.candidates.append(outcome)
     expansion.notes += [note for catalog in catalogs.values() for note in catalog.notes]
     return expansion
 
@@ -79,29 +85,56 @@ def _refuse_too_many(matrix: Matrix, releases: int) -> None:
         raise UsageError(f"the matrix has {count:,} cells, and the limit is {MAX_CELLS:,}; shorten an axis")
 
 
-def _spots(matrix: Matrix, framework: Framework, catalog: Catalog, version: Version, target: Target) -> Iterator[Spot]:
-    cudas = set(matrix.cuda) - {AUTO}
-    if AUTO in matrix.cuda:
-        cudas |= {CPU, *framework.published_cudas(catalog, version, target)}
-    for cuda in sorted(cudas, key=cuda_order):
-        variant = f"{framework.name}{minor_of(version)}-{cuda_tag(cuda)}"
-        os, python = target.platform.name, str(target.python)
-        yield Spot(f"{target}-{variant}", os, python, framework.name, str(version), cuda, variant)
+def _points(matrix: Matrix, releases: dict[str, list[Version]]) -> Iterator[tuple[Framework, Version, Target]]:
+    """In one order, however the matrix lists its values."""
+    for platform in (platform for platform in PLATFORMS.values() if platform.name in matrix.os):
+        targets = [Target(platform, python) for python in sorted(map(Python.parse, matrix.python))]
+        for framework in FRAMEWORKS.values():
+            yield from (
+                (framework, version, target) for version in releases.get(framework.name, ()) for target in targets
+            )
 
 
-def _judge(matrix: Matrix, catalog: Catalog, spot: Spot, version: Version, target: Target) -> Candidate | str:
-    """The cell, or the reason for dropping it."""
-    if selector := next((selector for selector in matrix.exclude if selector.matches(spot)), None):
-        return f"excluded by {{{selector}}}"
-    if spot.cuda != CPU and target.platform.system == "macos":
-        return "macOS has no CUDA"
-    try:
+class _Walk:
+    """Judges the cells of one release on one target, which differ only in CUDA."""
+
+    def __init__(self, matrix: Matrix, requires_python: SpecifierSet) -> None:
+        self._matrix = matrix
+        self._listed = sorted(set(matrix.cuda) - {AUTO}, key=cuda_order)
+        self._refusals = {
+            str(python): f"the package requires Python {requires_python}"
+            for python in map(Python.parse, matrix.python)
+            if not any(f"{python.version}.{patch}" in requires_python for patch in (0, 99))
+        }
+
+    def outcomes(
+        self, framework: Framework, catalog: Catalog, version: Version, target: Target
+    ) -> list[tuple[Spot, Candidate | str]]:
+        """Each cell, or the reason for dropping it."""
+        cudas = self._listed
+        if AUTO in self._matrix.cuda:
+            cudas = sorted({CPU, *cudas, *framework.published_cudas(catalog, version, target)}, key=cuda_order)
+        os, python, whole, release = target.platform.name, str(target.python), str(version), minor_of(version)
+        spots = (
+            Spot(f"{os}-py{python}-{variant}", os, python, framework.name, whole, cuda, variant)
+            for cuda in cudas
+            for variant in [f"{framework.name}{release}-{cuda_tag(cuda)}"]
+        )
+        return [(spot, self._judge(catalog, spot, version, target)) for spot in spots]
+
+    def _judge(self, catalog: Catalog, spot: Spot, version: Version, target: Target) -> Candidate | str:
+        for selector in self._matrix.exclude:
+            if selector.matches(spot):
+                return f"excluded by {{{selector}}}"
+        if spot.python in self._refusals:
+            return self._refusals[spot.python]
+        if spot.cuda != CPU and target.platform.system == "macos":
+            return "macOS has no CUDA"
         offer = FRAMEWORKS[spot.framework].offer(catalog, version, target, spot.cuda)
-    except Unreachable as error:
-        offer = Offer(None, spot.cuda, note=str(error))
-    if isinstance(offer, Unavailable):
-        return offer.reason
-    settings = settings_of(matrix, spot)
-    if spot.cuda != CPU and not split_archs(settings.gpu_archs, toolkit := settings.toolkit or spot.cuda)[0]:
-        return f"CUDA {toolkit} compiles none of the gpu_archs ({', '.join(settings.gpu_archs)}); add one that it can"
-    return Candidate(spot, offer, settings, (version, target.python, cuda_order(spot.cuda)))
+        if isinstance(offer, Unavailable):
+            return offer.reason
+        settings = settings_of(self._matrix, spot)
+        if spot.cuda != CPU and not split_archs(settings.gpu_archs, toolkit := settings.toolkit or spot.cuda)[0]:
+            archs = ", ".join(settings.gpu_archs)
+            return f"CUDA {toolkit} compiles none of the gpu_archs ({archs}); add one that it can"
+        return Candidate(spot, offer, settings, (version, target.python, cuda_order(spot.cuda)))

@@ -1,25 +1,26 @@
 """What makes a plan wrong, and what is worth a warning."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 
-from opwheel.cuda import toolkit_facts
-from opwheel.matrix import AUTO, Matrix, Selector
-from opwheel.matrix.values import is_range
-from opwheel.plan.cells import Expansion
+from packaging.version import Version
+
+from opwheel.cuda import cuda_order, toolkit_facts
+from opwheel.matrix import AUTO, Matrix, Selector, fill, name_values
+from opwheel.plan.cells import Expansion, Spot
 from opwheel.plan.recipes import toolkit_problem
+from opwheel.plan.releases import stands_for
 from opwheel.records import Build, Cell
+
+_OLDEST_PROVISIONED = "12.0"  # conda-forge has no compiler for earlier ones
 
 
 def matrix_problems(matrix: Matrix, expansion: Expansion) -> Iterator[str]:
     if not expansion.candidates:
         yield f"the plan is empty: {_commonest([reason for _, reason in expansion.dropped])}"
         return
-    for label, selector in _listed_values(matrix):
-        if not any(selector.matches(candidate.spot) for candidate in expansion.candidates):
-            reasons = [reason for spot, reason in expansion.dropped if selector.matches(spot)]
-            yield f"{label} yields no cell: {_commonest(reasons)}"
+    yield from _fruitless_values(matrix, expansion)
     for selector in matrix.required:
         lost = [(spot, reason) for spot, reason in expansion.dropped if selector.matches(spot)]
         yield from (f"the required cell {spot.id} is dropped: {reason}" for spot, reason in lost[:10])
@@ -31,10 +32,7 @@ def matrix_problems(matrix: Matrix, expansion: Expansion) -> Iterator[str]:
 def naming_problems(builds: Sequence[Build]) -> Iterator[str]:
     owners: dict[object, Build] = {}
     for build in builds:
-        if not re.fullmatch(r"[A-Za-z0-9]+(\.[A-Za-z0-9]+)*", build.local_version):
-            yield f"naming.local_version gives {build.local_version!r}; a wheel's can hold only letters, digits and dots"
-            return
-        first = owners.setdefault((build.local_version.lower(), build.python_tag, build.os, build.resolved), build)
+        first = owners.setdefault((build.local_version, build.python_tag, build.os, build.resolved), build)
         if first is not build:
             yield (
                 f"the builds {first.id} and {build.id} would give one file name (+{build.local_version}-"
@@ -54,11 +52,20 @@ def warnings(matrix: Matrix, expansion: Expansion, cells: Sequence[Cell], builds
         for selector in listed:
             if not any(map(selector.matches, spots)):
                 yield f"{key}: {{{selector}}} matches no cell"
+    for path, variants in _index_paths(matrix, (candidate.spot for candidate in expansion.candidates)).items():
+        if len(variants) > 1:
+            yield (
+                f"naming.index_path puts {variants[0]} and {variants[1]} in one index, {path}/; "
+                "whoever installs from it must pin the wheel's whole version, or may get the other"
+            )
+            break
     yield from expansion.notes
     for note, count in Counter(cell.note for cell in cells if not cell.resolved).items():
         yield f"{count} of the cells cannot be resolved, so they cannot be built or released: {note}"
     yield from (cell.note for cell in cells if cell.resolved and cell.note)
-    for build in builds:
+    for build in {(build.toolkit, build.gpu_archs, build.skipped_archs): build for build in builds}.values():
+        if build.toolkit and cuda_order(build.toolkit) < cuda_order(_OLDEST_PROVISIONED):
+            yield f"builds for CUDA {build.toolkit} will fail: toolkits can be had only from {_OLDEST_PROVISIONED} on"
         if build.toolkit and (known := toolkit_facts(build.toolkit).version) != build.toolkit:
             yield f"opwheel has no facts on CUDA {build.toolkit}; assuming the GPUs and compilers of {known}"
         if build.skipped_archs:
@@ -66,13 +73,33 @@ def warnings(matrix: Matrix, expansion: Expansion, cells: Sequence[Cell], builds
             yield f"CUDA {build.toolkit} cannot compile {skipped}; its builds have {kept}"
 
 
-def _listed_values(matrix: Matrix) -> Iterator[tuple[str, Selector]]:
-    for axis, values in (("os", matrix.os), ("python", matrix.python), ("cuda", matrix.cuda)):
-        yield from ((f"{axis}: {value}", Selector.model_validate({axis: value})) for value in values if value != AUTO)
+def _fruitless_values(matrix: Matrix, expansion: Expansion) -> Iterator[str]:
+    spots = [candidate.spot for candidate in expansion.candidates]
+    barren = []
+    for axis in ("os", "python", "cuda"):
+        present = {AUTO, *map(attrgetter(axis), spots)}
+        barren += [(f"{axis}: {value}", {axis: value}) for value in getattr(matrix, axis) if value not in present]
+    releases = {(spot.framework, spot.framework_version) for spot in spots}
     for name, settings in matrix.frameworks.items():
-        for entry in settings.versions:
-            version = {} if is_range(entry) else {"framework_version": entry}
-            yield f"frameworks.{name}: {entry}", Selector.model_validate({"framework": name, **version})
+        versions = [Version(version) for framework, version in releases if framework == name]
+        barren += [
+            (f"frameworks.{name}: {entry}", {"framework": name, "framework_version": entry})
+            for entry in settings.versions
+            if not any(stands_for(entry, version) for version in versions)
+        ]
+    for label, keys in barren:
+        selector = Selector.model_validate(keys)
+        reasons = [reason for spot, reason in expansion.dropped if selector.matches(spot)]
+        yield f"{label} yields no cell: {_commonest(reasons)}"
+
+
+def _index_paths(matrix: Matrix, spots: Iterable[Spot]) -> dict[str, list[str]]:
+    """The variants that each path of the site would hold."""
+    paths: dict[str, list[str]] = {}
+    for spot in {spot.variant: spot for spot in spots}.values():
+        values = name_values(spot.framework, spot.framework_version, spot.cuda)
+        paths.setdefault(fill(matrix.naming.index_path, values), []).append(spot.variant)
+    return paths
 
 
 def _commonest(reasons: list[str]) -> str:

@@ -1,11 +1,14 @@
 """Groups cells into builds, as far as the matrix says that one wheel serves them."""
 
 from collections.abc import Iterable
-from typing import Any
+from functools import cache
 
-from opwheel.cuda import CPU, cuda_major
+from packaging.version import InvalidVersion, Version
+
+from opwheel.cuda import CPU, cuda_major, cuda_tag
+from opwheel.errors import UsageError
 from opwheel.matrix import Matrix, fill, name_values
-from opwheel.plan.cells import Candidate, Spot
+from opwheel.plan.cells import Candidate
 from opwheel.plan.recipes import split_archs
 from opwheel.records import Build
 
@@ -25,18 +28,15 @@ def make_build(matrix: Matrix, members: list[Candidate]) -> Build:
     toolkit = None if spot.cuda == CPU else settings.toolkit or spot.cuda
     archs, skipped = split_archs(settings.gpu_archs, toolkit) if toolkit else ((), ())
     abi = matrix.frameworks[spot.framework].abi
-    values = name_values(spot.framework, spot.framework_version, spot.cuda)
-    values["stable"] = ".stable" if abi == "stable" else ""
-    if matrix.cuda_abi == "major" and toolkit:
-        values["cuda_tag"] = f"cu{cuda_major(toolkit)}"
+    named_by = (spot.framework, spot.framework_version, spot.cuda, abi, matrix.cuda_abi)
     return Build(
-        **coordinates(spot),
-        cells=tuple(member.spot.id for member in members),
+        **spot.coordinates(),
+        cells=tuple([member.spot.id for member in members]),
         resolved=oldest.offer.wheel is not None,
         python_tag=_python_tag(matrix, oldest),
         abi=abi,
         cuda_abi=matrix.cuda_abi,
-        local_version=fill(matrix.naming.local_version, values),
+        local_version=_local_version(matrix.naming.local_version, *named_by),
         toolkit=toolkit,
         gpu_archs=archs,
         skipped_archs=skipped,
@@ -46,8 +46,17 @@ def make_build(matrix: Matrix, members: list[Candidate]) -> Build:
     )
 
 
-def coordinates(spot: Spot) -> dict[str, Any]:
-    return {name: value for name, value in vars(spot).items() if name != "variant"}
+@cache
+def _local_version(template: str, framework: str, version: str, cuda: str, abi: str, cuda_abi: str) -> str:
+    values = name_values(framework, version, cuda) | {"stable": ".stable" if abi == "stable" else ""}
+    if cuda_abi == "major":
+        values["cuda_tag"] = cuda_tag(cuda_major(cuda))
+    try:
+        return str(Version(f"0+{(text := fill(template, values))}").local)  # as it will be in the file's name
+    except InvalidVersion:
+        raise UsageError(
+            f"naming.local_version gives {text!r}; a wheel's can hold only letters and digits, with dots between them"
+        ) from None
 
 
 def _shared_by_a_build(matrix: Matrix, candidate: Candidate) -> object:
@@ -55,7 +64,7 @@ def _shared_by_a_build(matrix: Matrix, candidate: Candidate) -> object:
     any_python = matrix.python_abi == "none" or (matrix.python_abi == "abi3" and not python.free_threaded)
     return (
         spot.os,
-        None if any_python else python,
+        None if any_python else spot.python,
         spot.framework,
         None if matrix.frameworks[spot.framework].abi == "stable" else spot.framework_version,
         cuda_major(spot.cuda) if matrix.cuda_abi == "major" else spot.cuda,

@@ -1,19 +1,35 @@
 """From a matrix to a plan."""
 
+import gc
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from opwheel.errors import UsageError
 from opwheel.matrix import Matrix
 from opwheel.plan import checks, profiles
 from opwheel.plan.cells import Candidate, expand
-from opwheel.plan.collapse import coordinates, group, make_build
+from opwheel.plan.collapse import group, make_build
 from opwheel.plan.package import requires_python
 from opwheel.records import Cell, Dropped, Plan
 from opwheel.redact import redact
 from opwheel.store import Store
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Planning makes many objects and no garbage, so collections only cost time: a third of it, and more at scale."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.RELEASE) -> Plan:
     """`root` is the matrix's folder."""
     in_profile = profiles.cell_filter(matrix, profile)
@@ -23,10 +39,12 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.
     groups = group(matrix, (candidate for candidate in expansion.candidates if in_profile(candidate.spot)))
     if not groups:
         raise UsageError(f"the plan is empty: the profile {profile!r} matches no cell that can be built")
+    builds = [make_build(matrix, members) for members in groups]
+    # Before the subset, so that a pull request finds the clash that would stop the release.
+    _refuse(list(checks.naming_problems(builds)))
     if profile == profiles.PULL_REQUEST and profile not in matrix.profiles:
         groups = profiles.covering_subset(groups)
-    builds = [make_build(matrix, members) for members in groups]
-    _refuse(list(checks.naming_problems(builds)))
+        builds = [make_build(matrix, members) for members in groups]
 
     cells = [_make_cell(matrix, member, members[0].spot.id) for members in groups for member in members]
     return Plan(
@@ -35,7 +53,7 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.
         matrix=json.loads(redact(matrix.model_dump_json(exclude_defaults=True))),
         cells=tuple(cells),
         builds=tuple(builds),
-        dropped=tuple(Dropped(**coordinates(spot), reason=why) for spot, why in expansion.dropped if in_profile(spot)),
+        dropped=tuple(Dropped(**spot.coordinates(), reason=why) for spot, why in expansion.dropped if in_profile(spot)),
         warnings=tuple(dict.fromkeys(checks.warnings(matrix, expansion, cells, builds))),
     )
 
@@ -43,7 +61,8 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.
 def _make_cell(matrix: Matrix, candidate: Candidate, build: str) -> Cell:
     spot, offer = candidate.spot, candidate.offer
     return Cell(
-        **vars(spot),
+        **spot.coordinates(),
+        variant=spot.variant,
         build=build,
         resolved=offer.wheel is not None,
         optional=any(selector.matches(spot) for selector in matrix.optional),

@@ -1,14 +1,14 @@
 """The settings that a cell is compiled with, once overrides and the toolkit's limits are applied."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
-from opwheel.cuda import CPU, GpuArch, cuda_major, toolkit_facts
+from opwheel.cuda import CPU, GpuArch, cuda_major, cuda_order, known_toolkits, toolkit_facts
 from opwheel.matrix import Matrix, Point
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """Cells share a build only if these are equal."""
 
     toolkit: str | None  # only if overridden
@@ -48,13 +48,11 @@ def split_archs(wanted: tuple[str, ...], toolkit: str) -> tuple[tuple[str, ...],
     """Those that the toolkit compiles, and those that it cannot."""
     facts = toolkit_facts(toolkit)
     newest_known = max(int(target.rstrip("af")) for target in facts.sm_targets)
-    archs = sorted(map(GpuArch.parse, wanted))
+    # Of 9.0 and 9.0+PTX the later one stays, which holds both.
+    archs = list({arch.target: arch for arch in sorted(map(GpuArch.parse, wanted))}.values())
     # A toolkit newer than the facts may well know newer GPUs; its compiler is left to say.
-    kept = [
-        arch
-        for arch in archs
-        if arch.target in facts.sm_targets or (facts.version != toolkit and arch.sm > newest_known)
-    ]
+    beyond_facts = cuda_order(toolkit) > max(map(cuda_order, known_toolkits()))
+    kept = [arch for arch in archs if arch.target in facts.sm_targets or (beyond_facts and arch.sm > newest_known)]
     skipped = [arch for arch in archs if arch not in kept]
     # PTX was asked for so that later GPUs work, which the newest arch that is left can do too.
     portable = [arch for arch in kept if not arch.suffix]

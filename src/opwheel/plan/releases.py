@@ -1,5 +1,6 @@
 """Turns a framework's `versions` into the releases to plan for."""
 
+import re
 from collections.abc import Sequence
 
 from packaging.specifiers import SpecifierSet
@@ -13,8 +14,9 @@ from opwheel.matrix.values import is_range
 def choose_releases(name: str, wanted: Sequence[str], listing: Listing, problems: list[str]) -> list[Version]:
     """One release for each minor, oldest first."""
     chosen: dict[str, Version] = {}
+    published = sorted(listing.by_version)
     for entry in wanted:
-        matching = [version for version in sorted(listing.by_version) if _matches(entry, version)]
+        matching = [version for version in published if stands_for(entry, version)]
         usable = [version for version in matching if not all(wheel.yanked for wheel in listing.by_version[version])]
         if not usable:
             problems.append(f"frameworks.{name}: {_why_none(name, entry, matching, listing)}")
@@ -26,10 +28,10 @@ def choose_releases(name: str, wanted: Sequence[str], listing: Listing, problems
     return sorted(chosen.values())
 
 
-def _matches(entry: str, version: Version) -> bool:
+def stands_for(entry: str, version: Version) -> bool:
     if is_range(entry):
         return in_range(entry, str(version)) and (not version.is_prerelease or bool(SpecifierSet(entry).prereleases))
-    if entry == minor_of(Version(entry)):
+    if re.fullmatch(r"\d+\.\d+", entry):
         return minor_of(version) == entry and not version.is_prerelease
     return version == Version(entry)
 

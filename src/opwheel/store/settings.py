@@ -22,9 +22,11 @@ class IndexSettings:
 
     @property
     def addresses(self) -> tuple[str, ...]:
+        if self.default:
+            return (self.default, *self.extra)
         from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
-        return (self.default or PYPI_SIMPLE_ENDPOINT, *self.extra)
+        return (PYPI_SIMPLE_ENDPOINT, *self.extra)
 
     @classmethod
     def of_user(cls) -> "IndexSettings":

@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from opwheel.errors import UsageError
 from opwheel.files import sha256_of
-from opwheel.targets import Target
+from opwheel.targets import Python, Target
 
 _parse = cache(parse_wheel_filename)
 
@@ -63,9 +63,10 @@ class WheelRef:
 
     def rank(self, target: Target) -> int | None:
         """How well it fits the target, lower being better; None if it does not install there."""
-        if self.requires_python and not _admits(self.requires_python, target.python.minor):
-            return None
-        return target.rank(self.tags)
+        return target.rank(self.tags) if self.admits(target.python) else None
+
+    def admits(self, python: Python) -> bool:
+        return not self.requires_python or _admits(self.requires_python, python.minor)
 
 
 def local_path(url: str) -> Path | None:

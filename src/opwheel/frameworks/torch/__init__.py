@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from importlib.metadata import Distribution
+from itertools import chain
 
 from packaging.version import Version
 
 from opwheel.cuda import CPU, GpuArch, cuda_order, cuda_tag, parse_cuda
-from opwheel.frameworks.catalog import Catalog, Listing, known_cuda, required_cuda
+from opwheel.frameworks.catalog import Catalog, known_cuda, required_cuda
+from opwheel.frameworks.listing import Listing
 from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_specifier, read_if_there
 from opwheel.frameworks.torch import own_index
 from opwheel.frameworks.torch.linkage import LINKAGE
-from opwheel.redact import redact
 from opwheel.store import Store, WheelRef, active_requirements, declared_requirements
 from opwheel.targets import Target
 
@@ -33,8 +35,10 @@ class Torch(Framework):
 
     def releases(self, catalog: Catalog) -> Listing:
         default = catalog.listing("torch")
-        own = catalog.listing("torch", f"{own_index.base_address(catalog)}/{CPU}")
-        return default if own.problem else Listing({**own.by_version, **default.by_version}, default.problem)
+        own, _ = own_index.build_listing(catalog, CPU)
+        if own.problem or own.by_version.keys() <= default.by_version.keys():
+            return default
+        return Listing(chain.from_iterable((own.by_version | default.by_version).values()), default.problem)
 
     def published_cudas(self, catalog: Catalog, version: Version, target: Target) -> list[str]:
         if target.platform.system == "macos":
@@ -59,10 +63,7 @@ class Torch(Framework):
             return Offer(default.wheel, default.cuda, note=note)
         if own:
             return own
-        if not default:
-            return Unavailable(catalog.listing("torch").why_not("torch", version, target))
-        others = ", ".join([CPU, *self.published_cudas(catalog, version, target)])
-        return Unavailable(f"torch {version} has no CUDA {cuda} build for {target.platform.name}; it has {others}")
+        return Unavailable(self._why_not(catalog, version, target, cuda))
 
     def pins(self, version: Version, stable: bool) -> Pins:
         specifier = minor_specifier(version, stable)
@@ -92,7 +93,17 @@ class Torch(Framework):
     def cmake_prefix(self) -> str:
         return "torch/share/cmake"
 
-    def _default_offer(self, catalog: Catalog, version: Version, target: Target) -> Offer | None:
+    def _why_not(self, catalog: Catalog, version: Version, target: Target, cuda: str) -> str:
+        has_cpu = self._default_offer(catalog, version, target) or self._own_offer(catalog, version, target, CPU)
+        if not (others := [CPU] * bool(has_cpu) + self.published_cudas(catalog, version, target)):
+            return catalog.listing("torch").why_not("torch", version, target)
+        source = " (by opwheel's facts)" if own_index.build_listing(catalog, CPU)[0].problem else ""
+        build = "CPU" if cuda == CPU else f"CUDA {cuda}"
+        return f"torch {version} has no {build} build for {target.platform.name}; it has {', '.join(others)}{source}"
+
+    @staticmethod
+    @lru_cache(maxsize=1)  # the planner asks for each CUDA of one release and target in a row
+    def _default_offer(catalog: Catalog, version: Version, target: Target) -> Offer | None:
         listing = catalog.listing("torch")
         if not (wheel := listing.wheel(version, target)):
             return None
@@ -101,13 +112,11 @@ class Torch(Framework):
         return Offer(wheel, catalog.cuda_of(wheel, target) or CPU)
 
     def _own_offer(self, catalog: Catalog, version: Version, target: Target, cuda: str) -> Offer | None:
-        base, tag = own_index.base_address(catalog), cuda_tag(cuda)
-        # One failure speaks for the whole index, and spares a wait for each of its pages.
-        problem = catalog.listing("torch", f"{base}/{CPU}").problem or catalog.listing("torch", f"{base}/{tag}").problem
-        if problem:
+        listing, address = own_index.build_listing(catalog, cuda)
+        if listing.problem:
             known = cuda == CPU or cuda in own_index.known_cudas(catalog, version, target.platform)
             exists = known and catalog.listing("torch").wheel(version, target)
-            return Offer(None, cuda, redact(f"{base}/{tag}"), note=problem) if exists else None
+            return Offer(None, cuda, address, note=listing.problem) if exists else None
         # CPU builds for macOS and older ones for Arm carry no local version.
-        wheel = catalog.listing("torch", f"{base}/{tag}").wheel(version, target, (tag, None) if cuda == CPU else (tag,))
-        return Offer(wheel, cuda, redact(f"{base}/{tag}")) if wheel else None
+        wheel = listing.wheel(version, target, (CPU, None) if cuda == CPU else (cuda_tag(cuda),))
+        return Offer(wheel, cuda, address) if wheel else None

@@ -6,13 +6,25 @@ from functools import cache
 
 from packaging.version import Version
 
-from opwheel.cuda import cuda_order, known_toolkits, parse_cuda
+from opwheel.cuda import CPU, cuda_order, cuda_tag, known_toolkits, parse_cuda
 from opwheel.errors import CannotCheck
 from opwheel.frameworks.catalog import Catalog, shipped_facts
+from opwheel.frameworks.listing import Listing
 from opwheel.frameworks.protocol import minor_of
+from opwheel.redact import redact
 from opwheel.store import Store, key_of
 from opwheel.store.uv import run_uv, uv_program
 from opwheel.targets import Platform
+
+
+def build_listing(catalog: Catalog, cuda: str) -> tuple[Listing, str]:
+    """The sub-index for one build, and its address."""
+    if (found := catalog.sub_indexes.get(cuda)) is None:
+        address = f"{base_address(catalog)}/{cuda_tag(cuda)}"
+        # One failure speaks for the whole index, and spares a wait for each of its pages.
+        failed = cuda != CPU and (first := build_listing(catalog, CPU)[0]).problem
+        found = catalog.sub_indexes[cuda] = (first if failed else catalog.listing("torch", address), redact(address))
+    return found
 
 
 def base_address(catalog: Catalog) -> str:
@@ -23,9 +35,8 @@ def base_address(catalog: Catalog) -> str:
 def known_cudas(catalog: Catalog, version: Version, platform: Platform) -> list[str]:
     """The builds that the shipped facts know of. A release newer than they are is taken to have the newest one's."""
     table = shipped_facts()["own_index"]
-    newest = max(table, key=Version)
     minor = minor_of(version)
-    if Version(minor) > Version(newest):
+    if minor not in table and version > Version(newest := max(table, key=Version)):
         catalog.note(f"torch {minor} is newer than opwheel's facts on PyTorch's index; assuming the builds of {newest}")
         minor = newest
     return str(table.get(minor, {}).get(platform.name, "")).split()
@@ -33,11 +44,11 @@ def known_cudas(catalog: Catalog, version: Version, platform: Platform) -> list[
 
 def candidate_cudas(catalog: Catalog, version: Version) -> list[str]:
     """Every CUDA that the index may have for this release."""
-    overview = catalog.listing("torch", base_address(catalog))
-    if overview.problem or version not in overview.by_version:
-        return list(known_toolkits())
-    tags = {wheel.version.local or "" for wheel in overview.by_version[version]}
-    return sorted((parse_cuda(tag) for tag in tags if re.fullmatch(r"cu\d{3}", tag)), key=cuda_order)
+    if not build_listing(catalog, CPU)[0].problem:
+        overview = catalog.listing("torch", base_address(catalog))
+        if tags := [tag for tag in overview.local_versions.get(version, ()) if re.fullmatch(r"cu\d{3}", tag)]:
+            return sorted(map(parse_cuda, tags), key=cuda_order)
+    return list(known_toolkits())
 
 
 @cache

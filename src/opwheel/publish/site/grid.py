@@ -72,7 +72,9 @@ def tables(manifest: Manifest) -> list[Table]:
 
 
 def _table(framework: str, marked: list[tuple[Coordinates, Mark]]) -> Table:
-    marks = {(cell.framework_version, cell.cuda, cell.os, cell.python): mark for cell, mark in marked}
+    marks: dict[tuple[str, ...], Mark] = {
+        (cell.framework_version, cell.cuda, cell.os, cell.python): mark for cell, mark in marked
+    }
     pythons = {os: sorted({key[3] for key in marks if key[2] == os}, key=Python.parse) for os in PLATFORMS}
     systems = {os: listed for os, listed in pythons.items() if listed}
     rows = sorted({key[:2] for key in marks}, key=lambda row: (Version(row[0]), cuda_order(row[1])), reverse=True)

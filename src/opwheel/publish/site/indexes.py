@@ -1,15 +1,13 @@
 """The pages that installers read: for each variant a PEP 503 index, and a --find-links page beside it."""
 
 import html
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote, urlsplit
 
 from opwheel.errors import UsageError
+from opwheel.matrix.templates import parse_index_path
 from opwheel.publish.site.releases import SiteRelease
 from opwheel.records import ReleasedWheel
-
-_RESERVED = ("files", "index", "index.html", "picker.js", "releases", "releases.json", "site.css")
 
 Indexes = dict[str, dict[str, dict[str, tuple[ReleasedWheel, str]]]]  # path, package, file name: wheel and address
 
@@ -21,11 +19,7 @@ def collect_indexes(releases: Sequence[SiteRelease]) -> Indexes:
             files = indexes.setdefault(cell.index_path, {}).setdefault(release.manifest.package, {})
             if cell.wheel.filename not in files:
                 files[cell.wheel.filename] = (cell.wheel, release.asset_url(cell.wheel.filename))
-    for path in indexes:
-        parts = path.split("/")
-        if parts[0].lower() in _RESERVED or not all(re.fullmatch(r"\w[\w.+-]*", part, re.ASCII) for part in parts):
-            raise UsageError(f"{path!r} cannot be the path of an index on the site; change naming.index_path")
-    return indexes
+    return {parse_index_path(path): packages for path, packages in indexes.items()}
 
 
 def index_pages(indexes: Indexes) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,143 @@
+"""Writes docs/matrix.md and schemas/ from the typed models. Run it after changing one; a test fails until then."""
+
+import json
+import subprocess
+import sys
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel, ByteSize
+from pydantic.fields import FieldInfo
+
+from opwheel.matrix import Matrix, Selector
+from opwheel.matrix.load import section_in
+from opwheel.matrix.templates import LOCAL_VERSION_PLACEHOLDERS, NAME_PLACEHOLDERS, VARIABLE_PLACEHOLDERS
+from opwheel.plan.cells import MAX_CELLS
+
+REPOSITORY = Path(__file__).parent.parent
+
+INTRODUCTION = f"""\
+<!-- Written by scripts/write_reference.py from src/opwheel/matrix/. Edit the model, not this file. -->
+# build_matrix.yaml
+
+The matrix lists the environments that your users have. [Planning](planning.md) says how it becomes cells and builds,
+and [the examples](examples.md) are two real projects' matrices.
+
+```yaml
+os: [linux-x86_64, windows-amd64]
+python: [3.10, 3.11, 3.12]
+frameworks:
+  torch: {{versions: ">=2.10"}}
+cuda: [cpu, 12.8, 13.0]
+```
+
+## Spellings
+
+Each of these gives the same plan as the clean form.
+
+| Clean form | Also read |
+| --- | --- |
+| `3.10` | `"3.10"`, `3.10.4`, `py3.10`, `cp310`. Unquoted, it is never 3.1; nor is `2.20` 2.2 |
+| `12.8` | `12.8.1`, `cu128`, `cuda-12.8` |
+| `9.0` | `90`, `sm_90`, `90-real` |
+| `linux-x86_64` | `Linux`, `ubuntu`, `ubuntu-24.04`, `manylinux_2_28_x86_64` |
+| `windows-amd64` | `Windows`, `win_amd64`, `windows-2022` |
+| `torch`, `tensorflow`, `jax` | `PyTorch`, `tf`, `jaxlib` |
+| `[3.12]`, `[3.11, 3.12]` | `3.12`, and `3.11, 3.12` |
+
+The file may be UTF-8 or UTF-16 with a byte order mark, with any line endings. Anchors and `<<` work, and top-level keys
+that start with `x-` are a place to put them. A key with nothing after it means its default. YAML needs quotes around a
+value that starts with `>`, `!` or `*`.
+
+Every misspelt key, repeated key and wrong value is reported at once, with its line, and the exit code is 2. A matrix of
+over {MAX_CELLS:,} cells is refused.
+
+## In an editor
+
+`opwheel schema > build_matrix.schema.json` writes the JSON Schema, which is also [in this
+repository](../schemas/build_matrix.json). Name it in the matrix's first line:
+
+```yaml
+# yaml-language-server: $schema=build_matrix.schema.json
+```
+"""
+
+
+def reference_page() -> str:
+    places = {"`build.environment`": VARIABLE_PLACEHOLDERS, "`naming.local_version`": LOCAL_VERSION_PLACEHOLDERS}
+    placeholders = [
+        (f"`{{{name}}}`", example, "everywhere" if name in NAME_PLACEHOLDERS else where)
+        for name, (example, where) in {
+            name: (example, where) for where, known in places.items() for name, example in known.items()
+        }.items()
+    ]
+    parts = [
+        INTRODUCTION,
+        *sections(Matrix, ""),
+        *sections(Selector, "", "Selectors"),
+        "## Placeholders\n\nFor `naming`, `build.environment` and `overrides[].environment`.\n",
+        table(("Placeholder", "Becomes", "In"), placeholders),
+    ]
+    return "\n".join(parts)
+
+
+def sections(model: type[BaseModel], path: str, title: str = "Top-level keys") -> Iterator[str]:
+    yield f"## `{path}`\n" if path else f"## {title}\n"
+    if model.__doc__:
+        yield one_line(model.__doc__) + "\n"
+    rows, inner = [], []
+    for name, field in model.model_fields.items():
+        key, section = f"`{name}`", section_in(field.annotation)
+        text = one_line(field.description or "")
+        if section is Selector:
+            text += " See [selectors](#selectors)."
+        elif section:
+            suffix = {tuple: "[]", dict: ".NAME"}.get(typing.get_origin(field.annotation), "")
+            inner.append((section, f"{path}.{name}{suffix}".lstrip(".")))
+            key = f"[{key}](#{inner[-1][1].lower().translate(str.maketrans('', '', '.[]'))})"
+        if typing.get_origin(field.annotation) is typing.Literal:
+            text = f"{' or '.join(f'`{each}`' for each in typing.get_args(field.annotation))}. {text}"
+        rows.append((key, default_of(field), text))
+    yield table(("Key", "Default", "Meaning"), rows)
+    for section, place in inner:
+        yield from sections(section, place)
+
+
+def default_of(field: FieldInfo) -> str:
+    default = field.default
+    if field.is_required():
+        return "required"
+    if isinstance(default, ByteSize):
+        return f"`{default.human_readable().replace('.0', '')}`"
+    if isinstance(default, BaseModel) or default in (None, (), {}):
+        return ""
+    if isinstance(default, tuple):
+        return f"`[{', '.join(default)}]`"
+    return f"`{default if isinstance(default, str) else json.dumps(default)}`"
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def table(headings: tuple[str, str, str], rows: list[tuple[str, str, str]]) -> str:
+    lines = [headings, ("---",) * 3, *rows]
+    return "".join("| " + " | ".join(text.replace("|", "\\|") for text in line) + " |\n" for line in lines)
+
+
+def generated_files() -> dict[str, str]:
+    def schema(of: str) -> str:
+        return subprocess.check_output([sys.executable, "-m", "opwheel", "schema", of], encoding="utf-8")
+
+    return {
+        "docs/matrix.md": reference_page(),
+        "schemas/build_matrix.json": schema("matrix"),
+        "schemas/manifest.json": schema("manifest"),
+    }
+
+
+if __name__ == "__main__":
+    for name, text in generated_files().items():
+        (REPOSITORY / name).parent.mkdir(exist_ok=True)
+        (REPOSITORY / name).write_text(text, encoding="utf-8", newline="\n")

@@ -1,0 +1,18 @@
+from typing import Annotated, Literal
+
+import typer
+
+
+def command(
+    of: Annotated[Literal["matrix", "manifest"], typer.Argument(metavar="[matrix|manifest]")] = "matrix",
+) -> None:
+    """Print the JSON Schema of build_matrix.yaml, or of a release's manifest.json."""
+    import json
+
+    from pydantic.json_schema import GenerateJsonSchema
+
+    from opwheel.matrix.schema import matrix_schema
+    from opwheel.records import Manifest
+
+    schema = matrix_schema() if of == "matrix" else Manifest.model_json_schema()
+    print(json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **schema}, indent=1))
