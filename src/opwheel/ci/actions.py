@@ -9,9 +9,9 @@ _MAX_SUMMARY_BYTES = 2**20
 _CUT = "\n\nThe rest is left out: it is past GitHub's limit for a summary.\n"
 
 
-def event() -> tuple[str, dict[str, Any]]:
+def event() -> dict[str, Any]:
     path = os.environ.get("GITHUB_EVENT_PATH")
-    return os.environ.get("GITHUB_EVENT_NAME", ""), json.loads(Path(path).read_bytes()) if path else {}
+    return json.loads(Path(path).read_bytes()) if path else {}
 
 
 def set_outputs(**outputs: str) -> None:
@@ -23,6 +23,11 @@ def write_summary(markdown: str) -> None:
     if len(content := markdown.encode()) >= _MAX_SUMMARY_BYTES:
         markdown = content[: _MAX_SUMMARY_BYTES - len(_CUT) - 1].rpartition(b"\n")[0].decode() + _CUT
     _append("GITHUB_STEP_SUMMARY", markdown)
+
+
+def notice(message: str) -> None:
+    """Shown at the top of the run's page."""
+    print(f"::notice::{' '.join(message.replace('%', '%25').split())}" if os.environ.get("GITHUB_ACTIONS") else message)
 
 
 def _append(variable: str, text: str) -> None:

@@ -1,5 +1,7 @@
 """A release's tag, and the version that it stands for."""
 
+import re
+
 from packaging.version import InvalidVersion, Version
 
 from opwheel.errors import UsageError
@@ -11,14 +13,21 @@ def tag_filter(pattern: str) -> str:
     return pattern.replace(VERSION, "[0-9]*")
 
 
-def version_of_tag(pattern: str, tag: str) -> Version:
+def tag_fits(pattern: str, tag: str) -> Version | None:
+    """The version in the tag, if it is one of a release."""
     prefix, _, suffix = pattern.partition(VERSION)
     middle = tag.removeprefix(prefix).removesuffix(suffix)
+    if tag != prefix + middle + suffix or not re.fullmatch(r"[0-9][\w.-]*", middle, re.ASCII):
+        return None
     try:
-        if tag == prefix + middle + suffix and middle[:1].isdigit() and not (version := Version(middle)).local:
-            return version
+        return Version(middle)
     except InvalidVersion:
-        pass
+        return None
+
+
+def version_of_tag(pattern: str, tag: str) -> Version:
+    if version := tag_fits(pattern, tag):
+        return version
     example = pattern.replace(VERSION, "1.2.0")
     raise UsageError(f"the tag {tag!r} does not fit release.tag ({pattern}); a tag looks like {example}")
 

@@ -19,5 +19,8 @@ Only = Annotated[
     list[str] | None,
     typer.Option("--only", metavar="GLOB", help="Only the builds with a matching build or cell id. Repeatable."),
 ]
+Repository = Annotated[
+    str | None, typer.Option("--repo", metavar="OWNER/NAME", help="The GitHub repository. [default: this clone's]")
+]
 Offline = Annotated[bool, typer.Option("--offline", help="Use only the cache.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

@@ -14,9 +14,9 @@ _HOUR = 3600
 
 
 def connect(repository: str | None = None) -> GitHub:
-    """`repository` is OWNER/NAME or its address. The default is the workflow's, or else the remote of this clone."""
+    """`repository` is OWNER/NAME or its address."""
     api_url = os.environ.get("GITHUB_API_URL") or _DEFAULT_API
-    named = repository or os.environ.get("GITHUB_REPOSITORY") or _remote()
+    named = repository or default_repository()
     if not named:
         raise UsageError("cannot tell which GitHub repository is meant; name it with --repo OWNER/NAME")
     token = os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or _token_of_gh(api_url)
@@ -35,10 +35,13 @@ def parse_repository(text: str) -> str:
     return match[1]
 
 
-def _remote() -> str | None:
+def default_repository() -> str | None:
+    """The workflow's, or else the remote of this clone."""
+    if named := os.environ.get("GITHUB_REPOSITORY"):
+        return named
     # In the clone of a fork, pull requests and releases are those of upstream.
     for name in ("upstream", "origin") if shutil.which("git") else ():
-        if (found := process.run(["git", "remote", "get-url", name])).ok:
+        if (found := process.run(["git", "remote", "get-url", name])).ok and ":" in found.output[2:]:
             return found.tail(1)
     return None
 

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opwheel.cli import options
+
+
+def command(
+    tag: Annotated[str | None, typer.Option(help="The release's tag. [default: that of the wheels' version]")] = None,
+    folder: Annotated[Path, typer.Option("--dir", metavar="DIR", help="The wheels and their records.")] = Path(
+        "wheelhouse"
+    ),
+    repo: options.Repository = None,
+    run: Annotated[
+        int | None, typer.Option(metavar="ID", help="Take wheels that the folder lacks from this run's artifacts.")
+    ] = None,
+    matrix: options.MatrixFile = None,
+    plan: options.PlanFile = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the work, and change nothing on GitHub.")] = False,
+) -> None:
+    """Check a release, write its manifest, and upload both to GitHub. A second run resumes."""
+    from opwheel.ci.tags import clean_tag
+    from opwheel.cli.output import say, warn
+    from opwheel.plan import load_project
+    from opwheel.publish.gate import ADDITION, pass_gate
+    from opwheel.publish.github import connect, default_repository
+    from opwheel.publish.supply import RunWheelhouse, Wheelhouse
+    from opwheel.publish.upload import Upload
+    from opwheel.records import MANIFEST_NAME
+    from opwheel.store import Store
+
+    project = load_project(Store(), matrix, plan)
+    wheelhouse = RunWheelhouse(folder, project, connect(repo), run) if run else Wheelhouse(folder)
+    passed = pass_gate(project, wheelhouse, tag and clean_tag(tag))
+    manifest = passed.manifest
+    manifest.write(folder / MANIFEST_NAME)
+    say(f"{manifest.tag} passes the gate: {len(manifest.wheels)} wheels for {len(manifest.cells)} cells")
+    for cell in manifest.missing:
+        warn(f"the optional cell {cell.id} is left out: {cell.reason}")
+
+    if unasked := dry_run and not (repo or default_repository()):
+        warn("no GitHub repository is known, so this is the work for a new release; name one with --repo")
+    upload = Upload(None if unasked else connect(repo), passed, wheelhouse, only_adds=project.plan.profile == ADDITION)
+    tasks = upload.tasks(project.matrix.release.site_url)
+    for task in tasks:
+        print(f"would {task.what}" if dry_run else task.what, flush=True)
+        if not dry_run:
+            task.do()
+    if upload.release and not (dry_run and tasks):
+        print(f"{'published' if tasks else 'nothing to do; it is all published'} at {upload.release.page}")

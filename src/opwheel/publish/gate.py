@@ -1,0 +1,158 @@
+"""The release gate: it turns the records and the wheels into a manifest, or refuses with every reason."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from packaging.metadata import parse_email
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from opwheel.ci.tags import version_of_tag
+from opwheel.errors import UsageError, WheelFault
+from opwheel.matrix import Matrix, fill, name_values
+from opwheel.plan import RELEASE, Project
+from opwheel.publish.github.releases import MAX_ASSET_BYTES, MAX_ASSETS
+from opwheel.publish.proof import Verdict, by_problem, judge
+from opwheel.publish.supply import Wheelhouse
+from opwheel.records import Build, Coordinates, Dropped, Manifest, ReleasedCell, ReleasedWheel, WheelFile
+from opwheel.store import WheelArchive
+from opwheel.verify import Policy, check_parity
+
+ADDITION = "(addition)"  # the profile of a plan that only adds cells to a published release
+MAX_WHEELS = (MAX_ASSETS - 3) // 2  # each has its metadata; the manifest and the checksums need one place to swap
+
+
+@dataclass(frozen=True)
+class Passed:
+    manifest: Manifest
+    metadata: dict[str, bytes]  # each wheel's METADATA, by the wheel's file name
+
+
+class Refused(WheelFault):
+    def __init__(self, reasons: Sequence[str]) -> None:
+        self.reasons = reasons
+        super().__init__("\n  ".join(["the release is refused:", *reasons]))
+
+
+def pass_gate(project: Project, wheelhouse: Wheelhouse, tag: str | None) -> Passed:
+    """With no `tag`, it is the one that the wheels' version stands for."""
+    if project.plan.profile not in (RELEASE, ADDITION):
+        raise UsageError(f"this plan is of the {project.plan.profile} profile; a release needs that of `release`")
+    verdicts = judge(project, wheelhouse.results, for_release=True)
+    blocking = [verdict for verdict in verdicts if verdict.blocks]
+    if blocking or all(verdict.problem for verdict in verdicts):
+        raise Refused(by_problem(blocking or verdicts))
+    passed = _examine(project.matrix, verdicts, wheelhouse, tag, compare_systems=True)
+    if reasons := _past_limits(passed.manifest.wheels):
+        raise Refused(reasons)
+    return passed
+
+
+def describe_wheelhouse(project: Project, folder: Path) -> Manifest:
+    """The manifest of whatever has been built and has passed its checks, with no demand that it be a whole release."""
+    wheelhouse = Wheelhouse(folder)
+    verdicts = judge(project, wheelhouse.results, for_release=False)
+    if all(verdict.problem for verdict in verdicts):
+        raise UsageError(f"{folder} holds no wheel of this plan that passed its checks; run `opwheel build` first")
+    return _examine(project.matrix, verdicts, wheelhouse, None, compare_systems=False).manifest
+
+
+def checksums(wheels: Iterable[WheelFile]) -> str:
+    """As `sha256sum --check` reads them."""
+    return "".join(f"{wheel.sha256}  {wheel.filename}\n" for wheel in wheels)
+
+
+def _examine(
+    matrix: Matrix, verdicts: list[Verdict], wheelhouse: Wheelhouse, tag: str | None, *, compare_systems: bool
+) -> Passed:
+    good = {each.build.id: (each.build, each.wheel) for each in verdicts if each.wheel and not each.problem}
+    package, version, tag = _identity(matrix, list(good.values()), tag)
+    metadata, reasons = {}, []
+    by_variant = sorted(good.values(), key=lambda pair: pair[0].local_version)
+    for _, siblings in groupby(by_variant, key=lambda pair: pair[0].local_version):
+        one_for_each_os: dict[str, Path] = {}
+        for build, wheel in siblings:
+            try:
+                with WheelArchive(wheelhouse.path(wheel)) as archive:
+                    metadata[wheel.filename] = archive.read(f"{archive.dist_info}/METADATA")
+                one_for_each_os.setdefault(build.os, archive.path)
+            except WheelFault as fault:
+                reasons.append(str(fault))
+        if compare_systems and len(one_for_each_os) > 1:
+            findings = check_parity(list(one_for_each_os.values()), Policy.from_matrix(matrix, build.framework))
+            reasons += [f"{each.file} {each.brief or each.message}. {each.remedy}" for each in findings if each.blocks]
+        wheelhouse.make_room()
+    if reasons:
+        raise Refused(reasons)
+    manifest = Manifest(
+        package=package,
+        version=str(version),
+        tag=tag,
+        no_gpu_runner=matrix.ci.gpu == "none",
+        cells=tuple(_released(matrix, verdict, metadata) for verdict in verdicts if not verdict.problem),
+        missing=tuple(Dropped(**_coordinates(each), reason=each.problem) for each in verdicts if each.problem),
+    )
+    return Passed(manifest, metadata)
+
+
+def _identity(matrix: Matrix, wheels: list[tuple[Build, WheelFile]], tag: str | None) -> tuple[str, Version, str]:
+    found: dict[tuple[str, Version], str] = {}
+    for build, wheel in wheels:
+        try:
+            name, version, *_ = parse_wheel_filename(wheel.filename)
+        except InvalidWheelFilename as error:
+            raise UsageError(f"the record of {build.id} names no wheel: {error}") from error
+        if not (version.local or "").endswith(Version(f"0+{build.local_version}").local or ""):
+            raise Refused([f"{wheel.filename} is left from another matrix: {build.id} gives +{build.local_version}"])
+        found.setdefault((name, Version(version.public)), wheel.filename)
+    if len(found) > 1:
+        raise Refused([f"the wheels are not of one package and version: {', '.join(found.values())}"])
+    ((package, version),) = found
+    if tag and version_of_tag(matrix.release.tag, tag) != version:
+        raise Refused([f"the tag is {tag}, but the wheels have the version {version}"])
+    return package, version, tag or fill(matrix.release.tag, {"version": str(version)})
+
+
+def _past_limits(wheels: Sequence[WheelFile]) -> list[str]:
+    reasons = [f"{each.filename} is past GitHub's limit of 2 GiB" for each in wheels if each.size > MAX_ASSET_BYTES]
+    return reasons + [too_many_wheels(len(wheels))] * (len(wheels) > MAX_WHEELS)
+
+
+def too_many_wheels(count: int) -> str:
+    return (
+        f"a GitHub release holds {MAX_ASSETS:,} files, which is {MAX_WHEELS} wheels with their metadata, not {count}; "
+        "shorten an axis, or let one wheel serve more cells with python_abi, abi or cuda_abi"
+    )
+
+
+def _released(matrix: Matrix, verdict: Verdict, metadata: dict[str, bytes]) -> ReleasedCell:
+    cell, build, wheel = verdict.cell, verdict.build, verdict.wheel
+    assert wheel and verdict.outcome.proof and cell.framework_file
+    return ReleasedCell(
+        **_coordinates(verdict),
+        variant=cell.variant,
+        index_path=fill(matrix.naming.index_path, name_values(cell.framework, cell.framework_version, cell.cuda)),
+        wheel=ReleasedWheel(
+            **wheel.model_dump(),
+            requires_python=parse_email(metadata[wheel.filename])[0].get("requires_python"),
+            metadata_sha256=hashlib.sha256(metadata[wheel.filename]).hexdigest(),
+        ),
+        proof=verdict.outcome.proof,
+        gpu=verdict.outcome.gpu,
+        gpu_archs=build.gpu_archs,
+        abi=build.abi,
+        cuda_abi=build.cuda_abi,
+        framework_distribution=cell.framework_file.name,
+        framework_cuda=cell.framework_cuda,
+        framework_index=cell.framework_index,
+        requires=cell.requires,
+        gpu_requires=cell.gpu_requires,
+    )
+
+
+def _coordinates(verdict: Verdict) -> dict[str, Any]:
+    return verdict.cell.model_dump(include=set(Coordinates.model_fields))

@@ -1,0 +1,151 @@
+"""The plan job. It refuses now whatever would otherwise fail after hours of building."""
+
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from opwheel.ci import actions, markdown
+from opwheel.ci.jobs import build_matrix, gpu_matrix, gpu_runner_of, jobs_of
+from opwheel.ci.pull_request import is_from_fork, reason_to_skip
+from opwheel.ci.tags import version_of_tag
+from opwheel.ci.workflows import APPROVAL_ENVIRONMENT, WORKFLOWS
+from opwheel.errors import CannotCheck, UsageError, WheelFault
+from opwheel.matrix import Matrix, load_matrix
+from opwheel.matrix.values import unknown
+from opwheel.plan import PULL_REQUEST, make_plan, read_pyproject, select_builds
+from opwheel.publish.gate import ADDITION, MAX_WHEELS, too_many_wheels
+from opwheel.publish.github import connect
+from opwheel.publish.github.releases import find_release
+from opwheel.publish.history import manifest_of
+from opwheel.publish.proof import GPU_ADVICE, demanded_proof
+from opwheel.publish.upload import refuse_immutable
+from opwheel.records import Plan
+from opwheel.store import Store
+
+
+def plan_pull_request(matrix_file: Path, out: Path, store: Store) -> Plan | None:
+    """None if the matrix says that this event is not built."""
+    matrix, event = load_matrix(matrix_file), actions.event()
+    own_files = [matrix_file.as_posix(), f"{WORKFLOWS}/{matrix.ci.name}-*"]
+    if reason := reason_to_skip(matrix.ci.pull_request, event, own_files):
+        actions.set_outputs(skipped=reason)
+        return None
+    plan = make_plan(matrix, matrix_file.parent, store, PULL_REQUEST)
+    on_gpu = matrix.ci.pull_request.gpu and any(gpu_runner_of(matrix, build) for build in plan.builds)
+    if is_from_fork(event) and (on_gpu or any(build.runner for build in plan.builds)):
+        _demand_reviewers()
+        actions.set_outputs(approval="needed")
+    _hand_out(matrix, plan, out)
+    return plan
+
+
+def plan_release(matrix_file: Path, tag: str, add: Sequence[str] | None, out: Path, store: Store) -> Plan:
+    """With `add`, the tag's source on the matrix given, for those of the matching cells that its release lacks."""
+    matrix = load_matrix(matrix_file)
+    version = version_of_tag(matrix.release.tag, tag)
+    with tempfile.TemporaryDirectory() as folder:
+        root = matrix_file.parent if add is None else _root_at_tag(matrix, matrix_file.parent, tag, Path(folder))
+        _check_version(root / matrix.package, tag, version)
+        plan = make_plan(matrix, root, store).model_copy(update={"root": matrix_file.parent.as_posix()})
+    variants = dict.fromkeys(cell.variant for cell in plan.cells)
+    if (variant := matrix.release.pypi.variant) and variant not in variants:
+        raise UsageError(f"release.pypi: {unknown('variant', variant, variants)}")
+    if add is not None:
+        plan = _only_missing(plan, tag, add)
+    _check_releasable(matrix, plan)
+    _hand_out(matrix, plan, out)
+    actions.set_outputs(tag=tag, ref=f"refs/tags/{tag}")
+    return plan
+
+
+def _hand_out(matrix: Matrix, plan: Plan, out: Path) -> None:
+    plan.write(out / "plan.json")
+    jobs = jobs_of(matrix, plan)
+    actions.set_outputs(builds=build_matrix(jobs), gpu=gpu_matrix(jobs))
+
+
+def _demand_reviewers() -> None:
+    """GitHub creates a missing environment without any protection, and would then approve by itself."""
+    environment = connect().find(f"environments/{APPROVAL_ENVIRONMENT}") or {}
+    if not any(rule["type"] == "required_reviewers" for rule in environment.get("protection_rules", [])):
+        raise UsageError(
+            f"a fork's code would reach this project's own runners unapproved; a maintainer must give the environment "
+            f"{APPROVAL_ENVIRONMENT} required reviewers, under Settings > Environments"
+        )
+
+
+def _root_at_tag(matrix: Matrix, root: Path, tag: str, folder: Path) -> Path:
+    """A stand-in for the matrix's folder at the tag, with the one file that planning reads."""
+
+    def show(path: str) -> bytes | None:
+        shown = subprocess.run(["git", "show", f"refs/tags/{tag}:{path}"], cwd=root, capture_output=True)
+        return shown.stdout if shown.returncode == 0 else None
+
+    if show("") is None:
+        raise UsageError(f"the repository has no tag {tag}")
+    if show(f"./{matrix.package}") is None:
+        raise UsageError(f"the matrix's package is in {matrix.package}, which the tag {tag} does not have")
+    stand_in = folder.joinpath(*["up"] * (1 + matrix.package.count("..")))
+    (package := (stand_in / matrix.package).resolve()).mkdir(parents=True, exist_ok=True)
+    stand_in.mkdir(parents=True, exist_ok=True)
+    (package / "pyproject.toml").write_bytes(show(f"./{matrix.package}/pyproject.toml") or b"")
+    return stand_in
+
+
+def _check_version(package: Path, tag: str, version: Version) -> None:
+    """A version that the build works out is compared by the gate, once there are wheels."""
+    declared = read_pyproject(package).get("project", {}).get("version")
+    try:
+        if declared and Version(Version(str(declared)).public) != version:
+            raise WheelFault(f"the tag is {tag}, but its pyproject.toml has the version {declared}")
+    except InvalidVersion as error:
+        raise UsageError(f"pyproject.toml: {error}") from error
+
+
+def _only_missing(plan: Plan, tag: str, globs: Sequence[str]) -> Plan:
+    asked = select_builds(plan, globs)
+    release = find_release(connect(), tag)
+    published = manifest_of(release) if release and not release.draft else None
+    known = {cell.id for cell in published.cells} if published else set()
+    matching = [cell for cell in plan.cells if any(fnmatchcase(cell.id, glob) for glob in globs or ["*"])]
+    wanted = {cell.build for cell in matching if cell.id not in known}
+    if release and wanted:
+        refuse_immutable(release)
+    if published is None:
+        if len(asked) < len(plan.builds):
+            raise UsageError(
+                f"{tag} has no published release to add to; to make the whole release, give the cells as *"
+            )
+        return plan
+    if not wanted:
+        actions.write_summary(
+            markdown.page(markdown.text(f"Nothing to add: {tag} has all {len(matching)} of these cells."))
+        )
+    # A build keeps all its cells, so that it is compiled against the same oldest one as in a whole release.
+    return Plan(
+        profile=ADDITION,
+        root=plan.root,
+        matrix=plan.matrix,
+        cells=tuple(cell for cell in plan.cells if cell.build in wanted),
+        builds=tuple(build for build in plan.builds if build.id in wanted),
+        dropped=(),
+        warnings=plan.warnings,
+    )
+
+
+def _check_releasable(matrix: Matrix, plan: Plan) -> None:
+    if len(plan.builds) > MAX_WHEELS:
+        raise UsageError(too_many_wheels(len(plan.builds)))
+    for build in plan.builds:
+        needed = [cell for cell in plan.cells_of(build) if not cell.optional]
+        if needed and not build.resolved:
+            raise CannotCheck(f"{needed[0].id} is unresolved, which stops the release: {needed[0].note}")
+        if needed and demanded_proof(matrix, build) == "gpu" and not gpu_runner_of(matrix, build):
+            advice = (
+                GPU_ADVICE if matrix.release.proof == "auto" else "add one to ci.gpu_runners, or lower release.proof"
+            )
+            raise UsageError(f"a release demands that {build.id} runs on a GPU, but no runner takes it; {advice}")

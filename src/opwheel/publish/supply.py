@@ -1,0 +1,67 @@
+"""Hands out the wheels that the records name, each checked against the hash that was tested."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from opwheel.ci.jobs import jobs_of
+from opwheel.errors import UsageError, WheelFault
+from opwheel.files import sha256_of
+from opwheel.plan import Project
+from opwheel.publish.github import GitHub
+from opwheel.publish.github.artifacts import Artifact, artifacts_of, take_files
+from opwheel.records import BuildResult, WheelFile, read_results
+
+# A hosted runner has 14 GB, and an artifact needs twice its size while it is unpacked.
+KEPT_BYTES = 4 * 10**9
+
+
+class Wheelhouse:
+    """The folder that `opwheel build` leaves."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.results: Sequence[BuildResult] = read_results(folder)
+
+    def path(self, wheel: WheelFile) -> Path:
+        if Path(wheel.filename).name != wheel.filename:
+            raise UsageError(f"a record in {self.folder} names {wheel.filename!r}, which is not a file name")
+        if not (path := self.folder / wheel.filename).is_file():
+            raise WheelFault(f"{wheel.filename} is missing, though its record says that it was built")
+        if (found := sha256_of(path)) != wheel.sha256:
+            raise WheelFault(
+                f"{wheel.filename} is not the file that was tested: its sha256 is {found}, not {wheel.sha256}"
+            )
+        return path
+
+    def make_room(self) -> None:
+        """The paths handed out so far are no longer needed."""
+
+
+class RunWheelhouse(Wheelhouse):
+    """It starts with records alone. Wheels come from a workflow run's artifacts, and go when the disk needs it."""
+
+    def __init__(self, folder: Path, project: Project, github: GitHub, run: int) -> None:
+        super().__init__(folder)
+        self._github, self._run = github, run
+        artifact_of = {
+            build: job.wheels_artifact for job in jobs_of(project.matrix, project.plan) for build in job.builds
+        }
+        self._homes = {each.wheel.filename: artifact_of.get(each.build) for each in self.results if each.wheel}
+        self._taken: list[Path] = []
+
+    def path(self, wheel: WheelFile) -> Path:
+        home = self._homes.get(wheel.filename)
+        if home in self._artifacts and not (self.folder / wheel.filename).exists():
+            names = [name for name, its in self._homes.items() if its == home and not (self.folder / name).exists()]
+            take_files(self._github, self._artifacts[home], names, self.folder)
+            self._taken += [path for name in names if (path := self.folder / Path(name).name).is_file()]
+        return super().path(wheel)
+
+    def make_room(self) -> None:
+        while sum(path.stat().st_size for path in self._taken) > KEPT_BYTES:
+            self._taken.pop(0).unlink()
+
+    @cached_property
+    def _artifacts(self) -> dict[str, Artifact]:
+        return artifacts_of(self._github, self._run)
