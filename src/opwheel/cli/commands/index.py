@@ -11,7 +11,8 @@ def command(
         Path | None, typer.Option(metavar="DIR", help="Add these wheels to the site. [default: wheelhouse]")
     ] = None,
     repository: Annotated[
-        str | None, typer.Option(metavar="OWNER/NAME", help="List this repository's GitHub releases instead.")
+        str | None,
+        typer.Option("--repo", "--repository", metavar="OWNER/NAME", help="List this repository's releases instead."),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The site's folder.")] = Path("site"),
     site_url: Annotated[
