@@ -4,6 +4,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, TextIO
 
 from opwheel.cli.output import print_table
@@ -75,16 +76,24 @@ def annotate(results: Sequence["Result"], file: TextIO | None = None) -> None:
 
 
 def describe_gpu_support(gpu: "GpuSupport") -> str:
+    known = sorted({*gpu.runs_on, *gpu.runs_through_ptx}, key=float)
     parts = []
     if gpu.runs_on:
-        parts.append(
-            f"runs on GPUs {', '.join(gpu.runs_on)}" + (f" with driver {gpu.driver} or later" * bool(gpu.driver))
-        )
+        driver = f" (driver {gpu.driver} or later)" if gpu.driver else ""
+        parts.append(f"runs on GPUs {_spans(gpu.runs_on, known)}{driver}")
     if gpu.ptx:
-        others = f"{', '.join(gpu.runs_through_ptx)} and later GPUs" if gpu.runs_through_ptx else "later GPUs"
-        others = others if any(name[-1].isdigit() for name in gpu.ptx) else ", ".join(gpu.runs_through_ptx or gpu.ptx)
-        parts.append(f"through PTX on {others}, with a driver as new as {gpu.ptx_driver}")
+        is_open_ended = any(name[-1].isdigit() for name in gpu.ptx)
+        gpus = [_spans(gpu.runs_through_ptx, known), "later ones" if is_open_ended else ""]
+        driver = f"driver {gpu.ptx_driver} or later" if gpu.ptx_driver else f"a driver for CUDA {gpu.ptx_cuda}"
+        parts.append(f"through PTX on {' and '.join(filter(None, gpus)) or 'no other'} ({driver})")
     return "; ".join(parts)
+
+
+def _spans(capabilities: Sequence[str], known: Sequence[str]) -> str:
+    """`8.0-8.9` for a run within one major."""
+    runs = groupby(known, key=lambda name: (name in capabilities, name.partition(".")[0]))
+    spans = (list(run) for (included, _), run in runs if included)
+    return ", ".join(span[0] if len(span) == 1 else f"{span[0]}-{span[-1]}" for span in spans)
 
 
 def short_message(finding: "Finding") -> str:

@@ -1,7 +1,8 @@
 """Turns `--against`, or its absence, into framework files."""
 
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -12,10 +13,12 @@ from packaging.version import Version
 from opwheel.cuda import CPU, cuda_major, parse_cuda
 from opwheel.errors import UsageError
 from opwheel.frameworks import Catalog, Offer, framework_of, minor_of
-from opwheel.store import Store, Unreachable, WheelRef, best_wheel
+from opwheel.store import Store, Unreachable, WheelRef, best_wheel, key_of
 from opwheel.targets import Python, Target
 from opwheel.verify.package import Contents
 from opwheel.verify.targeting import candidate_targets, declared_specifier, framework_project
+
+_DAY = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def _newest_patches(
     requirement: Requirement, specifier: SpecifierSet, targets: list[Target], store: Store
 ) -> list[Choice]:
     by_minor: dict[tuple[int, ...], list[WheelRef]] = {}
-    wheels = store.wheels(canonicalize_name(requirement.name))
+    wheels = _listing(canonicalize_name(requirement.name), specifier, store)
     admitted = set(specifier.filter({wheel.version for wheel in wheels}))
     for wheel in wheels:
         if wheel.version in admitted:
@@ -91,6 +94,18 @@ def _newest_patches(
         if found := next(((wheel, target) for wheel, target in fitting if wheel), None):
             choices.append(Choice(*found, tuple(sorted(requirement.extras))))
     return choices
+
+
+def _listing(project: str, specifier: SpecifierSet, store: Store) -> list[WheelRef]:
+    """A pinned release that was seen today is not asked for again: that would take longer than the check itself."""
+    if not re.fullmatch(r"==[^,*]+", str(specifier)):
+        return store.wheels(project)
+    key = key_of(project, specifier, store.indexes.default, store.indexes.extra)
+    if remembered := store.cache.read_bytes("releases", key, _DAY):
+        return [WheelRef(*row) for row in json.loads(remembered)]
+    if wheels := [wheel for wheel in store.wheels(project) if specifier.contains(wheel.version, prereleases=True)]:
+        store.cache.write_bytes("releases", key, json.dumps(list(map(astuple, wheels))).encode())
+    return wheels
 
 
 def _for_cuda(contents: Contents, choice: Choice, asked: str | None, is_named: bool, store: Store) -> Choice:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opwheel.cuda import CPU, GpuArch
 from opwheel.store import Store, WheelRef, active_requirements
-from opwheel.targets import Target
+from opwheel.targets import Platform, Target
 from opwheel.verify.findings import LINK_CODES, Finding, Result
 from opwheel.verify.links import check_links
 from opwheel.verify.machine import Machine
@@ -31,6 +31,12 @@ def verify_wheel(
     policy = _with_record(policy, package)
     site = Site.of_wheels(against, target, store, extras, active_requirements(read.contents.requirements, target))
     findings = examine(package, site, Machine(target), policy)
+    intel = replace(target, platform=Platform("macos", "x86_64"))
+    is_universal = any("universal2" in tag.platform for tag in read.contents.tags)
+    if is_universal and target != intel and (against is None or against.rank(intel) is not None):
+        site = Site.of_wheels(against, intel, store, extras, active_requirements(read.contents.requirements, intel))
+        other_half = check_links(Package(read.contents, intel), site, Machine(intel), policy)
+        findings += [replace(each, file=f"{each.file} (x86_64)") for each in other_half if each not in findings]
     links = does_link(findings, package)
     if against:
         findings += requirements.check(package, against, store, findings)

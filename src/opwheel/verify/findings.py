@@ -55,7 +55,8 @@ class GpuSupport:
     runs_on: tuple[str, ...]  # without compiling PTX
     runs_through_ptx: tuple[str, ...]
     driver: str | None  # the oldest driver for the machine code
-    ptx_driver: str | None  # the oldest driver that can compile the PTX
+    ptx_cuda: str | None  # the CUDA that a driver must know to compile the PTX
+    ptx_driver: str | None  # the oldest such driver
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from opwheel.verify.names import stem
 
@@ -49,5 +50,9 @@ class Hints:
         return module.lower() in _IMPORT.findall(self.text)
 
     @property
+    def loads_ops(self) -> bool:
+        return bool(re.search(r"\b(load_op_library|ops\.load_library)\(", self.loading_text)) or self.has_our_loader
+
+    @cached_property
     def loads_globally(self) -> bool:
         return "rtld_global" in self.text

@@ -9,14 +9,13 @@ from opwheel.binary import Import
 from opwheel.verify.findings import Finding, Severity
 from opwheel.verify.loaders import LOADERS, Load, Loader
 from opwheel.verify.machine import Machine
-from opwheel.verify.names import is_vendored, stem
+from opwheel.verify.names import is_cuda_library, is_driver, is_vendored, stem
 from opwheel.verify.package import Package
 from opwheel.verify.policy import Policy
 from opwheel.verify.providers import Image
 from opwheel.verify.site import Site
 from opwheel.verify.symbols import describe, differ_in_string_abi, namesakes, uses_new_string_abi
 
-_CUDA_LIBRARY = re.compile(r"cu(dart|blas|dnn|fft|file|pti|rand|solver|sparse)|nv(rtc|jitlink|jpeg|shmem)|nccl|npp")
 _MOST_COMPARED = 40  # demangling is slow, and a few symbols tell the story
 
 
@@ -105,8 +104,10 @@ def _advise(loader: Loader, name: str) -> tuple[str, str]:
     if stem(name) in site.linkage.own_libraries:
         flavour = "version" if relative else "build (CPU or CUDA)"
         return note, f"Use the {flavour} of the framework that the wheel was built for, or rebuild it against this one."
-    if _CUDA_LIBRARY.match(stem(name)):
-        return note, "Build with the framework's CUDA major, or require the wheel that has this library, or bundle it."
+    if is_driver(name):
+        return "", "Install NVIDIA's driver."
+    if is_cuda_library(name):
+        return note, "Use a framework of the wheel's CUDA major, or have the wheel require or bundle this library."
     if re.fullmatch(r"python\d+t?", stem(name)):
         return "", "Do not link to one Python's library: the interpreter supplies its symbols."
     return note, "Bundle it (opwheel repair) or require a wheel that has it; if this file may fail, mark it optional."
@@ -128,8 +129,8 @@ def _symbols(loader: Loader, load: Load, path: str) -> Iterator[Finding]:
     lead = f"needs {count} not found" + (f" beside {site.framework}" if site.framework else "")
     names = [describe(symbol) for symbol in unbound]
     changed = next(((symbol, found) for symbol, found in others.items() if len(found) == 1 and not twins), None)
-    if changed:
-        names[unbound.index(changed[0])] += f" (there is {describe(Import(changed[1][0]))})"
+    if changed and (present := describe(Import(changed[1][0]))) != describe(changed[0]):
+        names[unbound.index(changed[0])] += f" (there is {present})"
     finding = Finding.listing("missing-symbol", "error", path, lead, names, _symbol_remedy(site, unbound))
     yield replace(finding, evidence=tuple(symbol.name for symbol in unbound))
 
@@ -150,9 +151,11 @@ def _symbol_remedy(site: Site, unbound: list[Import]) -> str:
     )
     if from_framework:
         remedy = f"Use the framework version that the wheel was built for, or rebuild it against {site.framework}."
+    elif all(re.match(r"GLIBC|CXXABI|GCC_", symbol.version or "") for symbol in unbound):
+        remedy = "It was built for a newer C or C++ runtime than this one: update that, or use a manylinux build."
     elif all(symbol.name.lstrip("_").startswith("cuda") for symbol in unbound):
         remedy = "Link the CUDA runtime, or use a CUDA build of the framework that exports it."
     else:
         remedy = "Link the library, or the version of it, that defines these."
     lazy = all(symbol.lazy for symbol in unbound)
-    return remedy + (" Under lazy binding the file loads, and crashes at the first call." if lazy else "")
+    return remedy + (" (Where binding is lazy, this shows only at the first call.)" if lazy else "")

@@ -7,6 +7,7 @@ _LIBRARY = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd|dylib)$", re.IGNORECASE)
 _EXTENSION_MODULE = re.compile(r"\.(pyd|(cpython-[^.]+|abi3t?|pypy[^.]+)\.so)$", re.IGNORECASE)
 _REPAIR_HASH = re.compile(r"[-.][0-9a-f]{8,}(?=[-.])")
 _DRIVER = re.compile(r"cuda|nvcuda|nvml|nvidia-[\w-]+|nvcuvid|nvoptix|nvencodeapi(64)?|nvapi(64)?|cudadebugger")
+_CUDA_LIBRARY = re.compile(r"cu(dart|blas|dnn|fft|file|pti|rand|solver|sparse)|nv(rtc|jitlink|jpeg|shmem)|nccl|npp")
 _OPENMP = re.compile(r"g?omp(-\d)?|iomp5(md)?|vcomp\d*|omp140.*")
 
 
@@ -32,6 +33,10 @@ def stem(name: str) -> str:
 def is_driver(name: str) -> bool:
     """Whether the library belongs to NVIDIA's driver, which only the user's machine can supply."""
     return is_library_name(name) and not is_extension_name(name) and _named_like(_DRIVER, name)
+
+
+def is_cuda_library(name: str) -> bool:
+    return bool(_CUDA_LIBRARY.match(stem(name)))
 
 
 def is_openmp(name: str) -> bool:

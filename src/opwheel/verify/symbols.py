@@ -7,6 +7,7 @@ from opwheel.binary import Binary, Import
 
 _NEW_STRING = re.compile(r"std::(__cxx11::)?basic_string<char, ?std::char_traits<char>, ?std::allocator<char> ?>")
 _MOST_CANDIDATES = 30
+_LONGEST_NAME = 150
 
 
 def readable(name: str) -> str:
@@ -18,11 +19,16 @@ def readable(name: str) -> str:
 
 
 def describe(symbol: Import) -> str:
+    """Demangled, and without its parameters if they would fill a page."""
     if symbol.name.startswith("#"):
         return f"ordinal {symbol.name[1:]} of {symbol.library}"
-    return _NEW_STRING.sub("std::__cxx11::string", readable(symbol.name)) + (
-        f"@{symbol.version}" if symbol.version else ""
-    )
+    words = _NEW_STRING.sub("std::__cxx11::string", readable(symbol.name))
+    if len(words) > _LONGEST_NAME and words != symbol.name:
+        from demangle import signature
+
+        parsed = signature(symbol.name)
+        words = f"{parsed.qualified_name}(...)" if parsed.is_function else words
+    return f"{words}@{symbol.version}" if symbol.version else words
 
 
 def namesakes(name: str, binaries: Iterable[Binary]) -> Iterator[str]:

@@ -22,7 +22,7 @@ def candidate_targets(contents: Contents, python: Python | None = None) -> list[
     platform = _platform(contents)
     pythons = [Python(minor, threaded) for threaded in (False, True) for minor in reversed(_PYTHON_MINORS)]
     targets = [Target(platform, each) for each in dict.fromkeys([Python.running(), *pythons])]
-    fitting = [target for target in targets if _admits(contents, target.python)]
+    fitting = [target for target in targets if installs_on(contents, target.python)]
     if not fitting:
         raise UsageError(f"{contents.label} is for no CPython 3, and opwheel checks no other Python")
     if python and Target(platform, python) not in fitting:
@@ -74,7 +74,7 @@ def _platform(contents: Contents) -> Platform:
     return held[0] if held else Platform("linux", "x86_64")
 
 
-def _admits(contents: Contents, python: Python) -> bool:
+def installs_on(contents: Contents, python: Python) -> bool:
     for tag in contents.tags:
         since = int(tag.interpreter[3:]) if tag.interpreter[3:].isdigit() else 0
         if tag.interpreter.startswith("py3") and python.minor >= since:

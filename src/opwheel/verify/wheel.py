@@ -56,7 +56,7 @@ def _read(path: Path, size: int, modified: int) -> Wheel:
         )
         scan = _Scan(archive, record_file or b"")
         members = {installed_path(member) or member: member for member in archive.members}
-        hints = Hints.of(source for installed, member in members.items() for source in scan.read(member, installed))
+        hints = Hints.of(source for member in archive.members for source in scan.read(member))
         record = find_record(members, lambda installed: archive.read(members[installed]))
         requirements = tuple(declared_requirements(metadata))
         contents = Contents(
@@ -74,9 +74,9 @@ class _Scan:
         self.unreadable: dict[str, str] = {}
         self.hashes: dict[str, tuple[str, int]] = {}
 
-    def read(self, member: str, installed: str) -> Iterator[bytes]:
+    def read(self, member: str) -> Iterator[bytes]:
         """Take in one member, and yield its text if it is Python code."""
-        size = self._archive.members[member].file_size
+        installed, size = installed_path(member) or member, self._archive.members[member].file_size
         chunks, head = self._hashed(member), b""
         while len(head) < HEAD_SIZE and (chunk := next(chunks, None)) is not None:
             head += chunk

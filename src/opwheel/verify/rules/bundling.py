@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from opwheel.frameworks import framework_of
 from opwheel.verify.findings import Finding
 from opwheel.verify.names import is_driver, is_openmp, stem
 from opwheel.verify.package import Package
@@ -9,6 +10,8 @@ from opwheel.verify.site import Site, linkages
 
 
 def check(package: Package, site: Site) -> Iterator[Finding]:
+    if framework_of(package.name):
+        return
     for path, binary in package.loadable.items():
         names = [path, *filter(None, [binary.soname])]
         stems = set(map(stem, names))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from opwheel.binary import GpuCode
-from opwheel.cuda import GpuArch, cuda_major, known_toolkits, toolkit_facts
+from opwheel.cuda import GpuArch, cuda_major, known_toolkits
 from opwheel.verify.findings import Finding, GpuSupport
 from opwheel.verify.names import is_vendored
 from opwheel.verify.package import Package
@@ -46,21 +46,20 @@ def support(package: Package) -> GpuSupport | None:
     direct = [sm for sm in gpus if runs(codes, sm, "sass")]
     compiled = [sm for sm in gpus if sm not in direct and runs(codes, sm, "ptx")]
 
-    ptx_cuda = max((_cuda_of_ptx(code.ptx_version) for code in codes if code.ptx_version), default=None)
+    # The driver compiles the newest PTX that fits, so the newest version of any decides.
+    ptx_versions = [code.ptx_version for code in codes if code.ptx_version]
+    ptx_cuda = "{}.{}".format(*_cuda_of_ptx(max(ptx_versions))) if ptx_versions else None
+    ptx_facts = known_toolkits().get(ptx_cuda or "") if package.target.platform.system == "linux" else None
     major = cuda_major_of(package)
     same_major = [facts for facts in known_toolkits().values() if cuda_major(facts.version) == major]
-    ptx_facts = toolkit_facts("{}.{}".format(*ptx_cuda)) if ptx_cuda else None
-    ptx_driver = None
-    if ptx_cuda and ptx_facts:
-        is_exact = ptx_facts.version == "{}.{}".format(*ptx_cuda) and package.target.platform.system == "linux"
-        ptx_driver = (is_exact and ptx_facts.ptx_driver) or "one for CUDA {}.{}".format(*ptx_cuda)
     return GpuSupport(
         machine_code=_names(codes, "sass"),
         ptx=_names(codes, "ptx"),
         runs_on=tuple(str(GpuArch(sm)) for sm in direct),
         runs_through_ptx=tuple(str(GpuArch(sm)) for sm in compiled),
         driver=same_major[0].min_driver.get(package.target.platform.system) if same_major else None,
-        ptx_driver=ptx_driver,
+        ptx_cuda=ptx_cuda,
+        ptx_driver=ptx_facts.ptx_driver if ptx_facts else None,
     )
 
 

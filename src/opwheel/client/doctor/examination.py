@@ -1,0 +1,178 @@
+"""Runs verify's analysis over a real environment, and picks out the cause and the fix."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from posixpath import basename
+
+from opwheel.client.doctor import gpus
+from opwheel.client.doctor.diagnosis import Diagnosis
+from opwheel.client.doctor.fixes import Fixes
+from opwheel.client.doctor.host import Host
+from opwheel.client.doctor.installed import InstalledProvider, find_package
+from opwheel.client.environment import Environment
+from opwheel.cuda import CPU, cuda_major
+from opwheel.errors import UsageError
+from opwheel.frameworks import framework_of
+from opwheel.verify import Finding, Policy
+from opwheel.verify.check import does_link, examine
+from opwheel.verify.loaders.process import Process
+from opwheel.verify.machine import Assumed
+from opwheel.verify.names import is_cuda_library, is_driver, is_library_name
+from opwheel.verify.package import Package
+from opwheel.verify.providers import Image
+from opwheel.verify.rules import gpu
+from opwheel.verify.site import Site, binary_arch
+from opwheel.verify.targeting import declared_specifier, framework_project, installs_on
+
+# What can stop a load here, the most telling first. Verify's other rules concern other machines.
+_CAUSES = (
+    "missing-framework",
+    "broken-framework",
+    "wrong-platform",
+    "missing-binary",
+    "no-binary",
+    "damaged-binary",
+    "cxx-abi-mismatch",
+    "missing-library",
+    "missing-symbol",
+    "wrong-framework",
+    "wrong-python",
+    "python-abi",
+    "stale-signature",
+    "executable-stack",
+    "bundled-framework",
+    "bundled-driver",
+    "driver-too-old",
+    "gpu-not-supported",
+    "no-driver",
+)
+_REFUSES_EXECUTABLE_STACK = (2, 41)
+
+
+def diagnose(name: str, environment: Environment) -> Diagnosis:
+    return _Examination(name, environment).run()
+
+
+class _Examination:
+    def __init__(self, name: str, environment: Environment) -> None:
+        self.environment, target = environment, environment.target
+        providers = {
+            project: InstalledProvider(project, distribution, binary_arch(target))
+            for project, distribution in environment.distributions.items()
+        }
+        self.installed = find_package(name, environment, providers)
+        if framework_of(self.installed.name):
+            raise UsageError(f"{name} is a framework; name the op package that fails to load beside it")
+        self.package = Package(self.installed.contents(), target)
+        self.project = framework_project(self.package.contents, target)
+        known = framework_of(self.project or "")
+        self.framework = environment.frameworks.get(known.name) if known else None
+        self.declared = declared_specifier(self.package.contents, self.project, target) if self.project else None
+        self.core = providers[self.framework.distribution] if self.framework else None
+        self.others = [each for each in providers.values() if each not in (self.installed, self.core)]
+        self.site = Site(target, self.core, lambda: self.others)
+        self.host = Host(environment, self.installed.root)
+        self.process = Process(self.site, self.host)
+
+    def run(self) -> Diagnosis:
+        verified = list(map(self._soften, examine(self.package, self.site, self.host, Policy())))
+        findings = [*self._framework(), *self._files(), *verified, *gpus.check(self.package, self.environment.machine)]
+        findings = sorted(
+            filter(self._matters_here, findings), key=lambda each: (not each.blocks, _CAUSES.index(each.code))
+        )
+        cause = next((finding for finding in findings if finding.blocks), None)
+        fixes = Fixes(self.environment, self.package, self.project, self.declared, self.framework)
+        return Diagnosis(
+            self.package.name,
+            self.package.version,
+            tuple(self.package.loadable),
+            self.environment,
+            self.framework,
+            self._built_for(),
+            self._cuda_libraries(verified),
+            gpu.support(self.package),
+            does_link(verified, self.package),
+            tuple(findings),
+            fixes.of(cause) if cause else (),
+        )
+
+    def _matters_here(self, finding: Finding) -> bool:
+        if finding.code == "executable-stack":
+            return (self.environment.glibc or (0, 0)) >= _REFUSES_EXECUTABLE_STACK
+        if finding.code == "python-abi":  # on the Python that it was built for, a wrong tag does no harm
+            return not finding.evidence and f"Python {self.environment.python} alone" not in finding.message
+        return finding.code in _CAUSES
+
+    def _framework(self) -> Iterator[Finding]:
+        label, framework, record = self.package.contents.label, self.framework, self.package.contents.record
+        if framework is None or self.core is None:
+            if self.project:
+                yield Finding(
+                    "missing-framework", "error", label, f"needs {self.project}, which is not installed", "Install it."
+                )
+            return
+        needs = (
+            name
+            for image in self.process.framework_images
+            if image.binary
+            for name in image.binary.needed
+            if name not in image.binary.deferred
+        )
+        absent = [name for name in dict.fromkeys(needs) if isinstance(self.process.by_name(name), Assumed)]
+        faults = [f"{name} is not found" for name in absent if not self.host.guarantees(name)]
+        faults += [f"{path} cannot be read: {why}" for path, why in self.core.damaged.items()]
+        if faults:
+            lead = "cannot load itself"
+            yield Finding.listing("broken-framework", "error", str(self.core), lead, faults, "Install it again.")
+        # Our loader enforces the record. Other packages may well work outside what they declare.
+        remedy = "Install a framework that it was built for, or a build of it for this framework."
+        if self.declared and not self.declared.contains(framework.version, prereleases=True):
+            message = f"is for {self.project}{self.declared}, but {framework.version} is installed"
+            yield Finding("wrong-framework", "error" if record else "warning", label, message, remedy)
+        elif record and record.cuda != CPU and cuda_major(record.cuda) != cuda_major(framework.cuda):
+            message = f"is for CUDA {record.cuda}, so it cannot use a GPU beside {framework}"
+            yield Finding("wrong-framework", "warning" if framework.cuda == CPU else "error", label, message, remedy)
+
+    def _files(self) -> Iterator[Finding]:
+        contents = self.package.contents
+        if gone := [path for path in self.installed.recorded if is_library_name(path) and path not in contents.files]:
+            lead = "has lost files since it was installed"
+            yield Finding.listing("missing-binary", "error", contents.label, lead, gone, "Install it again.")
+        target = self.environment.target
+        if contents.slices and contents.tags and not installs_on(contents, target.python):
+            message = f"was built for another Python than {target.python}: it is tagged {min(map(str, contents.tags))}"
+            yield Finding("wrong-python", "error", contents.label, message, "Install it with this Python.")
+        is_pure = all(tag.platform == "any" for tag in contents.tags)
+        if is_pure and not contents.slices and not gone and contents.hints.loads_ops:
+            message = "loads a native library, but was installed without any: its compile was probably skipped"
+            yield Finding(
+                "no-binary", "error", contents.label, message, "Install a wheel that is built for this platform."
+            )
+
+    def _built_for(self) -> str | None:
+        if record := self.package.contents.record:
+            cuda = "no CUDA" if record.cuda == CPU else f"CUDA {record.cuda}"
+            return f"{record.framework}{record.framework_specifier}, {cuda}"
+        major = gpu.cuda_major_of(self.package)
+        parts = [self.project and f"{self.project}{self.declared or ''}", major and f"CUDA {major}"]
+        return ", ".join(filter(None, parts)) or None
+
+    def _soften(self, finding: Finding) -> Finding:
+        """Beside a framework without CUDA, our loader never opens the CUDA library, and the rest works."""
+        contents, binary = self.package.contents, self.package.loadable.get(finding.file)
+        has_no_cuda = self.framework is not None and self.framework.cuda == CPU
+        is_separate = binary and binary.gpu_code and not all(each.gpu_code for each in self.package.loadable.values())
+        unused = has_no_cuda and is_separate and contents.record and contents.hints.has_our_loader
+        return replace(finding, severity="warning") if unused else finding
+
+    def _cuda_libraries(self, findings: list[Finding]) -> dict[str, str | None]:
+        missing = {name for finding in findings if finding.code == "missing-library" for name in finding.evidence}
+        own = {basename(path): path for path in self.package.loadable}
+        places: dict[str, str | None] = {}
+        for name in sorted({name for binary in self.package.loadable.values() for name in binary.needed}):
+            if is_cuda_library(name) or is_driver(name):
+                library = None if name in missing or name in own else self.process.by_name(name)
+                places[name] = (
+                    f"{library.path} ({str(library.provider).strip()})" if isinstance(library, Image) else own.get(name)
+                )
+        return places

@@ -1,0 +1,179 @@
+import ctypes
+import json
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from kit.cli import opwheel
+from kit.compilers import elf, pe
+from kit.linking import LINUX, cudart, nvidia_wheels, torch_cpu, torch_files
+from kit.wheels import make_wheel
+from opwheel.adopt.loader import render_loader
+from opwheel.cli.diagnosis import print_diagnosis
+from opwheel.client.doctor import diagnose
+from opwheel.client.environment import describe_environment
+from opwheel.client.environment_gpus import Gpu, Machine
+from opwheel.errors import UsageError
+from opwheel.records import RECORD_NAME, BuildRecord
+
+# One container with machine code for 8.0, and PTX 9.0 (CUDA 13.0) for 9.0. e2e/corpus reads nvcc's own.
+FATBIN = """__attribute__((section(".nv_fatbin"), used)) static const unsigned fatbin[36] = {
+    0xBA55ED50, 0x100001, 128, 0, [4] = 2, 64, [11] = 80, [20] = 1, 64, [26] = 9 << 16, 90};
+"""
+
+
+class Venv:
+    def __init__(self, folder):
+        self.folder = folder
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "env"], check=True)
+        self.python, self.site = folder / "env/bin/python", next(folder.glob("env/lib/*/site-packages"))
+
+    def install(self, name, version, files, tag=LINUX, **options):
+        with zipfile.ZipFile(make_wheel(self.folder, name, version, files, tag=tag, **options)) as wheel:
+            wheel.extractall(self.site)
+
+    def torch(self, cuda="13.0"):
+        files = torch_files() | {"torch/version.py": f"cuda = {cuda!r}\n", "torch/__init__.py": "raise SystemExit"}
+        self.install("torch", "2.5.0", files)
+        for name, libraries in nvidia_wheels().items():
+            self.install(name, "13.0", libraries)
+
+    def doctor(self, name="my-ops", machine=None):
+        return diagnose(name, replace(describe_environment(self.python), machine=machine or Machine()))
+
+
+@pytest.fixture
+def venv(tmp_path):
+    return Venv(tmp_path)
+
+
+def op(*calls, **options):
+    return {"ops/__init__.py": "raise SystemExit", "ops/_ops.so": elf("_ops.so", calls=calls, **options)}
+
+
+def record(**changes):
+    facts = {
+        "package": "my-ops",
+        "version": "1",
+        "build": "b",
+        "os": "linux-x86_64",
+        "python_tag": "py3",
+        "abi": "minor",
+    }
+    facts |= {"framework": "torch", "framework_version": "2.5.0", "framework_specifier": "==2.5.*", "cuda": "cpu"}
+    return {f"ops/{RECORD_NAME}": BuildRecord(**facts | changes).to_json()}
+
+
+def test_a_healthy_package_by_either_name(venv, capsys):
+    venv.torch()
+    venv.install("my-ops", "1", op("torch_add", "cudaMalloc", "malloc", needs=[torch_cpu(), cudart()]))
+    assert venv.doctor("My_Ops").findings == ()
+    print_diagnosis(venv.doctor("ops.submodule"))
+    printed = capsys.readouterr().out
+    assert (
+        "torch 2.5.0 (CUDA 13.0)" in printed and "nvidia/cu13/lib/libcudart.so.13 (nvidia-cuda-runtime 13.0)" in printed
+    )
+    with pytest.raises(UsageError, match="did you mean my-ops"):
+        venv.doctor("my-opz")
+
+
+def test_a_missing_symbol_through_the_command(venv):
+    venv.torch()
+    venv.install("my-ops", "1", op("torch_old", needs=[torch_cpu()]), requires=["torch==2.4.*"])
+    report = json.loads(opwheel("doctor", "my-ops", "--env", venv.python, "--json", expect=1).stdout)
+    assert (report["links"], report["cause"]["evidence"]) == (False, ["torch_old"])
+    assert report["fixes"][0] == f'uv pip install --python {venv.python} "torch==2.4.*"'
+
+
+def test_the_machines_own_libraries_count(venv, monkeypatch):
+    helper = elf("libhelper.so", ["help"])
+    venv.install("my-ops", "1", op("help", needs=[helper]))
+    assert venv.doctor().cause.evidence == ("libhelper.so",)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(helper.parent))
+    assert venv.doctor().cause is None
+
+
+def test_a_cxx_runtime_that_is_too_old(venv):
+    newer = elf("libstdc++.so.6", ["future"], versions={"GLIBCXX_3.4.99": ["future"]})
+    venv.install("my-ops", "1", op("future", needs=[newer]))
+    with pytest.raises(OSError, match=r"GLIBCXX_3\.4\.99"):
+        ctypes.CDLL(str(venv.site / "ops/_ops.so"))
+    assert "future@GLIBCXX_3.4.99" in venv.doctor().cause.message
+
+
+def test_no_framework_then_a_broken_one(venv):
+    venv.install("my-ops", "1", op("torch_add", needs=[torch_cpu()]))
+    absent = venv.doctor()
+    assert absent.cause.code == "missing-framework" and absent.fixes[0].endswith('"torch"')
+    venv.torch()
+    (venv.site / "torch/lib/libtorch_cpu.so").unlink()
+    broken = venv.doctor()
+    assert broken.cause.code == "broken-framework" and '--force-reinstall "torch==2.5.0"' in broken.fixes[0]
+
+
+@pytest.mark.parametrize(
+    ("files", "tag", "code"),
+    [
+        (lambda: {"ops/__init__.py": "tf.load_op_library(path)"}, "py3-none-any", "no-binary"),
+        (lambda: {"ops/_ops.so": pe("a.dll")}, "py3-none-any", "wrong-platform"),
+        (lambda: {"ops/_ops.so": elf("a.so").read_bytes()[:999]}, LINUX, "damaged-binary"),
+        (
+            lambda: {"ops/_a.cpython-36m-x86_64-linux-gnu.so": elf("a.so", ["PyInit__a"])},
+            "cp36-cp36m-linux_x86_64",
+            "wrong-python",
+        ),
+    ],
+)
+def test_a_package_with_nothing_to_load(venv, files, tag, code):
+    venv.install("my-ops", "1", files(), tag)
+    assert venv.doctor().cause.code == code
+
+
+def test_a_deleted_library(venv):
+    venv.install("my-ops", "1", op())
+    (venv.site / "ops/_ops.so").unlink()
+    assert venv.doctor().cause.evidence == ("ops/_ops.so",)
+
+
+def test_an_editable_install(venv, tmp_path):
+    (tmp_path / "project/src/ops").mkdir(parents=True)
+    (tmp_path / "project/src/ops/__init__.py").touch()
+    (tmp_path / "project/src/ops/_ops.so").write_bytes(op("gone")["ops/_ops.so"].read_bytes())
+    origin = json.dumps({"url": (tmp_path / "project").as_uri(), "dir_info": {"editable": True}})
+    venv.install("my-ops", "1", {"my_ops-1.dist-info/direct_url.json": origin})
+    assert venv.doctor().cause.evidence == ("gone",)
+
+
+def test_a_stamped_package_beside_another_framework_version(venv):
+    venv.torch()
+    venv.install("my-ops", "1", op() | record(framework_specifier="==2.4.*"))
+    diagnosis = venv.doctor()
+    assert diagnosis.cause.code == "wrong-framework" and diagnosis.fixes[-1].startswith("opwheel install my-ops")
+
+
+def test_a_stamped_cuda_package_still_works_beside_a_framework_without_cuda(venv):
+    venv.torch(cuda=None)
+    kernels = {
+        "ops/_cuda.so": elf("_cuda.so", source=FATBIN, needs=[cudart(12)]),
+        "ops/_loader.py": render_loader(["torch"]),
+    }
+    venv.install("my-ops", "1", op() | kernels | record(cuda="12.8"))
+    diagnosis = venv.doctor()
+    assert diagnosis.cause is None and "wrong-framework" in [finding.code for finding in diagnosis.findings]
+
+
+@pytest.mark.parametrize(
+    ("machine", "codes"),
+    [
+        (Machine(), ["no-driver"]),
+        (Machine("580.65", "13.0", (Gpu("A10", 86), Gpu("B200", 100))), []),
+        (Machine("580.65", "13.0", (Gpu("T4", 75),)), ["gpu-not-supported"]),
+        (Machine("570.26", "12.8", (Gpu("A10", 86),)), ["driver-too-old"]),
+    ],
+)
+def test_the_driver_and_the_gpu(venv, machine, codes):
+    venv.install("my-ops", "1", op(source=FATBIN))
+    assert [finding.code for finding in venv.doctor(machine=machine).findings] == codes

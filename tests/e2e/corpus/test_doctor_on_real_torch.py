@@ -1,0 +1,45 @@
+"""Doctor beside a real torch 2.14.1, with the real `dlopen` as the witness."""
+
+import json
+import subprocess
+
+import pytest
+
+from kit.cli import opwheel
+from opwheel.store import Store
+from opwheel.store.uv import make_environment, run_uv
+from opwheel.targets import Python
+
+PAIRS = ("tv0.28.0-torch2.14.1-linux", "xformers0.0.35-torch2.14.1-linux", "ta2.11.0-torch2.14.1-linux")
+DLOPEN = "import ctypes, os, sys, torch; ctypes.CDLL(os.path.join(torch.__path__[0], '..', sys.argv[1]), os.RTLD_NOW)"
+
+
+@pytest.fixture(scope="module")
+def python(download):
+    store = Store()
+    with store.cache.scratch() as folder:  # on the volume of uv's cache, where installing is linking
+        python = make_environment(store, folder / "env", Python(11))
+        for arguments in (["torch==2.14.1"], ["--no-deps", *map(download, PAIRS)]):
+            installed = run_uv(store, "pip", "install", "--python", python, *arguments)
+            assert installed.ok, installed.output
+        yield python
+
+
+@pytest.mark.parametrize(
+    ("package", "code", "named", "fix"),
+    [
+        ("torchvision", "missing-symbol", "c10_cuda_check_implementation", '"torch==2.13.0"'),
+        ("xformers", "missing-library", "libcudart.so.12", '"torch==2.10.0"'),
+    ],
+)
+def test_doctor_names_the_true_cause(python, package, code, named, fix):
+    report = json.loads(opwheel("doctor", package, "--env", python, "--json", expect=1).stdout)
+    assert report["cause"]["code"] == code and named in report["cause"]["message"]
+    assert report["framework"] == {"name": "torch", "version": "2.14.1", "cuda": "13.0"}
+    assert report["fixes"][0].endswith(fix)
+    real = subprocess.run([python, "-c", DLOPEN, report["cause"]["file"]], capture_output=True, text=True)
+    assert report["cause"]["evidence"][0] in real.stderr.splitlines()[-1]
+
+
+def test_doctor_finds_nothing_wrong_with_a_package_that_loads(python):
+    assert "every library and symbol that it needs is there" in opwheel("doctor", "torchaudio", "--env", python).stdout

@@ -1,0 +1,10 @@
+import pytest
+
+from kit.index import LocalIndex
+from kit.linking import World
+
+
+@pytest.fixture
+def world(tmp_path):
+    with LocalIndex(tmp_path / "index") as index:
+        yield World(tmp_path, index)
