@@ -17,24 +17,36 @@ def command(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The site's folder.")] = Path("site"),
     site_url: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="Where the site will be served. [default: the address it is opened at]"),
+        typer.Option(metavar="URL", help="Where the site will be served. [default: release.site_url]"),
     ] = None,
     matrix: options.MatrixFile = None,
     plan: options.PlanFile = None,
     profile: options.Profile = None,
+    offline: options.Offline = False,
 ) -> None:
     """Write the static site: a front page, and one package index for each variant."""
     from opwheel.errors import UsageError
+    from opwheel.matrix import DEFAULT_MATRIX, load_matrix
+    from opwheel.plan import load_project
+    from opwheel.publish.gate import describe_wheelhouse
     from opwheel.publish.history import published_releases
     from opwheel.publish.site import add_to_site, write_site
-    from opwheel.records import MANIFEST_NAME, Manifest
+    from opwheel.store import Store
 
-    if repository:
-        if wheelhouse:
-            raise UsageError("--repository lists the releases on GitHub, so it does not go with --wheelhouse")
+    if repository is not None:
+        if wheelhouse or plan or profile:
+            raise UsageError(
+                "--repo lists the releases on GitHub, so it goes with no --wheelhouse, --plan or --profile"
+            )
+        if site_url is None and (matrix or DEFAULT_MATRIX.is_file()):
+            site_url = load_matrix(matrix or DEFAULT_MATRIX).release.site_url
         write_site(published := published_releases(repository), out, site_url)
         count = len(published)
     else:
-        wheelhouse = wheelhouse or Path("wheelhouse")
-        count = len(add_to_site(Manifest.read(wheelhouse / MANIFEST_NAME), wheelhouse, out, site_url))
+        project, wheelhouse = (
+            load_project(Store(offline=offline), matrix, plan, profile),
+            wheelhouse or Path("wheelhouse"),
+        )
+        manifest = describe_wheelhouse(project, wheelhouse)
+        count = len(add_to_site(manifest, wheelhouse, out, site_url or project.matrix.release.site_url))
     print(f"wrote {out / 'index.html'}, with {count} release{'s' * (count != 1)}")
