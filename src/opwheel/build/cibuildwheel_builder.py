@@ -52,7 +52,7 @@ def _settings(job: Job, environment: dict[str, str]) -> dict[str, str]:
     """cibuildwheel's options, by the names of their variables. Adds to `environment` what they refer to."""
     user, in_container = job.recipe.settings, job.recipe.container is not None
     defaults = job.defaults | ({"SSL_CERT_FILE": _CA_BUNDLE, "PIP_CERT": _CA_BUNDLE} if in_container else {})
-    carried = []
+    carried: list[str] = []
 
     def assign(name: str, value: str, suffix: str = "") -> str:
         # Values travel in variables of their own, which spares them cibuildwheel's shell parser.
@@ -102,10 +102,11 @@ def _container_settings(job: Job, container: Container, providers: Providers) ->
         "--security-opt=label=disable",
         *(f"--volume={path}:{seen}:{'rw' if writable else 'ro'}" for path, (seen, writable) in job.mounts.items()),
     ]
+    host_mount = f"disable_host_mount: {engine.disable_host_mount}"
     # Always in quotes: the option's parser splits at a bare colon.
     quoted = " ".join("'" + argument.replace("'", "'\"'\"'") + "'" for argument in arguments)
     return {
-        "CONTAINER_ENGINE": f"{container.engine}; create_args: {quoted}; disable_host_mount: {engine.disable_host_mount}",
+        "CONTAINER_ENGINE": f"{container.engine}; create_args: {quoted}; {host_mount}",
         f"MANYLINUX_{job.recipe.build.platform.arch.upper()}_IMAGE": container.image,
         "REPAIR_WHEEL_COMMAND": job.recipe.system.container_repair_command(providers, job.library_paths),
     }

@@ -45,7 +45,8 @@ def find_providers(
     libraries = dict(provided_libraries(wheel, target, store))
     conditional = {}
     if gpu_requires:
-        majors = {each.name: each.version.major for each in store.resolve(list(map(Requirement, gpu_requires)), target)}
+        brought = store.resolve(list(map(Requirement, gpu_requires)), target)
+        majors = {str(each.name): each.version.major for each in brought}
         for name, library in provided_libraries(wheel, target, store, gpu_requires).items():
             if name not in libraries and library.distribution in majors:
                 libraries[name] = library

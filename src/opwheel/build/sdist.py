@@ -6,7 +6,7 @@ from pathlib import Path
 from opwheel.build.host_builder import build_on_host
 from opwheel.build.job import lay_out
 from opwheel.build.recipe import make_recipe
-from opwheel.build.sources import find_sources
+from opwheel.build.sources import project_sources
 from opwheel.build.supplies import gather_supplies
 from opwheel.errors import CannotCheck
 from opwheel.files import replacing
@@ -23,8 +23,7 @@ def build_sdist(project: Project, store: Store, out: Path) -> Path:
             f"the sdist is made like a build for this machine, and the plan has none for {Platform.host().name}"
         )
     build = min(local, key=lambda build: build.toolkit is not None)
-    extra = [(project.root / path).resolve() for path in project.matrix.build.sources]
-    sources = find_sources(project.package_dir, extra, [out.resolve(), store.cache.root])
+    sources = project_sources(project, skip=[out.resolve(), store.cache.root])
     recipe = make_recipe(project, build, sources, "host", store.offline)
     with store.cache.scratch() as folder:
         job = lay_out(recipe, gather_supplies(recipe, store, folder / "log"), store, folder, jobs=1)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from opwheel.errors import UsageError
 from opwheel.files import sha256_of
+from opwheel.plan import Project
 
 _NEVER_SOURCES = {".git", ".nox", ".tox", ".venv", "__pycache__", "wheelhouse"}
 _LEFTOVERS = {"build", "dist", "_skbuild"}
@@ -63,6 +64,11 @@ class Sources:
 
     def _is_staged(self, path: Path) -> bool:
         return path in self._staged
+
+
+def project_sources(project: Project, skip: Sequence[Path]) -> Sources:
+    extra = [(project.root / path).resolve() for path in project.matrix.build.sources]
+    return find_sources(project.package_dir, extra, skip)
 
 
 def find_sources(package: Path, extra: Sequence[Path] = (), skip: Sequence[Path] = ()) -> Sources:

@@ -12,7 +12,7 @@ from opwheel.build.contents import extract_binaries, require_binary
 from opwheel.build.finish import finish, stamp_of
 from opwheel.build.providers import RepairRequest, find_providers
 from opwheel.build.systems import system_of
-from opwheel.cuda import CPU, GpuArch, cuda_tag
+from opwheel.cuda import CPU, GpuArch, cuda_tag, parse_cuda
 from opwheel.errors import OpwheelError, UsageError
 from opwheel.files import replacing
 from opwheel.frameworks import Catalog, Framework, Offer, framework_of, minor_of
@@ -21,26 +21,28 @@ from opwheel.matrix.model import Naming
 from opwheel.records import Build, BuildRecord
 from opwheel.store import Store, WheelArchive, WheelRef
 from opwheel.targets import PLATFORMS, Target
+from opwheel.verify.against import choose
+from opwheel.verify.wheel import read_wheel
 
 
 def repair_wheel(
     wheel: Path,
-    against: WheelRef,
-    target: Target,
+    framework_named: str,
     store: Store,
     out: Path,
     abi: Literal["stable", "minor"],
     cuda: str | None,
     library_paths: Sequence[Path],
 ) -> Path:
+    require_binary(wheel)
+    against, target = _built_on(wheel, framework_named, store)
     if (framework := framework_of(against.name)) is None:
         raise UsageError(f"--against: {against.name} is not a framework")
     if target.platform.name not in PLATFORMS:
         raise UsageError(f"{wheel.name} is for {target.platform.name}; opwheel repairs {', '.join(PLATFORMS)}")
-    require_binary(wheel)
     with store.cache.scratch() as scratch:
         archs = _gpu_archs(wheel, target, scratch / "original")
-        cuda = cuda or _cuda_of(framework, against, target, store, archs)
+        cuda = _parse_cuda(cuda) if cuda else _cuda_of(framework, against, target, store, archs)
         build = _describe(wheel, framework, against, target, abi, cuda, archs)
         providers = find_providers(store, framework, against, target, _gpu_requires(framework, build, store))
         (scratch / "repaired").mkdir()
@@ -55,6 +57,24 @@ def repair_wheel(
         with replacing(out / final.name) as partial:
             shutil.copyfile(final, partial)
     return out / final.name
+
+
+def _built_on(wheel: Path, named: str, store: Store) -> tuple[WheelRef, Target]:
+    choices = choose(read_wheel(wheel).contents, named, None, store)
+    if len(choices) > 1:
+        raise UsageError(
+            f"--against {named!r} spans {len(choices)} minors; name the one that the wheel was built on, "
+            "and add --abi stable if it serves the later ones"
+        )
+    assert choices[0].wheel
+    return choices[0].wheel, choices[0].target
+
+
+def _parse_cuda(text: str) -> str:
+    try:
+        return parse_cuda(text)
+    except ValueError as error:
+        raise UsageError(f"--cuda: {error}") from error
 
 
 def _gpu_archs(wheel: Path, target: Target, scratch: Path) -> tuple[str, ...]:

@@ -1,0 +1,74 @@
+"""The end of a `build` or `smoke` run: what failed and why, then a table of every cell."""
+
+import shlex
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from opwheel.cli.findings import annotate, print_findings
+from opwheel.cli.output import format_size, print_table
+from opwheel.errors import CannotCheck, WheelFault
+from opwheel.pipeline.session import Progress
+from opwheel.records import CellResult, GpuRun, Proof, Status
+
+_LOG_LINES = 30
+_PROOFS = {None: "not built", "built": "built", "links": "links", "cpu": "ran on CPU", "gpu": "ran on GPU"}
+
+
+def report(runs: Sequence[Progress], repeat: Callable[[Progress], list[str]] | None = None) -> int:
+    """Returns the exit code. `repeat` gives the command that runs one build again."""
+    for run in runs:
+        if not run.ok or any(result.findings for result in run.verified):
+            _print_details(run, repeat)
+        annotate(run.verified)
+    print()
+    rows = [_row(run, cell, first=not number) for run in runs for number, cell in enumerate(run.cells.values())]
+    print_table(["cell", "wheel", "size", "time", "result"], rows)
+    return exit_code([cell.status for run in runs for cell in run.cells.values()])
+
+
+def exit_code(statuses: Sequence[Status]) -> int:
+    return WheelFault.exit_code if "failed" in statuses else CannotCheck.exit_code if "unchecked" in statuses else 0
+
+
+def describe_proof(proof: Proof | None, gpu: GpuRun | None) -> str:
+    return _PROOFS[proof] + (f" ({gpu.name}, {gpu.capability}, driver {gpu.driver})" if gpu else "")
+
+
+def print_log_tail(log: Path) -> None:
+    with log.open(encoding="utf-8", errors="replace") as lines:
+        print("".join(f"  | {line[:400].rstrip()}\n" for line in deque(lines, _LOG_LINES)), end="")
+
+
+def _print_details(run: Progress, repeat: Callable[[Progress], list[str]] | None) -> None:
+    print(f"\n== {run.build.id}")
+    findings = list(dict.fromkeys(finding for result in run.verified for finding in result.findings))
+    has_log = not run.ok and run.log.exists()
+    if has_log and not any(finding.blocks for finding in findings):
+        print_log_tail(run.log)
+    print_findings(findings)
+    problems: dict[str, list[str]] = {}
+    for cell in run.cells.values():
+        if cell.problem:
+            problems.setdefault(cell.problem, []).append(cell.id)
+    for problem, cells in problems.items():
+        others = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
+        print(f"  {problem}" if len(cells) == len(run.cells) else f"  {cells[0]}{others}: {problem}")
+    if has_log:
+        print(f"  the whole log: {run.log}")
+    if has_log and repeat:
+        print(f"  to repeat this build and keep its folder: {shlex.join(repeat(run))}")
+
+
+def _row(run: Progress, cell: CellResult, first: bool) -> list[str]:
+    proof = describe_proof(cell.proof, cell.gpu)
+    verdict = {"ok": proof if run.wheel else f"{proof}; withheld", "failed": "FAILED", "unchecked": "NOT CHECKED"}
+    if not first:
+        return [f"  {cell.id}", "", "", "", verdict[cell.status]]
+    wheel = [run.wheel.filename, format_size(run.wheel.size)] if run.wheel else ["-", "-"]
+    return [
+        cell.id,
+        *wheel,
+        "unchanged" if run.unchanged else f"{sum(run.seconds.values()):.0f} s",
+        verdict[cell.status],
+    ]

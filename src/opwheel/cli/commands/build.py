@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from opwheel.cli import options
+
+
+def command(
+    matrix: options.MatrixFile = None,
+    plan: options.PlanFile = None,
+    profile: options.Profile = None,
+    only: options.Only = None,
+    builder: Annotated[
+        Literal["auto", "cibuildwheel", "host"] | None,
+        typer.Option(help="auto is cibuildwheel, or the host builder if no container can be had. [default: auto]"),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where proven wheels go.")] = Path("wheelhouse"),
+    no_smoke: Annotated[bool, typer.Option("--no-smoke", help="Stop after verify.")] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Build even if nothing changed, and keep the folder.")] = False,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Compilers at once. [default: by cores and memory]")
+    ] = None,
+    time_budget: Annotated[
+        float | None, typer.Option(min=0, metavar="MINUTES", help="Stop compiling after this long, with exit code 3.")
+    ] = None,
+    low_disk: Annotated[
+        bool, typer.Option("--low-disk", help="One build at a time, emptying the cache between stages.")
+    ] = False,
+    offline: options.Offline = False,
+) -> None:
+    """Compile, repair, stamp, verify and smoke-test the builds that this machine can make."""
+    import time
+
+    from opwheel.cli.build_report import report
+    from opwheel.cli.output import say, warn
+    from opwheel.pipeline.builds import run_builds
+    from opwheel.pipeline.selection import local_builds
+    from opwheel.pipeline.session import Session
+    from opwheel.plan import load_project
+    from opwheel.store import Store
+
+    deadline = None if time_budget is None else time.monotonic() + time_budget * 60
+    store = Store(offline=offline)
+    project = load_project(store, matrix, plan, profile)
+    for warning in project.plan.warnings:
+        warn(warning)
+    chosen = builder or project.matrix.build.builder
+    session = Session(project, store, out, say, chosen, not no_smoke, keep, low_disk, jobs, deadline)
+    runs = run_builds(session, local_builds(session, only))
+
+    given = {"--matrix": matrix, "--plan": plan, "--profile": profile, "--out": out != Path("wheelhouse") and out}
+    same = [word for flag, value in given.items() if value for word in (flag, str(value))]
+    same += ["--no-smoke"] * no_smoke + ["--offline"] * offline
+    raise typer.Exit(
+        report(
+            runs,
+            lambda run: ["opwheel", "build", *same, f"--only={run.build.id}", f"--builder={run.builder}", "--keep"],
+        )
+    )

@@ -1,0 +1,35 @@
+from typing import Annotated
+
+import typer
+
+command = typer.Typer(help="Show or prune the cache.", rich_markup_mode=None)
+
+
+@command.callback(invoke_without_command=True)
+def show(context: typer.Context) -> None:
+    if context.invoked_subcommand:
+        return
+    from collections import Counter
+
+    from opwheel.cli.output import format_size, print_table
+    from opwheel.store import Cache
+    from opwheel.store.usage import KINDS, entries
+
+    cache, sizes = Cache(), Counter[str]()
+    for entry in entries(cache):
+        sizes[KINDS[entry.kind]] += entry.size
+    print_table(["size", "what"], [(format_size(size), what) for what, size in sizes.most_common()])
+    print(f"{format_size(sizes.total())} in {cache.root}")
+
+
+@command.command()
+def prune(
+    days: Annotated[float, typer.Option(min=0, metavar="N", help="Keep what was used in the last N days.")] = 30,
+    everything: Annotated[bool, typer.Option("--all", help="Keep nothing.")] = False,
+) -> None:
+    """Remove what has not been used lately."""
+    from opwheel.cli.output import format_size
+    from opwheel.store import Cache, usage
+
+    removed = usage.prune(Cache(), 0 if everything else days)
+    print(f"removed {len(removed)} entries, {format_size(sum(entry.size for entry in removed))}")

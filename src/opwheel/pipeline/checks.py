@@ -1,0 +1,95 @@
+"""The verify and smoke stages of one build."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from opwheel import process
+from opwheel.errors import CannotCheck, OpwheelError, UsageError, WheelFault
+from opwheel.files import sha256_of
+from opwheel.matrix import Matrix
+from opwheel.own_code import code_digest
+from opwheel.pipeline.session import Progress, Session
+from opwheel.plan import Project
+from opwheel.records import Build, Cell
+from opwheel.smoke import Trial, clean_environment, run_probe
+from opwheel.store import key_of
+from opwheel.store.usage import drop_downloads
+from opwheel.verify import Policy, verify_wheel
+
+
+def smoke_script(matrix: Matrix, root: Path) -> Path | None:
+    if (script := matrix.smoke.script) and not (root / script).is_file():
+        raise UsageError(f"smoke: {root / script} does not exist")
+    return root / script if script else None
+
+
+def smoked_cells(project: Project, build: Build, every: bool = False) -> list[Cell]:
+    cells = project.plan.cells_of(build)
+    return cells if every or project.matrix.smoke.cells == "all" or len(cells) < 3 else [cells[0], cells[-1]]
+
+
+def checks_digest(session: Session, build: Build) -> str:
+    """Equal digests put the same wheel to the same checks."""
+    project = session.project
+    script = smoke_script(project.matrix, project.root)
+    return key_of(
+        code_digest("binary", "verify", "smoke"),
+        [(cell.id, cell.framework_file, cell.requires) for cell in project.plan.cells_of(build)],
+        project.matrix.verify.model_dump(),
+        session.smoke and [project.matrix.smoke.model_dump(), script and sha256_of(script)],
+    )
+
+
+def verify_cells(progress: Progress, wheel: Path) -> None:
+    project, build = progress.session.project, progress.build
+    policy = Policy.from_matrix(project.matrix, build.framework, build.gpu_archs, expects_cuda=bool(build.toolkit))
+    for cell in project.plan.cells_of(build):
+        with progress.phase("verify"), progress.blaming(cell):
+            result = verify_wheel(wheel, cell.framework_file, cell.target, progress.session.store, policy)
+            progress.verified.append(result)
+            errors = [finding for finding in result.findings if finding.blocks]
+            for finding in errors:
+                process.note(progress.log, f"{cell.id}: {finding.code}: {finding.file}: {finding.message}")
+            if errors:
+                raise WheelFault(f"verify: {', '.join(dict.fromkeys(finding.code for finding in errors))}")
+            progress.update(cell, proof="links")
+
+
+def smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: bool = False) -> None:
+    session = progress.session
+    for cell in cells:
+        with progress.phase("smoke"), progress.blaming(cell):
+            if cell.framework_file is None:
+                raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
+            if session.low_disk:
+                drop_downloads(session.store.cache)
+            requires = _requires(session.project, cell, gpu)
+            python, store, log = cell.target.python, session.store, progress.log
+            with clean_environment(store, python, cell.framework_file, requires, log) as environment:
+                environment.install(wheel)
+                trial = trial_of(session.project, progress.build, wheel, gpu)
+                outcome = run_probe(trial, environment.python, store, log, environment.bytecode)
+                progress.cells[cell.id] = outcome.added_to(progress.cells[cell.id])
+
+
+def trial_of(project: Project, build: Build, wheel: Path, gpu: bool) -> Trial:
+    matrix = project.matrix
+    script = smoke_script(matrix, project.root)
+    return Trial(wheel, build.framework, script, gpu, matrix.verify.optional, matrix.smoke.timeout, build.toolkit)
+
+
+def download_ahead(session: Session, build: Build) -> None:
+    """Fill the caches that smoke will use, while the compiler runs. If this fails, smoke will fail and say why."""
+    log = session.log_of(build).with_suffix(".downloads.log")
+    for cell in smoked_cells(session.project, build):
+        with suppress(OpwheelError, OSError):
+            assert cell.framework_file
+            requires = _requires(session.project, cell, gpu=False)
+            with clean_environment(session.store, cell.target.python, cell.framework_file, requires, log):
+                pass
+    log.unlink(missing_ok=True)
+
+
+def _requires(project: Project, cell: Cell, gpu: bool) -> list[str]:
+    return [*cell.requires, *(cell.gpu_requires if gpu else ()), *project.matrix.smoke.requires]

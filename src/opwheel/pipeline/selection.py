@@ -1,0 +1,22 @@
+"""Which builds of a plan fall to this machine."""
+
+from collections.abc import Sequence
+
+from opwheel.errors import CannotCheck
+from opwheel.pipeline.session import Session
+from opwheel.plan import select_builds
+from opwheel.records import Build
+from opwheel.targets import Platform
+
+
+def local_builds(session: Session, globs: Sequence[str] | None) -> list[Build]:
+    wanted, here = select_builds(session.project.plan, globs), Platform.host()
+    local = [build for build in wanted if build.platform == here]
+    elsewhere = ", ".join(dict.fromkeys(build.os for build in wanted if build.platform != here))
+    if not local:
+        raise CannotCheck(f"this machine is {here.name}, and these builds need {elsewhere}")
+    if elsewhere:
+        session.notice(
+            f"{len(wanted) - len(local)} of the {len(wanted)} builds are left to other machines: {elsewhere}"
+        )
+    return local
