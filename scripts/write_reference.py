@@ -93,11 +93,12 @@ def sections(model: type[BaseModel], path: str, title: str = "Top-level keys") -
         if section is Selector:
             text += " See [selectors](#selectors)."
         elif section:
-            suffix = {tuple: "[]", dict: ".NAME"}.get(typing.get_origin(field.annotation), "")
+            holder = typing.get_origin(field.annotation)
+            suffix = "[]" if holder is tuple else ".NAME" if holder is dict else ""
             inner.append((section, f"{path}.{name}{suffix}".lstrip(".")))
             key = f"[{key}](#{inner[-1][1].lower().translate(str.maketrans('', '', '.[]'))})"
         if typing.get_origin(field.annotation) is typing.Literal:
-            text = f"{' or '.join(f'`{each}`' for each in typing.get_args(field.annotation))}. {text}"
+            text = f"{text} One of {', '.join(f'`{each}`' for each in typing.get_args(field.annotation))}."
         rows.append((key, default_of(field), text))
     yield table(("Key", "Default", "Meaning"), rows)
     for section, place in inner:

@@ -121,6 +121,10 @@ class Framework(ABC):
         """What the framework's own build helpers read. `archs` is empty for a cpu build."""
         return {}
 
+    def is_used_stably(self, code: str) -> bool:
+        """Whether these sources keep to the interface that later versions still load."""
+        return False
+
     def cmake_prefix(self) -> str | None:
         """The folder, under site-packages, where `find_package` finds it."""
         return None

@@ -25,6 +25,9 @@ def _without_garbage_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        # Into the oldest generation, or the next collection would walk them all.
+        gc.freeze()
+        gc.unfreeze()
         if was_enabled:
             gc.enable()
 

@@ -66,6 +66,9 @@ class Jax(Framework):
         majors = [int(found[1]) for name in distributions if (found := re.fullmatch(r"jax-cuda(\d+)-plugin", name))]
         return str(max(majors)) if majors else CPU
 
+    def is_used_stably(self, code: str) -> bool:
+        return "xla/ffi/api/" in code
+
     def _plugin_cuda(self, catalog: Catalog, version: Version, target: Target, major: str) -> str | None:
         plugin = f"jax-cuda{major}-plugin"
         listing = catalog.listing(plugin, catalog.own_index)

@@ -90,6 +90,11 @@ class Torch(Framework):
             return {"TORCH_CUDA_ARCH_LIST": ";".join(map(str, archs)), "FORCE_CUDA": "1"}
         return {"FORCE_CUDA": "0", "FORCE_ONLY_CPU": "1"}
 
+    def is_used_stably(self, code: str) -> bool:
+        headers = re.findall(r'#\s*include\s*[<"]((?:torch|ATen|c10)/[^>"]+)', code)
+        stable = ("torch/csrc/stable/", "torch/headeronly/", "torch/csrc/inductor/aoti_torch/c/")
+        return bool(headers) and all(header.startswith(stable) for header in headers)
+
     def cmake_prefix(self) -> str:
         return "torch/share/cmake"
 

@@ -1,0 +1,66 @@
+"""The documented examples against the cells of the projects that they are taken from, planned on the shipped facts."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from opwheel.plan import load_project
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def peer_cells(name):
+    peer = json.loads(Path(__file__).with_name(f"peer_{name}.json").read_text(encoding="utf-8"))
+    return [dict(zip(peer["columns"], row, strict=True)) for row in peer["cells"]]
+
+
+@pytest.fixture
+def example(empty):
+    empty.default.stop(), empty.own.stop()
+    return lambda name, profile=None: load_project(empty.store(), DOCS / f"examples/{name}.yaml", profile=profile).plan
+
+
+@pytest.mark.parametrize("name", ["flash-attention", "pyg-lib"])
+def test_an_example_is_short_has_no_excludes_and_is_shown_whole(name):
+    text = (DOCS / f"examples/{name}.yaml").read_text(encoding="utf-8")
+    assert len(text.splitlines()) <= 25 and "exclude" not in text
+    assert text.partition("\n")[2] in (DOCS / "examples.md").read_text(encoding="utf-8")
+
+
+def test_flash_attention(example):
+    plan, systems = example("flash-attention"), {"ubuntu-22.04": "linux-x86_64", "ubuntu-22.04-arm": "linux-aarch64"}
+    theirs = {
+        (
+            systems[c["os"]],
+            c["python-version"],
+            c["torch-version"],
+            c["cuda-version"][:4],
+            c["local_version"].lower(),
+        ): c
+        for c in peer_cells("flash_attention")
+    }
+    ours = {(b.os, b.python, b.framework_version, b.toolkit, b.local_version): b for b in plan.builds}
+    assert (len(theirs), len(ours)) == (56, 52) and ours.keys() <= theirs.keys()
+    # The only difference in wheels: they also label four for the old C++ ABI, on a torch file that has the new one.
+    assert theirs.keys() - ours.keys() == {
+        ("linux-x86_64", python, "2.6.0", "12.9", "cu12torch2.6cxx11abifalse")
+        for python in ("3.10", "3.11", "3.12", "3.13")
+    }
+    # They try each wheel on one torch build. Ours serves that one, and the major's other listed minors.
+    for key, build in ours.items():
+        assert theirs[key]["torch_index"] in [cell.rpartition("-")[2] for cell in build.cells]
+    assert len(plan.cells) == 80
+
+
+def test_pyg_lib(example):
+    systems = {"x86_64": "linux-x86_64", "aarch64": "linux-aarch64", "AMD64": "windows-amd64", "arm64": "macos-arm64"}
+    theirs = [(systems[c["arch"]], c["torch-version"], c["cuda-version"], c["python"]) for c in peer_cells("pyg_lib")]
+    plan = example("pyg-lib")
+    ours = [(build.os, build.framework_version, build.id.rpartition("-")[2], build.python_tag) for build in plan.builds]
+    assert sorted(ours) == sorted(theirs) and len(ours) == 39
+    # They count a wheel once; each of its five Pythons is a cell here.
+    assert len(plan.cells) == 5 * 39 and plan.dropped == ()
+    # Their six pull request wheels leave out Linux on Arm.
+    subset = example("pyg-lib", "pr").builds
+    assert len(subset) == 4 and {build.os for build in subset} == set(systems.values())
