@@ -14,7 +14,7 @@ from pathlib import Path
 
 PROJECT = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 STEM = f"{PROJECT['name']}-{PROJECT['version']}"
-METADATA = f"Metadata-Version: 2.1\\nName: {PROJECT['name']}\\nVersion: {PROJECT['version']}\\nRequires-Python: >=3.10\\n"
+METADATA = "Metadata-Version: 2.1\\nName: {name}\\nVersion: {version}\\nRequires-Python: >=3.10\\n".format(**PROJECT)
 
 
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
@@ -25,7 +25,7 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     tag = "py3-none-" + sysconfig.get_platform().replace("-", "_")
     files = {path.as_posix(): path.read_bytes() for path in sorted(Path("tinyop").glob("*.*"))}
     files[f"{STEM}.dist-info/METADATA"] = METADATA
-    files[f"{STEM}.dist-info/WHEEL"] = f"Wheel-Version: 1.0\\nGenerator: tinyop\\nRoot-Is-Purelib: false\\nTag: {tag}\\n"
+    files[f"{STEM}.dist-info/WHEEL"] = f"Wheel-Version: 1.0\\nGenerator: tiny\\nRoot-Is-Purelib: false\\nTag: {tag}\\n"
     files[f"{STEM}.dist-info/RECORD"] = "".join(f"{name},,\\n" for name in [*files, f"{STEM}.dist-info/RECORD"])
     with zipfile.ZipFile(f"{wheel_directory}/{STEM}-{tag}.whl", "w") as wheel:
         for name, content in files.items():

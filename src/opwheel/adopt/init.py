@@ -1,0 +1,88 @@
+"""`opwheel init`: writes a commented matrix and what is generated from it. No existing file is changed."""
+
+import json
+import os
+from collections.abc import Iterator
+from importlib.metadata import distribution
+from pathlib import Path
+
+import jinja2
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+from pydantic import ValidationError
+
+from opwheel.adopt.generate import generated_files
+from opwheel.adopt.survey import survey_package
+from opwheel.errors import UsageError
+from opwheel.files import write_text
+from opwheel.frameworks import FRAMEWORKS, Catalog, minor_of
+from opwheel.matrix.ci import CiSettings
+from opwheel.store import Store
+from opwheel.targets import PLATFORMS, Python, Target
+
+_PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+_MINORS = 2  # a first matrix should be quick to try
+
+
+def initialise(
+    package: Path, matrix_file: Path, frameworks: list[str], source: str | None, store: Store
+) -> Iterator[str]:
+    """Yields a line about each file."""
+    if matrix_file.exists():
+        raise UsageError(f"{matrix_file} exists already; edit it and run `opwheel generate`, or choose --matrix FILE")
+    source = _checked(source or _installed_from())
+    survey = survey_package(package.resolve(), frameworks)
+    releases = {name: _newest_minors(name, admitted, store) for name, admitted in survey.frameworks.items()}
+    template = Path(__file__).with_name("build_matrix.yaml.j2").read_text(encoding="utf-8")
+    text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
+        survey=survey,
+        package=json.dumps(Path(os.path.relpath(package, matrix_file.parent)).as_posix(), ensure_ascii=False),
+        pythons=[
+            python for python in _PYTHONS if python in survey.requires_python and _served(python, releases, store)
+        ],
+        versions={name: list(map(minor_of, versions)) for name, versions in releases.items()},
+        source=source and json.dumps(source, ensure_ascii=False),
+    )
+    write_text(matrix_file, text)
+    yield f"wrote {matrix_file}"
+    if source is None:
+        yield "wrote no workflows: set ci.source to where they can install opwheel from, and run `opwheel generate`"
+        return
+    for path, content in generated_files(matrix_file).items():
+        if path.exists():
+            yield f"kept {os.path.relpath(path)}, which exists already; set ci.name, and run `opwheel generate`"
+        else:
+            write_text(path, content)
+            yield f"wrote {os.path.relpath(path)}"
+
+
+def _newest_minors(name: str, admitted: SpecifierSet, store: Store) -> list[Version]:
+    listing = FRAMEWORKS[name].releases(Catalog(store))
+    usable = [version for version, wheels in listing.by_version.items() if not all(each.yanked for each in wheels)]
+    by_minor = {minor_of(version): version for version in sorted(admitted.filter(usable, prereleases=False))}
+    if not by_minor:
+        raise UsageError(f"no release of {name} fits the package's requirement {name}{admitted}")
+    return list(by_minor.values())[-_MINORS:]
+
+
+def _served(python: str, releases: dict[str, list[Version]], store: Store) -> bool:
+    """A listed Python that no release has would be an error in the plan."""
+    target = Target(PLATFORMS["linux-x86_64"], Python.parse(python))
+    listings = {name: FRAMEWORKS[name].releases(Catalog(store)) for name in releases}
+    return any(listings[name].wheel(version, target) for name in releases for version in releases[name])
+
+
+def _installed_from() -> str | None:
+    """The address that this opwheel came from, if a CI runner could reach it too."""
+    origin = json.loads(distribution("opwheel").read_text("direct_url.json") or "{}")
+    if not origin.get("url", "").startswith("https://") or "@" in origin["url"]:
+        return None
+    commit = origin.get("vcs_info", {}).get("commit_id")
+    return f"git+{origin['url']}@{commit}" if commit else str(origin["url"])
+
+
+def _checked(source: str | None) -> str | None:
+    try:
+        return CiSettings(source=source).source
+    except ValidationError as error:
+        raise UsageError(f"--source: {error.errors()[0]['ctx']['error']}") from error
