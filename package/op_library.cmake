@@ -47,10 +47,14 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 if(NOT "$ENV{OPWHEEL_CXX11_ABI}" STREQUAL "")
   add_compile_definitions(_GLIBCXX_USE_CXX11_ABI=$<BOOL:$ENV{OPWHEEL_CXX11_ABI}>)
 endif()
+if(MSVC)
+  # Standard C++, in which a C function such as aoti_torch_check may throw.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:/utf-8;/permissive-;/Zc:__cplusplus;/EHsc->")
+endif()
 
 # No folder name, time or temporary file name may reach a binary.
 if(MSVC)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:/Brepro;/utf-8;/permissive-;/Zc:__cplusplus>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:/Brepro>")
   add_link_options(/Brepro)
 else()
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffile-prefix-map=${PROJECT_SOURCE_DIR}=.>"
