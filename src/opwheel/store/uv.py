@@ -49,7 +49,7 @@ def find_python(store: Store, python: Python) -> Path:
     if python == Python.running():
         return Path(sys.executable)
     request = f"cpython{python}" if python.free_threaded else f"cpython{python}+gil"
-    found = run_uv(store, "python", "find", "--quiet", "--no-project", "--system", "--no-python-downloads", request)
+    found = run_uv(store, "python", "find", "--no-project", "--system", "--no-python-downloads", request)
     if found.ok:
         return Path(found.tail(1))
     specs = [f"python {python.version}.*", f"python_abi {python.version}.* *_{python.abi}"]
