@@ -8,6 +8,7 @@ import pytest
 
 from kit.compilers import elf, fat, macho, pe
 from opwheel.binary import DamagedBinary, Exports, Format, Import, Kind, file_format, read_binary, read_slices, sniff
+from opwheel.binary.macho_linkedit import walk_export_trie
 
 
 def linux(**options):
@@ -124,3 +125,9 @@ def test_export_tables_are_searched_exactly():
     assert exports.details("ab") == ["@@1", "@@2"] and list(exports.starting_with("b")) == ["b", "ba"]
     assert all(name.decode() in exports for name in names)
     assert not any(name in exports or name in Exports() for name in ("", "A", "aa", "c", "d"))
+
+
+def test_an_export_that_is_an_alias_of_a_flat_lookup():
+    minus_two = b"\xfe" + b"\xff" * 8 + b"\x01"
+    trie = b"\0\1_f\0\6" + b"\x0c\x08" + minus_two + b"\0\0"  # as Apple's linker writes for TensorFlow
+    assert list(walk_export_trie(trie, ("/usr/lib/libSystem.B.dylib",))) == [(b"f", b"")]

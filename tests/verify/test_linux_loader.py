@@ -6,6 +6,7 @@ import pytest
 from kit.compilers import elf
 from kit.library_graphs import assert_verify_agrees_with_dlopen
 from kit.linking import LINUX, codes, cublas, cublas_lt, cudart, only, torch_cpu
+from opwheel.errors import CannotCheck
 from opwheel.verify import Policy, provided_libraries
 from opwheel.verify.against import choose
 from opwheel.verify.wheel import read_wheel
@@ -184,3 +185,33 @@ def test_a_framework_wheel_that_only_requires_the_real_one(world):
     world.index.add("tensorflow-intel", "2.15", files, tag=LINUX)
     world.index.add("tensorflow", "2.15", tag=LINUX, requires=["tensorflow-intel==2.15"])
     assert world.verify({"ops/_ops.so": op("TF_NewStatus", needs=[core])}, against="tensorflow").findings == ()
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "links"),
+    [
+        ("torch-2.5/a.so", "torch-2.4/a.so", True),
+        ("liba_cuda130.so", "liba_cuda118.so", True),
+        ("torch-2.4/a.so", "torch-2.5/a.so", False),
+        ("liba_cpu.so", "liba_cuda118.so", False),
+        ("a_sm80.so", "a_sm90.so", False),
+    ],
+)
+def test_one_of_several_alternatives_must_link(world, good, bad, links):
+    result = world.verify({f"ops/{good}": op(), f"ops/{bad}": op("gone")})
+    assert (result.links, codes(result)) == (links, ["missing-symbol"])
+
+
+def test_a_library_of_a_package_that_the_code_imports(world):
+    world.index.add("ffi", "1", {"ffi/base.py": "", "ffi/lib/libhelper.so": helper()}, tag=LINUX)
+    files = {"ops/_ops.so": op("help", needs=[helper()]), "ops/__init__.py": "import ffi"}
+    result = world.verify(files, requires=["ffi"])
+    assert result.links and codes(result) == ["load-order"]
+    assert not any("nvidia" in name for name in world.index.downloads())
+
+
+def test_a_providers_damaged_library_matters_only_if_it_is_needed(world):
+    world.torch(files={"torch/lib/libhelper.so": helper().read_bytes()[:999]})
+    assert world.verify({"ops/_ops.so": op("torch_add", needs=[torch_cpu()])}).links
+    with pytest.raises(CannotCheck, match=r"cannot read torch/lib/libhelper\.so"):
+        world.verify({"ops/_ops.so": op("help", needs=[helper()], runpath="$ORIGIN/../torch/lib")}, version="2")

@@ -26,7 +26,8 @@ def walk_export_trie(trie: bytes, libraries: tuple[str, ...]) -> Iterator[tuple[
             if flags & _REEXPORT:
                 ordinal, after = _uleb(trie, after)
                 original = name_at(trie, after) or name
-                detail = b">%s\t%s" % (libraries[ordinal - 1].encode(), original.removeprefix(b"_"))
+                if 0 < ordinal <= len(libraries):  # otherwise an alias that is looked up anywhere, and so trusted
+                    detail = b">%s\t%s" % (libraries[ordinal - 1].encode(), original.removeprefix(b"_"))
             yield name.removeprefix(b"_"), detail
         child_count, at = trie[at + size], at + size + 1
         for _ in range(child_count):

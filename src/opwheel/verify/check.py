@@ -53,7 +53,8 @@ def examine(package: Package, site: Site, machine: Machine, policy: Policy) -> l
     def others() -> Iterator[Finding]:
         yield from contents.check(package, policy)
         yield from bundling.check(package, site)
-        yield from system.check(package)
+        for finding in system.check(package):
+            yield replace(finding, severity="warning") if policy.is_optional(finding.file) else finding
         yield from python_abi.check(package)
         yield from gpu.check(package, policy)
         yield from exports.check(package, policy)

@@ -26,6 +26,8 @@ class Interfaces:
 
     def get(self, path: str) -> Binary | None:
         if path not in self._binaries and (entry := self._index.get(path)):
+            if "damage" in entry:
+                raise CannotCheck(f"cannot read {path} of {self._wheel.filename}: {entry['damage']}")
             self._binaries[path] = _load(entry, self._folder)
         return self._binaries.get(path)
 
@@ -44,7 +46,7 @@ class Interfaces:
             try:
                 slices = read_slices(_MemberStream(archive, member), size, interface_only=True, compressed=True)
             except DamagedBinary as error:
-                raise CannotCheck(f"cannot read {member} of {self._wheel.filename}: {error}") from error
+                return {"damage": str(error)}  # which matters only if it is ever needed
             binary = next((binary for binary in slices if binary.arch == self._arch), None)
             return _save(binary, folder / key_of(member)) if binary else None
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from posixpath import basename
 
 from opwheel.binary import Import
+from opwheel.verify.alternatives import unused_alternatives
 from opwheel.verify.findings import Finding, Severity
 from opwheel.verify.loaders import LOADERS, Load, Loader
 from opwheel.verify.machine import Machine
@@ -22,13 +23,18 @@ _MOST_COMPARED = 40  # demangling is slow, and a few symbols tell the story
 def check_links(package: Package, site: Site, machine: Machine, policy: Policy) -> list[Finding]:
     loader = LOADERS[package.target.platform.system](package, site, machine)
     findings: dict[tuple[str, str, tuple[str, ...]], Finding] = {}
+    loads = _loads(loader, policy)
+    unused = unused_alternatives({load.root: load.succeeds for load in loads}, site.framework)
+    may_fail = unused | {load.root for load in loads if policy.is_optional(load.root)}
     # Required files come first, so that a fault that they share with an optional one is an error.
-    for load in sorted(_loads(loader, policy), key=lambda load: policy.is_optional(load.root)):
-        optional = policy.is_optional(load.root)
+    for load in sorted(loads, key=lambda load: load.root in may_fail):
+        optional = load.root in may_fail
         for path in load.needs:
             for finding in (*_libraries(loader, load, path), *_symbols(loader, load, path)):
                 if not (optional and finding.code == "load-order"):
                     softened = replace(finding, severity="warning") if optional else finding
+                    if load.root in unused:
+                        softened = replace(softened, remedy="None, if the package picks the alternative that links.")
                     findings.setdefault((finding.code, path, finding.evidence), softened)
     return list(findings.values())
 

@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from opwheel.binary import Binary, Import
-from opwheel.verify.loaders.process import Process
+from opwheel.verify.loaders.process import Process, is_nvidias
 from opwheel.verify.machine import Assumed, Library, Machine
 from opwheel.verify.names import is_extension_name, stem
 from opwheel.verify.package import Package
 from opwheel.verify.providers import Image
 from opwheel.verify.site import Site
 
-# NVIDIA's libraries are gigabytes and export only names of their own, so no other name is sought in them.
 _NVIDIA_SYMBOL = re.compile(
     r"_*(cu(da|blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nv|p?nccl|p?shmem)|.*cudnn", re.I
 )
@@ -33,6 +32,10 @@ class Load:
     unbound: dict[str, list[Import]] = field(default_factory=dict)
     searched: set[str] = field(default_factory=set)  # the package's files that a search path led to
     presumed: dict[tuple[str, str], Image] = field(default_factory=dict)  # found only if Python code loads it first
+
+    @property
+    def succeeds(self) -> bool:
+        return all(all(needs.values()) for needs in self.needs.values()) and not any(self.unbound.values())
 
     @property
     def libraries(self) -> list[Library]:
@@ -133,7 +136,7 @@ class Loader(ABC):
 
     def _far(self, symbol: str, starts: list[Image]) -> Iterator[Image]:
         def skip(image: Image) -> bool:
-            return image.provider.name.startswith("nvidia-") and not _NVIDIA_SYMBOL.match(symbol)
+            return is_nvidias(image) and not _NVIDIA_SYMBOL.match(symbol)
 
         def promising(image: Image) -> bool:
             return symbol.lstrip("_").lower().startswith(stem(image.name)[:4])

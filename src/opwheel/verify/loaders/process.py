@@ -45,7 +45,13 @@ class Process:
         wanted = self._site.in_others(name)
         if wanted is None or self._is_preloaded(wanted.name):
             return wanted
-        for library in self.closure(self.entries, first=lambda image: image.provider is wanted.provider):
+
+        def is_beside_it(image: Image) -> bool:
+            return image.provider is wanted.provider
+
+        for library in self.closure(
+            self.entries, is_beside_it, lambda image: is_nvidias(image) and not is_nvidias(wanted)
+        ):
             if library == wanted:
                 return wanted
         return None
@@ -115,6 +121,11 @@ class Process:
     @cached_property
     def _needed_names(self) -> set[str]:
         return {self._site.key(name) for image in self.framework_images for name in _eager_needs(image)}
+
+
+def is_nvidias(image: Image) -> bool:
+    """NVIDIA's libraries are gigabytes, and neither need nor define anything of anybody else's."""
+    return image.provider.name.startswith("nvidia-")
 
 
 def _eager_needs(image: Image) -> list[str]:
