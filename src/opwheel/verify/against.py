@@ -14,7 +14,7 @@ from opwheel.cuda import CPU, cuda_major, parse_cuda
 from opwheel.errors import UsageError
 from opwheel.frameworks import Catalog, Offer, framework_of, minor_of
 from opwheel.store import Store, Unreachable, WheelRef, best_wheel, key_of
-from opwheel.targets import Python, Target
+from opwheel.targets import Platform, Python, Target
 from opwheel.verify.package import Contents
 from opwheel.verify.targeting import candidate_targets, declared_specifier, framework_project
 
@@ -73,6 +73,9 @@ def _parse(text: str) -> Requirement:
 
 def _of_file(contents: Contents, path: Path, targets: list[Target], store: Store) -> Choice:
     wheel = store.local_wheel(path)
+    if any(tag.platform == "any" for tag in contents.tags):  # it installs wherever that file does
+        platforms = sorted(filter(None, {Platform.of_tag(tag.platform) for tag in wheel.tags}))
+        targets = [*targets, *(Target(platform, target.python) for platform in platforms for target in targets)]
     target = next((target for target in targets if wheel.rank(target) is not None), None)
     if target is None:
         raise UsageError(f"no Python and platform installs both {contents.label} and {path.name}")
