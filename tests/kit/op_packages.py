@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+from uv import find_uv_bin
+
 from opwheel.adopt.loader import render_loader
 from opwheel.records.build_record import RECORD_NAME, BuildRecord
 
@@ -30,6 +32,20 @@ def torch_files(version="2.14.1", cuda=None, cxx11_abi=True):
         f"def compiled_with_cxx11_abi(): return {cxx11_abi}\n",
         "torch/version.py": f"__version__ = {version!r}\ncuda = {cuda!r}\n",
     }
+
+
+def tensorflow_files(version, preloads=None):
+    """`preloads` names a library in its folder that importing it loads."""
+    source = f"""\
+import ctypes, types
+__version__ = {version!r}
+sysconfig = types.SimpleNamespace(get_build_info=dict, CXX11_ABI_FLAG=1)
+def load_op_library(path):
+    library = ctypes.CDLL(path)
+    library.answer._tf_api_names = ()
+    return library
+"""
+    return {"tensorflow/__init__.py": source + (f"ctypes.CDLL(__path__[0] + '/{preloads}')\n" if preloads else "")}
 
 
 def package_files(framework="torch", cuda_library="myop_cuda", package="myop"):
@@ -74,3 +90,21 @@ def outcome(site, code="import myop; print(myop.libraries.cpu.answer())"):
     )
     assert finished.returncode == 0, finished.stderr
     return finished.stdout.strip()
+
+
+def environment_with(folder, *wheels):
+    """A virtual environment with these files in it, each as its installer would take it. Returns its Python."""
+    subprocess.run([find_uv_bin(), "venv", "--quiet", "--python", sys.executable, folder], check=True)
+    install = [find_uv_bin(), "pip", "install", "--quiet", "--no-config", "--no-index", "--no-cache"]
+    finished = subprocess.run([*install, "--python", folder, *wheels], capture_output=True, text=True)
+    if finished.returncode:
+        raise InstallRefused(finished.stderr)
+    return folder / "bin" / "python"
+
+
+class InstallRefused(Exception):
+    pass
+
+
+def outcome_in(python, code="import myop"):
+    return subprocess.check_output([python, "-I", "-c", outcome_script(code)], text=True, timeout=60).strip()
