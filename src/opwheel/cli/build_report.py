@@ -1,6 +1,8 @@
 """The end of a `build` or `smoke` run: what failed and why, then a table of every cell."""
 
 import shlex
+import subprocess
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -57,7 +59,8 @@ def _print_details(run: Progress, repeat: Callable[[Progress], list[str]] | None
     if has_log:
         print(f"  the whole log: {run.log}")
     if has_log and repeat:
-        print(f"  to repeat this build and keep its folder: {shlex.join(repeat(run))}")
+        join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join  # cmd.exe has no single quotes
+        print(f"  to repeat this build and keep its folder: {join(repeat(run))}")
 
 
 def _row(run: Progress, cell: CellResult, first: bool) -> list[str]:
