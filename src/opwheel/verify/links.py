@@ -23,6 +23,7 @@ _MOST_COMPARED = 40  # demangling is slow, and a few symbols tell the story
 def check_links(package: Package, site: Site, machine: Machine, policy: Policy) -> list[Finding]:
     loader = LOADERS[package.target.platform.system](package, site, machine)
     findings: dict[tuple[str, str, tuple[str, ...]], Finding] = {}
+    site.prefetch(name for binary in package.loadable.values() for name in binary.needed)
     loads = _loads(loader, policy)
     unused = unused_alternatives({load.root: load.succeeds for load in loads}, site.framework)
     may_fail = unused | {load.root for load in loads if policy.is_optional(load.root)}

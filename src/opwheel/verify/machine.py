@@ -77,8 +77,8 @@ class Machine:
         return None
 
     def supplies(self, symbol: str, assumed: Collection[str]) -> bool:
-        """Whether the interpreter, the C library or one of these assumed libraries defines the name."""
-        if PYTHON_SYMBOL.match(symbol) or symbol in _c_symbols():
+        """Whether the C library or one of these assumed libraries defines the name."""
+        if symbol in _c_symbols():
             return True
         stems = set(map(stem, assumed))
         if self.target.platform.system == "macos":

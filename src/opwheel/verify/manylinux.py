@@ -24,6 +24,7 @@ def glibc_minor(tags: Iterable[Tag]) -> int | None:
     return min(minors, default=None)
 
 
+@cache
 def system_libraries() -> frozenset[str]:
     return frozenset(library for policy in _policies().values() for library in policy["lib_whitelist"])
 

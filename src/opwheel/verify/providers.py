@@ -7,7 +7,7 @@ from functools import cached_property
 from posixpath import basename
 
 from opwheel.binary import Binary
-from opwheel.store import Store, WheelRef, installed_path
+from opwheel.store import Store, WheelRef, installed_path, key_of
 from opwheel.verify.interfaces import Interfaces
 from opwheel.verify.names import is_library_name
 
@@ -28,8 +28,8 @@ class Provider(ABC):
 
     @cached_property
     def libraries(self) -> list[str]:
-        """The files named like libraries, shallowest first. This needs no download."""
-        return sorted(filter(is_library_name, self.files), key=lambda path: (path.count("/"), path))
+        """The files named like libraries. This needs no download."""
+        return sorted(filter(is_library_name, self.files))
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -59,12 +59,17 @@ class WheelProvider(Provider):
         self.wheel = wheel
         self._store = store
         self._interfaces = Interfaces(wheel, store, arch)
+        # A framework lists ten thousand headers, so the few names that matter are remembered apart.
+        self.libraries, self.fetch_size = store.cache.remember("libraries", key_of(wheel.identity), self._summary)
+
+    def _summary(self) -> tuple[list[str], int]:
+        members = [member for member in self._store.members(self.wheel) if is_library_name(member.name)]
+        paths = (installed_path(member.name) for member in members)
+        return sorted(filter(None, paths)), sum(member.size for member in members)
 
     @cached_property
     def files(self) -> Collection[str]:
-        members = self._store.members(self.wheel)
-        self.fetch_size = sum(member.size for member in members)
-        return {path for member in members if (path := installed_path(member.name))}
+        return {path for member in self._store.members(self.wheel) if (path := installed_path(member.name))}
 
     def binary(self, path: str) -> Binary | None:
         return self._interfaces.get(path)

@@ -1,7 +1,7 @@
 """The site-packages that a package is loaded from: the framework, and whatever else is installed."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,6 +50,7 @@ class Site:
         known = framework and framework_of(framework.name)
         self.linkage = known.linkage if known else _UNKNOWN_LINKAGE
         self._find_others = others
+        self._others: Sequence[Provider] | None = None
 
     @classmethod
     def of_wheels(
@@ -70,16 +71,23 @@ class Site:
                 settled |= {framework.name, *framework.distributions}
             wheels += store.resolve(list(requirements), target, skip=settled) if requirements else []
             native = [wheel for wheel in wheels if any(tag.platform != "any" for tag in wheel.tags)]
-            providers: list[Provider] = [WheelProvider(wheel, store, binary_arch(target)) for wheel in native]
             with ThreadPoolExecutor(8) as pool:
-                list(pool.map(lambda provider: provider.files, providers))
-            return providers
+                return list(pool.map(lambda wheel: WheelProvider(wheel, store, binary_arch(target)), native))
 
         return cls(target, WheelProvider(against, store, binary_arch(target)) if against else None, others)
 
-    @cached_property
+    @property
     def others(self) -> Sequence[Provider]:
-        return self._find_others()
+        if self._others is None:
+            self._others = self._find_others()
+        return self._others
+
+    def prefetch(self, needed: Iterable[str]) -> None:
+        """If the framework has one of these, read it while the wheels that it requires are being listed."""
+        if image := next(filter(None, map(self.in_framework, needed)), None):
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(lambda: self.others)  # a failure comes again if they are really needed
+                image.provider.binary(image.path)
 
     @cached_property
     def core(self) -> Provider | None:

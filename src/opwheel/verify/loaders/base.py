@@ -9,7 +9,7 @@ from functools import cached_property
 
 from opwheel.binary import Binary, Import
 from opwheel.verify.loaders.process import Process, is_nvidias
-from opwheel.verify.machine import Assumed, Library, Machine
+from opwheel.verify.machine import PYTHON_SYMBOL, Assumed, Library, Machine
 from opwheel.verify.names import is_extension_name, stem
 from opwheel.verify.package import Package
 from opwheel.verify.providers import Image
@@ -105,6 +105,8 @@ class Loader(ABC):
 
     def in_scope(self, symbol: Import, load: Load, global_entries: list[Image], siblings: bool) -> bool:
         """Whether anything that is searched for a symbol without a fixed library defines it."""
+        if PYTHON_SYMBOL.match(symbol.name):
+            return True
         direct = [library for library in load.libraries if isinstance(library, Image)]
         provided = [image for image in direct if image.provider is not self.package] + global_entries
         own = [Image(self.package, path) for path in (self.package.loadable if siblings else load.needs)]
@@ -159,10 +161,16 @@ class Loader(ABC):
             known.setdefault(self.site.key(name), image)
 
     def _locate(self, name: str, chain: Chain) -> Library | None:
-        loaded = self.process.loaded(name)
-        if isinstance(loaded, Image):
+        # Listings tell whether the framework can have loaded it, which often spares reading the framework at all.
+        is_given = self.machine.guarantees(name)
+        is_provided = self.site.in_framework(name) or (not is_given and self.site.in_others(name))
+        if is_provided and isinstance(loaded := self.process.loaded(name), Image):
             return loaded
-        return self._search(name, chain) or loaded or self.machine.library(name) or self.process.loaded_indirectly(name)
+        return (
+            self._search(name, chain)
+            or self.machine.library(name)
+            or (None if is_given else self.process.loaded(name) or self.process.loaded_indirectly(name))
+        )
 
     def _search(self, name: str, chain: Chain) -> Image | None:
         for candidate in self.candidates(name, chain):
