@@ -12,6 +12,10 @@ gpu_archs: [7.5, 8.0, 9.0, 12.0+PTX]
 smoke: package/smoke.py
 loader: package/src/linscan/_loader.py
 
+ci:
+  source: . # this repository is opwheel
+  gpu: none # with a runner, write `gpu_runners: [ITS LABEL]` instead
+
 profiles:
   # What a newcomer builds first: one wheel for each kind of machine, tried on two Pythons and two torch minors.
   local:

@@ -42,7 +42,7 @@ class Job:
 
 def gpu_runner_of(matrix: Matrix, build: Build) -> tuple[str, ...]:
     """Its labels; none if the build is not to be tried on a GPU."""
-    for runner in matrix.ci.gpu_runners if build.cuda != CPU else ():
+    for runner in matrix.ci.gpu_runners if build.cuda != CPU and matrix.smoke.script else ():
         if any(each.matches(build) for each in runner.match) if runner.match else build.os == "linux-x86_64":
             return runner.labels
     return ()

@@ -43,7 +43,8 @@ class ReleaseSettings(Section):
     """The tags that start a release. The version in the tag must be the package's."""
     proof: Annotated[Literal["auto", "built", "links", "cpu", "gpu"], Lowercase] = "auto"
     """What each wheel must have reached on one of its cells; from `links` up, it must link on all of them. `gpu` asks
-    `cpu` of a CPU wheel. `auto` is `gpu`, but `cpu` under `ci.gpu: none` and where none of `ci.gpu_runners` matches."""
+    `cpu` of a CPU wheel. `auto` is `gpu`, but `cpu` under `ci.gpu: none` and where none of `ci.gpu_runners` matches,
+    and `links` if there is no smoke script."""
     site: bool = True
     """Deploy the index site to GitHub Pages."""
     site_url: str | None = None

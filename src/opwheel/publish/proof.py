@@ -29,6 +29,8 @@ class Verdict:
 def demanded_proof(matrix: Matrix, build: Build) -> Proof:
     if matrix.release.proof not in ("auto", "gpu"):
         return matrix.release.proof
+    if matrix.release.proof == "auto" and not matrix.smoke.script:
+        return "links"  # nothing calls the op
     if build.cuda == CPU:
         return "cpu"
     excused = matrix.ci.gpu == "none" or (matrix.ci.gpu_runners and not gpu_runner_of(matrix, build))

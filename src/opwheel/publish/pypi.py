@@ -77,5 +77,5 @@ def _code_of(archive: WheelArchive) -> dict[str, bytes]:
 
 def _findings(project: Project, plain: Path, released: ReleasedCell, cell: Cell, store: Store) -> list[str]:
     policy = Policy.from_matrix(project.matrix, cell.framework, released.gpu_archs, cell.cuda != CPU)
-    findings = verify_wheel(plain, cell.framework_file, cell.target, store, policy, cell.requires).findings
+    findings = verify_wheel(plain, cell.framework_file, cell.target, store, policy).findings
     return [f"{plain.name}: {each.file}: {each.brief or each.message}" for each in findings if each.blocks]

@@ -12,8 +12,8 @@ from opwheel.publish.github import GitHub
 from opwheel.publish.github.artifacts import Artifact, artifacts_of, take_files
 from opwheel.records import BuildResult, WheelFile, read_results
 
-# A hosted runner has 14 GB, and an artifact needs twice its size while it is unpacked.
-KEPT_BYTES = 4 * 10**9
+# A hosted runner has 14 GB. An artifact needs twice its size while it is unpacked, and an sdist may need the framework.
+KEPT_BYTES = 3 * 10**9
 
 
 class Wheelhouse:

@@ -63,30 +63,42 @@ def plan_release(
 
 @command.command()
 def reuse(job: JobName, tag: Tag, plan: PlanFile, folder: Folder) -> None:
-    """Take and verify those of a job's wheels that the release already has."""
+    """Download those of a job's wheels that the release already has."""
     from opwheel.publish.github import connect
     from opwheel.publish.steps.reuse import reuse_published
-    from opwheel.store import Store
 
-    for wheel in reuse_published(*_load_job(plan, job), tag, folder, connect(), Store()):
+    for wheel in reuse_published(*_load_job(plan, job), tag, folder, connect()):
         print(f"{wheel} is published already, so it is checked instead of built")
 
 
 @command.command()
 def build(job: JobName, plan: PlanFile, folder: Folder) -> None:
     """Build, verify and smoke a job's share of the plan."""
-    from opwheel.publish.steps.job_commands import build_commands
+    from opwheel.ci.job_commands import build_command
+    from opwheel.cli.build_report import report
+    from opwheel.pipeline.recheck import recheck
+    from opwheel.pipeline.session import Session
+    from opwheel.publish.steps.reuse import is_reused
+    from opwheel.records import read_results
+    from opwheel.store import Store
 
     project, found = _load_job(plan, job)
-    _run_all(build_commands(project.matrix, found, plan, folder))
+    reused = {each.build: each for each in read_results(folder) if is_reused(each) and each.build in found.builds}
+    codes = set()
+    if fresh := [build for build in found.builds if build not in reused]:
+        codes.add(_run(build_command(project.matrix, fresh, plan, folder)))
+    if reused:
+        session = Session(project, Store(), folder, say, low_disk=True)
+        codes.add(report([recheck(session, result) for result in reused.values()]))
+    raise typer.Exit(min(codes - {0}, default=0))
 
 
 @command.command()
 def gpu(job: JobName, plan: PlanFile, folder: Folder) -> None:
     """Run a job's wheels on this machine's GPU."""
-    from opwheel.publish.steps.job_commands import gpu_commands
+    from opwheel.ci.job_commands import gpu_command
 
-    _run_all(gpu_commands(_load_job(plan, job)[1], plan, folder))
+    raise typer.Exit(_run(gpu_command(_load_job(plan, job)[1].builds, plan, folder)))
 
 
 @command.command()
@@ -124,6 +136,18 @@ def gate(
 
 
 @command.command()
+def served(url: str, site: Annotated[Path, typer.Option(metavar="DIR", help="The site that was deployed.")]) -> None:
+    """Check that an address serves the releases of this site."""
+    from opwheel.publish.steps.deployment import check_deployment
+    from opwheel.store import Store
+
+    if check_deployment(site, url, Store()):
+        print(f"{url} serves every release")
+    else:
+        warn(f"not checked: {url} asks for a login, which pip and uv cannot give either")
+
+
+@command.command()
 def watch(matrix: options.MatrixFile = None) -> None:
     """Report new framework releases, and whether the published wheels link against them."""
     from opwheel.matrix import DEFAULT_MATRIX, load_matrix
@@ -148,13 +172,8 @@ def _load_job(plan: Path, job: str) -> tuple["Project", "Job"]:
     return project, find_job(project.matrix, project.plan, job)
 
 
-def _run_all(commands: list[list[str]]) -> None:
+def _run(arguments: list[str]) -> int:
     from opwheel.cli.app import make_app
 
-    for arguments in commands:
-        say(f"$ opwheel {shlex.join(arguments)}")
-        try:
-            make_app()(arguments, prog_name="opwheel")
-        except SystemExit as ended:
-            if ended.code:
-                raise
+    say(f"$ opwheel {shlex.join(arguments)}")
+    return make_app()(arguments, prog_name="opwheel", standalone_mode=False) or 0

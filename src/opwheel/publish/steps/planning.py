@@ -39,7 +39,7 @@ def plan_pull_request(matrix_file: Path, out: Path, store: Store) -> Plan | None
     if is_from_fork(event) and (on_gpu or any(build.runner for build in plan.builds)):
         _demand_reviewers()
         actions.set_outputs(approval="needed")
-    _hand_out(matrix, plan, out)
+    _hand_out(matrix, plan, out, gpu=on_gpu)
     return plan
 
 
@@ -57,15 +57,15 @@ def plan_release(matrix_file: Path, tag: str, add: Sequence[str] | None, out: Pa
     if add is not None:
         plan = _only_missing(plan, tag, add)
     _check_releasable(matrix, plan)
-    _hand_out(matrix, plan, out)
+    _hand_out(matrix, plan, out, gpu=True)
     actions.set_outputs(tag=tag, ref=f"refs/tags/{tag}")
     return plan
 
 
-def _hand_out(matrix: Matrix, plan: Plan, out: Path) -> None:
+def _hand_out(matrix: Matrix, plan: Plan, out: Path, *, gpu: bool) -> None:
     plan.write(out / "plan.json")
     jobs = jobs_of(matrix, plan)
-    actions.set_outputs(builds=build_matrix(jobs), gpu=gpu_matrix(jobs))
+    actions.set_outputs(builds=build_matrix(jobs), gpu=gpu_matrix(jobs) if gpu else "")
 
 
 def _demand_reviewers() -> None:
@@ -140,6 +140,13 @@ def _only_missing(plan: Plan, tag: str, globs: Sequence[str]) -> Plan:
 def _check_releasable(matrix: Matrix, plan: Plan) -> None:
     if len(plan.builds) > MAX_WHEELS:
         raise UsageError(too_many_wheels(len(plan.builds)))
+    if matrix.release.proof in ("cpu", "gpu") and not matrix.smoke.script:
+        raise UsageError(f"release.proof is {matrix.release.proof}, but there is no `smoke` script to call the op")
+    makes_sdist = matrix.release.pypi.sdist and plan.profile != ADDITION
+    if makes_sdist and not any(build.os == "linux-x86_64" for build in plan.builds):
+        raise UsageError(
+            "the sdist is made like a linux-x86_64 build, and there is none; set release.pypi.sdist to false"
+        )
     for build in plan.builds:
         needed = [cell for cell in plan.cells_of(build) if not cell.optional]
         if needed and not build.resolved:

@@ -108,7 +108,7 @@ def _check(
             raise CannotCheck(offer.note)
         wheel = release.download(cell.wheel.filename, folder / Path(cell.wheel.filename).name, cell.wheel.sha256)
         policy = Policy.from_matrix(matrix, framework.name)
-        result = verify_wheel(wheel, offer.wheel, cell.target, store, policy, offer.requires)
+        result = verify_wheel(wheel, offer.wheel, cell.target, store, policy)
     except CannotCheck as error:
         return Sighting(name, candidates[0].wheel.filename, None, f"could not check: {error}", unchecked=True)
     built_on = min(Version(each.framework_version) for each in cells if each.wheel == cell.wheel)

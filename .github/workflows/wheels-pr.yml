@@ -1,0 +1,267 @@
+# Written by `opwheel generate` from build_matrix.yaml. Edit that file instead.
+name: "wheels (pull request)"
+
+on:
+  pull_request:
+  merge_group:
+  push:
+    branches: ["main"]
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+permissions: {}
+
+defaults:
+  run:
+    shell: bash
+
+env:
+  OPWHEEL_SOURCE: "."
+
+jobs:
+  plan:
+    name: plan
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    permissions:
+      contents: read
+      actions: read # to see that the approval has reviewers
+    outputs:
+      builds: ${{ steps.plan.outputs.builds }}
+      gpu: ${{ steps.plan.outputs.gpu }}
+      approval: ${{ steps.plan.outputs.approval }}
+      skipped: ${{ steps.plan.outputs.skipped }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          submodules: recursive
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
+        with:
+          enable-cache: false
+          ignore-empty-workdir: true
+          tool-dir: ${{ runner.temp }}/tools
+          tool-bin-dir: ${{ runner.temp }}/bin
+      - name: Install opwheel
+        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+      - name: Check that the generated files are current
+        run: |
+          opwheel generate --check
+      - name: Plan
+        id: plan
+        run: |
+          opwheel ci plan-pr --out "$RUNNER_TEMP/plan"
+        env:
+          GH_TOKEN: ${{ github.token }}
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !steps.plan.outputs.skipped }}
+        with:
+          name: plan
+          path: ${{ runner.temp }}/plan
+          if-no-files-found: error
+          overwrite: true
+
+  approve:
+    name: approve a fork for our own runners
+    needs: plan
+    if: needs.plan.outputs.approval
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    environment: fork-approval
+    steps:
+      - run: echo Approved.
+
+  build:
+    name: build ${{ matrix.job }}
+    needs: plan
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.builds }}
+    timeout-minutes: 360
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.builds) }}
+    continue-on-error: ${{ matrix.optional }}
+    permissions:
+      contents: read
+    env:
+      JOB: ${{ matrix.job }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          submodules: recursive
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
+        with:
+          enable-cache: false
+          ignore-empty-workdir: true
+          tool-dir: ${{ runner.temp }}/tools
+          tool-bin-dir: ${{ runner.temp }}/bin
+      - name: Install opwheel
+        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          name: plan
+          path: ${{ runner.temp }}/plan
+      - uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: ${{ runner.temp }}/cache/ccache
+          key: wheels-${{ matrix.job }}-at-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: wheels-${{ matrix.job }}-at-
+      # What an earlier attempt of this run compiled before it ran out of time.
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          pattern: ccache-${{ matrix.job }}
+          merge-multiple: true
+          path: ${{ runner.temp }}/cache/ccache
+      - name: Build, verify and smoke
+        run: opwheel ci build "$JOB" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+        env:
+          OPWHEEL_CACHE_DIR: ${{ runner.temp }}/cache
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ failure() }}
+        with:
+          name: ccache-${{ matrix.job }}
+          path: ${{ runner.temp }}/cache/ccache
+          if-no-files-found: ignore
+          overwrite: true
+          retention-days: 7
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() }}
+        with:
+          name: wheels-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/*.whl
+          if-no-files-found: ignore
+          overwrite: true
+          compression-level: 0
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() }}
+        with:
+          name: records-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/records
+          if-no-files-found: ignore
+          overwrite: true
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ failure() }}
+        with:
+          name: logs-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/logs
+          if-no-files-found: ignore
+          overwrite: true
+      - uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        if: ${{ !cancelled() && github.event_name == 'push' }}
+        with:
+          path: ${{ runner.temp }}/cache/ccache
+          key: wheels-${{ matrix.job }}-at-${{ github.run_id }}-${{ github.run_attempt }}
+
+  # It runs for the CUDA builds that one of the matrix's ci.gpu_runners takes.
+  gpu:
+    name: gpu ${{ matrix.job }}
+    needs: [plan, approve, build]
+    if: ${{ !cancelled() && needs.build.result == 'success' && needs.plan.outputs.gpu && (!needs.plan.outputs.approval || needs.approve.result == 'success') }}
+    timeout-minutes: 360
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.gpu) }}
+    continue-on-error: ${{ matrix.optional }}
+    permissions:
+      contents: read
+    env:
+      JOB: ${{ matrix.job }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          submodules: recursive
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
+        with:
+          enable-cache: false
+          ignore-empty-workdir: true
+          tool-dir: ${{ runner.temp }}/tools
+          tool-bin-dir: ${{ runner.temp }}/bin
+      - name: Install opwheel
+        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          name: plan
+          path: ${{ runner.temp }}/plan
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          pattern: wheels-${{ matrix.job }}
+          merge-multiple: true
+          path: ${{ runner.temp }}/wheelhouse
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          pattern: records-${{ matrix.job }}
+          merge-multiple: true
+          path: ${{ runner.temp }}/wheelhouse/records
+      - name: Run the kernels
+        run: opwheel ci gpu "$JOB" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+        env:
+          OPWHEEL_CACHE_DIR: ${{ runner.temp }}/cache
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() }}
+        with:
+          name: gpu-records-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/records
+          if-no-files-found: ignore
+          overwrite: true
+
+  # The one check to require. It runs whatever happened, since GitHub counts a skipped check as passed.
+  check:
+    name: "wheels"
+    needs: [plan, approve, build, gpu]
+    if: always()
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          submodules: recursive
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
+        with:
+          enable-cache: false
+          ignore-empty-workdir: true
+          tool-dir: ${{ runner.temp }}/tools
+          tool-bin-dir: ${{ runner.temp }}/bin
+      - name: Install opwheel
+        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          pattern: plan
+          merge-multiple: true
+          path: ${{ runner.temp }}/plan
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          pattern: records-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/wheelhouse/records
+      # These replace the records of the builds that a GPU has tried since.
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          pattern: gpu-records-*
+          merge-multiple: true
+          path: ${{ runner.temp }}/wheelhouse/records
+      - name: Sum up
+        run: >-
+          opwheel ci summary --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+          --out "$RUNNER_TEMP/listing" --results "$RESULTS" --skipped "$SKIPPED"
+        env:
+          RESULTS: ${{ join(needs.*.result, ' ') }}
+          SKIPPED: ${{ needs.plan.outputs.skipped }}
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() }}
+        with:
+          name: listing
+          path: ${{ runner.temp }}/listing
+          if-no-files-found: ignore
+          overwrite: true

@@ -1,0 +1,135 @@
+import re
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from kit.releases import run
+from kit.rigs import REPOSITORY
+from opwheel.adopt.generate import find_drift
+
+SOURCE = f"git+https://example.org/acme/opwheel@{'a' * 40}"
+FOLDER = Path(".github/workflows")
+
+
+def workflow(kind):
+    return YAML(typ="safe").load(FOLDER / f"wheels-{kind}.yml")
+
+
+def generate(planned, ci="", expect=0, **keys):
+    planned.write_matrix(ci=f"\n  source: {SOURCE}\n  {ci}", **keys)
+    return run("generate", expect=expect)
+
+
+def test_this_repositorys_workflows_and_loader_are_its_own_output():
+    assert [drift.diff() for drift in find_drift(REPOSITORY / "build_matrix.yaml")] == []
+
+
+def test_editing_the_axes_needs_no_regeneration(planned):
+    planned.write_matrix()
+    run("generate")
+    planned.write_matrix(os="[windows, macos]", python="3.13", cuda="auto", frameworks="{jax: 0.9}", gpu_archs="9.0")
+    assert "up to date" in run("generate", "--check")
+
+
+def test_check_shows_the_drift_and_writes_nothing(planned):
+    planned.write_matrix(loader="pkg/_loader.py")
+    assert "_loader.py is missing" in run("generate", "--check", expect=1)
+    assert not FOLDER.exists()
+    run("generate")
+    file = FOLDER / "wheels-pr.yml"
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    run("generate", "--check")
+    file.write_bytes(edited := file.read_bytes().replace(b"fail-fast: false", b"fail-fast: true"))
+    assert "-      fail-fast: true\n+      fail-fast: false" in run("generate", "--check", expect=1)
+    assert file.read_bytes() == edited
+
+
+def test_its_own_stale_files_go_and_other_peoples_stay(planned):
+    generate(planned)
+    (FOLDER / "docs.yml").write_text("name: docs\n")
+    generate(planned, "name: ops\n  schedule: off")
+    assert sorted(path.name for path in FOLDER.iterdir()) == ["docs.yml", "ops-pr.yml", "ops-release.yml"]
+    (FOLDER / "wheels-pr.yml").write_text("name: mine\n")
+    assert "was not written by opwheel" in generate(planned, expect=2)
+    assert (FOLDER / "wheels-pr.yml").read_text() == "name: mine\n"
+
+
+def test_a_matrix_in_a_subfolder_writes_at_the_top_of_the_repository(planned):
+    planned.write_matrix(ci="{source: ../tools/opwheel/}")
+    for folder in (".git", "my ops"):
+        Path(folder).mkdir()
+    Path("build_matrix.yaml").rename("my ops/build_matrix.yaml")
+    run("generate", "--matrix", "my ops/build_matrix.yaml")
+    assert workflow("pr")["env"] == {"OPWHEEL_SOURCE": "./tools/opwheel"}
+    assert "--matrix='my ops/build_matrix.yaml'" in workflow("watch")["jobs"]["watch"]["steps"][-1]["run"]
+
+
+def test_steps_only_call_opwheel_with_pinned_actions_and_no_expression_in_a_script(planned):
+    generate(planned, "gpu_runners: t4", release=None)
+    jobs = [job for kind in ("pr", "release", "watch") for job in workflow(kind)["jobs"].values()]
+    for step in (step for job in jobs for step in job["steps"]):
+        if "run" in step:
+            assert re.fullmatch(r'opwheel [^\n;|&]*\n?|uv tool install .* "opwheel @ \S+"|echo Approved\.', step["run"])
+            assert "${{" not in step["run"]
+        else:
+            assert re.search("@[0-9a-f]{40}$", step["uses"])
+            assert "#" not in str(step.get("with")), "a comment has run into a value"
+    assert workflow("pr")["concurrency"]["cancel-in-progress"] == "${{ github.event_name == 'pull_request' }}"
+    assert "write" not in str([job.get("permissions") for job in workflow("pr")["jobs"].values()])
+
+
+def test_a_maintainers_steps_arrive_as_written(planned):
+    steps = """before_build:
+    - 'echo "a: b" # ${{ matrix.job }}'
+    - {uses: acme/setup@v1, with: {version: 3.10, empty: }, timeout-minutes: 5, continue-on-error: True}
+    - run: |2
+         indented
+
+        second"""
+    assert "acme/setup@v1 is not pinned" in generate(planned, steps)
+    for kind in ("pr", "release"):
+        found = workflow(kind)["jobs"]["build"]["steps"]
+        build = next(number for number, step in enumerate(found) if "ci build" in step.get("run", ""))
+        assert found[build - 3 : build] == [
+            {"run": 'echo "a: b" # ${{ matrix.job }}'},
+            {
+                "uses": "acme/setup@v1",
+                "with": {"version": "3.10", "empty": ""},
+                "timeout-minutes": 5,
+                "continue-on-error": True,
+            },
+            {"run": " indented\n\nsecond\n"},
+        ]
+
+
+def test_text_from_the_matrix_stays_text(planned):
+    generate(planned, """branch: 'a", b: #c'""", release="{tag: ops/v*}")
+    assert workflow("pr")["on"]["push"]["branches"] == ['a", b: #c']
+    assert workflow("release")["on"]["push"]["tags"] == ["ops/v[0-9]*"]
+
+
+def test_without_a_source_the_workflows_say_so_and_install_nothing(planned):
+    planned.write_matrix()
+    assert "cannot install opwheel yet" in run("generate")
+    assert re.fullmatch(r"echo .*ci\.source.*; exit 2", workflow("pr")["jobs"]["plan"]["steps"][2]["run"])
+
+
+@pytest.mark.parametrize(
+    ("ci", "reason"),
+    [
+        ("{source: opwheel}", "not on PyPI"),
+        ("{source: opwheel==0.1}", "not on PyPI"),
+        ("{source: 'https://me:secret@example.org/opwheel.whl'}", "holds credentials"),
+        ("{branch: '${{ secrets.KEY }}'}", "plain text"),
+        ("{name: ../up}", "file names"),
+        ("{schedule: weekly}", "five cron fields"),
+        ("{before_build: [{rnu: ls}]}", "did you mean 'run'"),
+        ("{before_build: [{name: nothing}]}", "either `run` or `uses`"),
+        ("{gpu_runners: none}", "write `gpu: none`"),
+        ("{gpu: no, gpu_runners: t4}", "keep one key"),
+    ],
+)
+def test_mistakes_in_the_ci_section(planned, ci, reason):
+    planned.write_matrix(ci=ci)
+    assert reason in run("generate", expect=2)

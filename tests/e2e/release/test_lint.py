@@ -1,0 +1,75 @@
+"""actionlint (with shellcheck) and zizmor accept every shape of workflow that opwheel writes, and this repository's."""
+
+import os
+import subprocess
+
+import pytest
+
+from kit.cli import opwheel
+from kit.rigs import REPOSITORY
+from opwheel.store import Store
+from opwheel.store.conda import conda_prefix
+from opwheel.store.uv import uv_program
+from opwheel.targets import Platform
+
+AXES = "os: linux\npython: 3.12\nframeworks: {torch: 2.14}\n"
+EVERYTHING = """
+overrides: {match: {cuda: 13}, runner: [self-hosted, big]}
+ci:
+  source: ../tools/opwheel
+  gpu_runners: t4
+  pull_request: {label: "it's ready", paths: src}
+  before_build: [{run: make protos, timeout-minutes: 5, continue-on-error: true}]
+  after_publish: ['echo "$TAG"']
+release: {tag: "ops/{version}", pypi: {variant: torch2.14-cu130}}
+"""
+LEAST = "ci: {schedule: none, after_publish: ls}\nrelease: {site: false, attest: false, pypi: false}\n"
+
+
+@pytest.fixture(scope="module")
+def lint():
+    tools = conda_prefix(Store(), "tools", ["actionlint", "shellcheck"], Platform.host()) / "bin"
+    zizmor = [
+        uv_program(),
+        "tool",
+        "run",
+        "--quiet",
+        "zizmor",
+        "--offline",
+        "--persona=pedantic",
+        "--strict-collection",
+    ]
+
+    def complaints(repository):
+        files = sorted(repository.glob(".github/workflows/*.yml"))
+        assert files
+        variables = os.environ | {"PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
+        runs = [
+            subprocess.run([*command, *files], cwd=repository, env=variables, capture_output=True, text=True)
+            for command in ([tools / "actionlint"], zizmor)
+        ]
+        return [run.stdout + run.stderr if run.returncode else "" for run in runs]
+
+    return complaints
+
+
+def test_this_repository(lint):
+    assert lint(REPOSITORY) == ["", ""]
+
+
+@pytest.mark.parametrize("settings", [EVERYTHING, LEAST], ids=["everything", "least"])
+def test_other_shapes(lint, tmp_path, settings):
+    for folder in (".git", "my ops"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "my ops/matrix.yaml").write_text(AXES + settings)
+    opwheel("generate", "--matrix", "my ops/matrix.yaml", cwd=tmp_path)
+    assert lint(tmp_path) == ["", ""]
+
+
+def test_both_linters_can_fail(lint, tmp_path):
+    steps = "ci: {source: ., before_build: 'echo ${{ github.event.pull_request.title }}'}\n"
+    (tmp_path / "build_matrix.yaml").write_text(AXES + steps)
+    opwheel("generate", cwd=tmp_path)
+    actionlint, zizmor = lint(tmp_path)
+    assert "untrusted" in actionlint
+    assert "template-injection" in zizmor

@@ -1,0 +1,138 @@
+"""Stand-ins for the actions that the workflows use, from their documentation. An unknown input is an error."""
+
+import re
+import subprocess
+from fnmatch import fnmatchcase
+
+_PYPI_FILE_LIMIT = 100 * 2**20
+
+
+class StepFailed(Exception):
+    pass
+
+
+def checkout(job, *, submodules, fetch_depth, persist_credentials, ref=None):
+    assert not persist_credentials
+    _demand(job, contents="read")
+    depth = [f"--depth={fetch_depth}", "--no-tags"] if fetch_depth else ["--tags"]
+    for arguments in (
+        ["init"],
+        ["fetch", *depth, job.run.hosting.repository.as_uri(), job.run.sha],
+        ["checkout", "--force", ref or job.run.sha],
+        ["clean", "-ffdx"],
+        *[["submodule", "update", "--init", "--force", "--recursive"]] * (submodules == "recursive"),
+    ):
+        done = subprocess.run(
+            ["git", "-c", "protocol.file.allow=always", *arguments], cwd=job.workspace, capture_output=True
+        )
+        if done.returncode:
+            raise StepFailed(done.stderr.decode())
+
+
+def setup_uv(job, *, enable_cache, ignore_empty_workdir, tool_dir, tool_bin_dir):
+    """The runners here have uv already, and share one folder of tools to save time."""
+    job.restored += ["uv"] * enable_cache
+
+
+def upload_artifact(
+    job, *, name, path, if_no_files_found="warn", overwrite=False, retention_days=90, compression_level=6
+):
+    if re.search(r'[":<>|*?\r\n\\/]', name):
+        raise StepFailed(f"{name!r} is not a valid artifact name")
+    files = {each: data for each, data in _read(job, path).items() if not re.search(r"(^|/)\.", each)}
+    if not files and if_no_files_found == "error":
+        raise StepFailed(f"no files were found at {path}")
+    if files and name in job.run.record["artifacts"] and not overwrite:
+        raise StepFailed(f"409: an artifact named {name} exists already")
+    if files:
+        job.run.hosting.github.add_artifact(job.run.record, name, files)
+
+
+def download_artifact(job, *, path, name=None, pattern=None, merge_multiple=False):
+    artifacts = job.run.record["artifacts"]
+    if name and name not in artifacts:
+        raise StepFailed(f"the artifact {name} was not found")
+    for each in [name] if name else [each for each in list(artifacts) if fnmatchcase(each, pattern)]:
+        _write(job.workspace / path / ("" if name or merge_multiple else each), artifacts[each]["files"])
+
+
+def restore_cache(job, *, path, key, restore_keys):
+    for ref, saved_key, files in reversed(job.run.hosting.caches):
+        if ref in (job.run.ref, "refs/heads/main") and (saved_key == key or saved_key.startswith(restore_keys)):
+            _write(job.workspace / path, files)
+            job.restored.append(saved_key)
+            return
+
+
+def save_cache(job, *, path, key):
+    if files := _read(job, path):
+        job.run.hosting.caches.append((job.run.ref, key, files))
+
+
+def attest(job, *, subject_checksums):
+    _demand(job, id_token="write", attestations="write")
+    subjects = [line.split() for line in (job.workspace / subject_checksums).read_text().splitlines()]
+    if not 0 < len(subjects) <= 1024:
+        raise StepFailed(f"an attestation cannot have {len(subjects)} subjects")
+    job.run.hosting.attested |= {name: digest for digest, name in subjects}
+
+
+def upload_pages_artifact(job, *, name, path):
+    upload_artifact(job, name=name, path=path, if_no_files_found="error")
+
+
+def deploy_pages(job, *, artifact_name):
+    _demand(job, id_token="write", pages="write")
+    if job.run.sha not in job.run.hosting.deployed:
+        job.run.hosting.deployed.add(job.run.sha)
+        job.run.hosting.github.pages = job.run.record["artifacts"][artifact_name]["files"]
+    return {"page_url": job.run.hosting.github.site_url}
+
+
+def publish_to_pypi(job, *, skip_existing):
+    _demand(job, id_token="write")
+    if not (files := _read(job, "dist")):
+        raise StepFailed("there are no distributions in dist/")
+    for name, data in files.items():
+        taken = name in job.run.hosting.pypi and not skip_existing
+        if (
+            taken
+            or "+" in name
+            or "-linux_" in name
+            or len(data) > _PYPI_FILE_LIMIT
+            or not name.endswith((".whl", ".tar.gz"))
+        ):
+            raise StepFailed(f"400: PyPI refuses {name}")
+        job.run.hosting.pypi.setdefault(name, data)
+
+
+def _demand(job, **permissions):
+    for scope, level in permissions.items():
+        if job.permissions.get(scope.replace("_", "-")) not in (level, "write"):
+            raise StepFailed(f"the job lacks the permission {scope}: {level}")
+
+
+def _read(job, path):
+    place = job.workspace / path
+    root, found = (place.parent, place.parent.glob(place.name)) if "*" in place.name else (place, place.rglob("*"))
+    return {file.relative_to(root).as_posix(): file.read_bytes() for file in found if file.is_file()}
+
+
+def _write(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
+ACTIONS = {
+    "actions/checkout": checkout,
+    "actions/upload-artifact": upload_artifact,
+    "actions/download-artifact": download_artifact,
+    "actions/cache/restore": restore_cache,
+    "actions/cache/save": save_cache,
+    "actions/attest": attest,
+    "actions/upload-pages-artifact": upload_pages_artifact,
+    "actions/deploy-pages": deploy_pages,
+    "astral-sh/setup-uv": setup_uv,
+    "pypa/gh-action-pypi-publish": publish_to_pypi,
+}

@@ -1,0 +1,137 @@
+"""Planned projects with made-up wheels and records, for testing the stages after `build` without a compiler."""
+
+import contextlib
+import io
+from pathlib import Path
+
+import pytest
+
+from kit.github import GitHubStandIn
+from kit.index import LocalIndex
+from kit.wheels import make_wheel
+from opwheel.cli.app import make_app
+from opwheel.errors import OpwheelError
+from opwheel.files import sha256_of
+from opwheel.plan import load_project
+from opwheel.records import BuildResult, CellResult, WheelFile, result_path
+from opwheel.store import Store
+from opwheel.targets import Platform, Python
+
+TAGS = {
+    "linux-x86_64": "manylinux_2_17_x86_64",
+    "linux-aarch64": "manylinux_2_17_aarch64",
+    "windows-amd64": "win_amd64",
+    "macos-arm64": "macosx_11_0_arm64",
+}
+_AXES = {
+    "os": "linux-x86_64",
+    "python": str(Python.running()),
+    "python_abi": "none",
+    "frameworks": '{torch: {versions: ">=2.10", abi: stable}}',
+    "cuda": "[cpu, 13.0]",
+    "smoke": "smoke.py",
+    "ci": "{gpu: none}",
+    "release": "{pypi: false}",
+}
+
+
+def run(*arguments, expect=0):
+    """The command, in this process. A traceback fails the test."""
+    printed = io.StringIO()
+    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+        try:
+            code = make_app()([str(each) for each in arguments], standalone_mode=False) or 0
+        except OpwheelError as error:
+            code = error.exit_code
+            print(error)
+    assert code == expect, printed.getvalue()
+    return printed.getvalue()
+
+
+class Planned:
+    """The working folder is its root."""
+
+    def __init__(self, index, github):
+        self.index, self.github, self.wheelhouse = index, github, Path("wheelhouse")
+
+    def write_matrix(self, version="1.0", **keys):
+        Path("pyproject.toml").write_text(f'[project]\nname = "tinyop"\nversion = "{version}"\n')
+        lines = [f"{key}: {value}\n" for key, value in (_AXES | keys).items() if value is not None]
+        Path("build_matrix.yaml").write_text("".join(lines), encoding="utf-8")
+
+    def plan(self, version="1.0", profile=None, **keys):
+        """`keys` replace those of a matrix with two builds, for cpu and CUDA, of two cells each."""
+        self.write_matrix(version, **keys)
+        self.project, self.version = load_project(Store(), profile=profile), version
+        self.project.plan.write(Path("plan.json"))
+        return self
+
+    def build(self, *, proof="cpu", builder="cibuildwheel", content="", tag=None, requires=(), files=None):
+        for build in self.project.plan.builds:
+            version, tags = f"{self.version}+{build.local_version}", f"{build.python_tag}-{tag or TAGS[build.os]}"
+            members = {"tinyop/__init__.py": content, **(files(build) if files else {})}
+            metadata = ["Requires-Python: >=3.10"]
+            path = make_wheel(
+                self.wheelhouse, "tinyop", version, members, tag=tags, requires=requires, metadata=metadata
+            )
+            wheel = WheelFile(filename=path.name, sha256=sha256_of(path), size=path.stat().st_size)
+            cells = tuple(CellResult(id=cell, proof=proof) for cell in build.cells)
+            result = BuildResult(build=build.id, wheel=wheel, cells=cells, builder=builder)
+            result.write(result_path(self.wheelhouse, build.id))
+        return self
+
+    def record(self, suffix):
+        (path,) = self.wheelhouse.glob(f"records/*{suffix}.json")
+        return path
+
+    def wheel(self, suffix):
+        return self.wheelhouse / BuildResult.read(self.record(suffix)).wheel.filename
+
+    def mark(self, suffix, position, **changes):
+        """Change the outcome of one cell of a build."""
+        result = BuildResult.read(self.record(suffix))
+        cells = list(result.cells)
+        cells[position] = cells[position].model_copy(update=changes)
+        result.model_copy(update={"cells": tuple(cells)}).write(self.record(suffix))
+
+    def publish(self, *arguments, expect=0):
+        return run("publish", "--plan", "plan.json", *arguments, expect=expect)
+
+
+def list_torch(index, version):
+    """Enough for planning: it holds no code."""
+    for os, tag in TAGS.items():
+        index.add("torch", version, tag=f"py3-none-{tag}")
+        for build in ("cpu", "cu130") if Platform.of_tag(tag).system != "macos" else ():
+            index.add("torch", f"{version}+{build}", under=build, tag=f"py3-none-{TAGS[os]}")
+
+
+@pytest.fixture
+def github(monkeypatch):
+    with GitHubStandIn() as stand_in:
+        stand_in.tags |= {"v1.0", "v1.1"}
+        for name in ("GITHUB_ACTIONS", "GITHUB_TOKEN", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "GITHUB_EVENT_PATH"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in stand_in.environment(contents="write", actions="read").items():
+            monkeypatch.setenv(name, value)
+        yield stand_in
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that were waited for, in no time."""
+    monkeypatch.setattr("time.sleep", (waited := []).append)
+    return waited
+
+
+@pytest.fixture
+def planned(tmp_path, monkeypatch, github, waits):
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    with LocalIndex(tmp_path / "index") as index:
+        for version in ("2.10.0", "2.11.0"):
+            list_torch(index, version)
+        for name in ("UV_DEFAULT_INDEX", "OPWHEEL_TORCH_INDEX"):
+            monkeypatch.setenv(name, index.url)
+        monkeypatch.setenv("OPWHEEL_CACHE_DIR", str(tmp_path / "cache"))
+        yield Planned(index, github)
