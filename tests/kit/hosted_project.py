@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 from kit.actions_runner import Hosting, WorkflowRun
-from kit.cli import opwheel
 from kit.frameworks import add_installed, add_torch, index_environment, shared_library
 from kit.github import REPOSITORY
 from kit.projects import write_files, write_tinyop
@@ -33,6 +32,9 @@ if os.environ["OPWHEEL_SMOKE_DEVICE"] == "cuda":
     assert os.environ["STAND_IN_GPU"] == "right", "the kernel's result differs from the reference"
 """
 _COMPILE_KERNEL = """\
+    subprocess.run(["cc", "-c", "generated.c"], check=True)
+    if os.environ.get("GIVE_UP_ON_CUDA") == os.environ["TINYOP_CUDA"]:
+        raise SystemExit("giving up halfway")
     if os.environ["TINYOP_CUDA"] == "1":
         nvcc = [os.environ["CUDA_HOME"] + "/bin/nvcc", "--shared", "-Xcompiler=-fPIC", "--cudart=static"]
         nvcc += ["-gencode=arch=compute_75,code=sm_75"]
@@ -46,7 +48,7 @@ ci:
   source: "{source}"
   gpu_runners: [{{labels: [self-hosted, {gpu}]}}]
   pull_request: {{paths: [package]}}
-  before_build: ['test -z "$BREAK_JOB" || [[ "$JOB" != $BREAK_JOB ]]']
+  before_build: ['echo "int generated;" > package/generated.c']
   after_publish: [{{name: Announce, run: 'echo "announcing $TAG"'}}]
 """
 
@@ -83,22 +85,26 @@ class HostedProject:
         git(folder / "vendor", "commit", "-m", "Add the kernel")
         git(self.root, "submodule", "add", (folder / "vendor").as_uri(), "package/vendor")
 
+    def opwheel(self, *arguments):
+        """The one that the workflows install."""
+        subprocess.run(["opwheel", *arguments], cwd=self.root, env=self.variables, check=True)
+
     def commit(self, version="1.0", *, matrix="", files=None):
         settings = _MATRIX.format(site=self.github.site_url, source=self._source, gpu=GPU_LABEL)
         write_tinyop(self.root, version=version, matrix=settings + matrix)
         _replace(self.root / "build_matrix.yaml", "cuda: cpu", "cuda: [cpu, 13.0]")
         _replace(self.root / "package/backend.py", '    tag = "py3-none-"', _COMPILE_KERNEL + '    tag = "py3-none-"')
         write_files(self.root, {"smoke.py": _SMOKE, **(files or {})})
-        opwheel("generate", cwd=self.root)
+        self.opwheel("generate")
         git(self.root, "add", ".")
         git(self.root, "commit", "--allow-empty", "-m", "Change something")
         return git(self.root, "rev-parse", "HEAD")
 
     def download_toolkit(self):
         """The CUDA toolkit and ccache, once, by building the project outside any workflow."""
-        opwheel(
-            "build", "--no-smoke", "--only=*-cu130", "--out", self.folder / "out", cwd=self.root, env=self.variables
-        )
+        write_files(self.root, {"package/generated.c": ""})
+        self.opwheel("build", "--no-smoke", "--only=*-cu130", "--out", self.folder / "out")
+        (self.root / "package/generated.c").unlink()
         (self.hosting.downloads / "cache").mkdir(parents=True)
         for kind in ("toolkits", "tools"):
             (self.folder / "cache" / kind).rename(self.hosting.downloads / "cache" / kind)
@@ -137,9 +143,12 @@ class HostedProject:
 
 def _runner_variables(folder, index):
     inherited = {
-        name: value for name, value in os.environ.items() if not name.startswith(("GITHUB_", "GH_", "VIRTUAL_"))
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("GITHUB_", "GH_", "VIRTUAL_", "PYTHON"))
     }
     variables = inherited | index_environment(index, folder / "cache")
+    variables["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
     del variables["OPWHEEL_CONDA_CHANNEL"]  # the CUDA toolkit and ccache are the real ones
     write_files(folder, {"bin/.keep": ""})
     (folder / "bin" / "uv").symlink_to(uv_program())

@@ -78,6 +78,7 @@ def user_with(project, name, torch):
 @pytest.fixture(scope="module")
 def pull_request(project):
     """From a fork: first with no reviewers set up, then rejected, then approved."""
+    passes(project.on_main("wheels-pr.yml", "push").run(until="gpu"))
     run = project.pull_request(7, {"package/op.c": OP_SOURCE + "/* a change */\n"}, fork="stranger/ops")
     unprotected = run.run().log, dict(run.results)
     project.github.reviewed_environments.add("fork-approval")
@@ -109,7 +110,6 @@ def test_the_summary_of_a_pull_request_has_the_command_that_installs_its_wheel(p
     by_number = opwheel("fetch", "--pr", "7", cwd=project.folder, env=user.variables)
     assert "built from stranger/ops" in by_number.stderr
     assert not project.github.releases
-    assert not project.hosting.caches
 
 
 def test_a_pull_request_outside_the_paths_passes_without_building(project):
@@ -130,15 +130,19 @@ def first_tag(project, pull_request):
         stops[name].releases = [(each["draft"], len(each["assets"])) for each in github.releases]
         stops[name].public = bool(github.pages or project.hosting.pypi)
 
-    hosted["BREAK_JOB"] = "*-cpu"
-    stop("missing cell")
-    del hosted["BREAK_JOB"]
+    hosted["GIVE_UP_ON_CUDA"] = "0"
+    stop("failed build")
+    del hosted["GIVE_UP_ON_CUDA"]
 
     runners[GPU_LABEL]["STAND_IN_GPU"] = "wrong"
     stop("failed GPU smoke")
     runners[GPU_LABEL]["STAND_IN_GPU"] = "right"
 
     artifact = next(name for name in run.record["artifacts"] if re.fullmatch("wheels-.*-cpu", name))
+    records = run.record["artifacts"].pop(artifact.replace("wheels-", "records-"))
+    stop("missing cell")
+    run.record["artifacts"][artifact.replace("wheels-", "records-")] = records
+
     tested = run.record["artifacts"][artifact]["files"]
     github.add_artifact(run.record, artifact, {name: data + b"\0" for name, data in tested.items()})
     stop("altered wheel")
@@ -153,6 +157,7 @@ def first_tag(project, pull_request):
 @pytest.mark.parametrize(
     ("stop", "reason"),
     [
+        ("failed build", r"torch2\.10-cpu and 1 more: failed"),
         ("missing cell", r"torch2\.10-cpu and 1 more: missing"),
         ("failed GPU smoke", r"cu130.*: failed: smoke: .*differs from the reference"),
         ("altered wheel", r"\.cpu-py3-none-.*\.whl is not the file that was tested"),
@@ -207,9 +212,8 @@ def test_pypi_gets_the_sdist_and_one_plain_variant(project, first_tag):
 
 @pytest.fixture(scope="module")
 def second_tag(project, first_tag):
-    """After a push to main has warmed the caches, and with Pages as it is by default: closed to tags."""
+    """With Pages as it is by default: closed to tags."""
     project.commit("1.1", files={"package/op.c": OP_SOURCE + "int tinyop_since_1_1;\n"})
-    passes(project.on_main("wheels-pr.yml", "push").run(until="gpu"))
     project.hosting.pages_takes_tags = False
     run = project.tag("v1.1").run()
     closed = dict(run.results)
@@ -217,8 +221,20 @@ def second_tag(project, first_tag):
     return SimpleNamespace(run=passes(run.run()), closed=closed)
 
 
-def test_main_warms_the_caches_and_a_tag_uses_none(project, second_tag):
-    assert project.hosting.caches
+def cache_hits(job):
+    cache = job.folder / "temp/cache"
+    command = [next(cache.glob("tools/*/bin/ccache")), "--dir", cache / "ccache", "--print-stats"]
+    stats = dict(line.split("\t") for line in subprocess.check_output(command, text=True).splitlines())
+    return int(stats["direct_cache_hit"]) + int(stats["preprocessed_cache_hit"])
+
+
+def test_a_build_that_stopped_continues_from_its_compiler_cache(first_tag):
+    assert cache_hits(first_tag.run.job("build .*-cpu")) == 1
+    assert cache_hits(first_tag.run.job("build .*-cu130")) == 0
+
+
+def test_main_warms_the_caches_and_a_tag_uses_none(project, pull_request, second_tag):
+    assert cache_hits(pull_request.run.job("build .*-cpu")) == 1
     assert {ref for ref, _, _ in project.hosting.caches} == {"refs/heads/main"}
     assert not any(job.restored for job in second_tag.run.jobs.values())
 
