@@ -8,6 +8,7 @@ from kit.cli import opwheel
 from opwheel.errors import UsageError
 from opwheel.matrix import Matrix, load_matrix
 
+NO_BREAK = "this line has a no-break space, which YAML takes for a letter; type its spaces again"
 GOOD = "os: linux\npython: 3.12\nframeworks:\n  torch: 2.14\n"
 
 
@@ -54,6 +55,7 @@ def complaint(tmp_path):
         ('naming: {index_path: "../{cuda}"}', "'../{cuda}' is not a path on the site"),
         ('naming: {index_path: "files/{cuda}"}', "the site uses 'files' itself"),
         ("profiles: {release: {}}", "`release` is always every cell"),
+        ("```", "5: this is not valid YAML: found character '`' that cannot start any token; remove the ``` lines"),
         ("format: 2", "5: format: "),
     ],
 )
@@ -68,6 +70,9 @@ def test_a_mistake(complaint, added, expected):
         ("3.12", "3.1", "m.yaml:2: python: 3.1 is probably 3.10 with its zero lost by another program; write 3.10"),
         ("python", "pythons", "m.yaml:2: unknown key 'pythons'; did you mean 'python'?"),
         ("python: 3.12\n", "", "m.yaml:1: the key 'python' is missing"),
+        ("os: ", "os:\xa0", f"m.yaml:1: {NO_BREAK}"),
+        ("  torch", "\xa0\xa0torch", f"m.yaml:4: {NO_BREAK}"),
+        (GOOD, "# to do\n", "m.yaml:1: the file is empty; it needs os, python and frameworks"),
         ("3.12", "", "m.yaml:2: python: list at least one value"),
     ],
 )

@@ -44,6 +44,11 @@ def test_exclude_and_optional(plan):
     assert planned.warnings == ("exclude: {os: windows-*} matches no cell",)
 
 
+def test_a_package_folder_that_is_not_there_gets_a_warning(plan):
+    (warning,) = plan(package="pakage").warnings
+    assert warning.endswith("pakage is not a folder, so nothing can be built")
+
+
 def test_a_huge_matrix_is_refused_before_any_request(empty):
     pythons, cudas = [f"3.{minor}" for minor in range(9, 99)], [f"{a}.{b}" for a in range(12, 40) for b in range(10)]
     with pytest.raises(UsageError, match="the matrix has 50,400 cells, and the limit is 50,000"):

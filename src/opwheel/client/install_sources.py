@@ -35,10 +35,15 @@ def releases_at(store: Store, source: str, wanted: Requirement) -> Iterator[list
     listed = [each for each in named if public.contains(each.version, prereleases=True)]
     if not listed:
         raise UsageError(f"{root} has no release that meets {wanted}; it has {', '.join(r.version for r in named)}")
+    offered = False
     for each in listed:
         url = f"{root}{release_path(each)}.json"
         release = StoredRelease.parse(_read(store, url) or b"", url)
-        yield _meeting(wanted, _choices(release, root))
+        if choices := _meeting(wanted, _choices(release, root)):
+            offered = True
+            yield choices
+    if not offered:
+        raise UsageError(f"{root} has no wheel that meets {wanted}")
 
 
 def _choices(release: StoredRelease, root: str) -> list[Choice]:

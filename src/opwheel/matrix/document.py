@@ -12,6 +12,7 @@ from ruamel.yaml.reader import ReaderError
 Place = tuple[str | int, ...]
 
 _MAX_VALUES = 100_000  # aliases of aliases can stand for billions
+_NO_BREAK_SPACE = "this line has a no-break space, which YAML takes for a letter; type its spaces again"
 _CURLY_QUOTES = "“”‘’„"
 
 
@@ -37,6 +38,8 @@ def read_document(content: bytes) -> Document:
     try:
         root = YAML(typ="base", pure=True).compose(content)
         document.data = None if root is None else _convert(root, (), document)
+        if document.data is None:
+            return Document(problems=[(1, "the file is empty; it needs os, python and frameworks")], readable=False)
     except MarkedYAMLError as error:
         return Document(problems=[_syntax_problem(error)], readable=False)
     except ReaderError as error:
@@ -77,6 +80,9 @@ def _convert_mapping(node: MappingNode, place: Place, document: Document) -> dic
         line = key_node.start_mark.line + 1
         if not isinstance(key_node, ScalarNode):
             document.problems.append((line, "a key must be plain text; put quotes around text with braces"))
+        elif "\xa0" in key_node.value:
+            document.problems.append((line, _NO_BREAK_SPACE))
+            document.readable = False
         elif key_node.value == "<<":
             for source in value_node.value if isinstance(value_node, SequenceNode) else [value_node]:
                 if isinstance(source, MappingNode):
@@ -94,13 +100,18 @@ def _convert_mapping(node: MappingNode, place: Place, document: Document) -> dic
 
 def _syntax_problem(error: MarkedYAMLError) -> tuple[int, str]:
     mark = error.problem_mark or error.context_mark
-    text = (getattr(mark, "buffer", None) or "").splitlines()[mark.line : mark.line + 1] or [""]
+    lines = (getattr(mark, "buffer", None) or "").splitlines()[: mark.line + 1]
+    # The parser only stumbles on a later line.
+    for number, line in enumerate(lines, 1):
+        if re.search(r"^ *\xa0|^[^#'\"]*[:-]\xa0", line):
+            return number, _NO_BREAK_SPACE
+    text = "".join(lines[mark.line :])
     advice = ""
-    if "\t" in text[0]:
+    if "\t" in text:
         advice = "; indent with spaces, not tabs"
-    elif "\N{NO-BREAK SPACE}" in text[0]:
-        advice = "; it has a no-break space, so type its spaces again"
-    elif value := re.search(r"[:\[,-]\s*([>!*][^\s\]}]+)", text[0]):
+    elif text.lstrip("\ufeff ").startswith("```"):
+        advice = "; remove the ``` lines that came with it from Markdown"
+    elif value := re.search(r"[:\[,-]\s*([>!*][^\s\]}]+)", text):
         advice = f'; put quotes around a value that starts with {value[1][0]}: "{value[1].rstrip(",")}"'
     elif error.context and error.context_mark and error.context_mark.line != mark.line:
         advice = f" ({error.context} from line {error.context_mark.line + 1})"

@@ -33,7 +33,7 @@ def load_matrix(path: Path) -> Matrix:
     problems = list(document.problems)
     if document.readable:
         try:
-            matrix = Matrix.model_validate(_without_anchor_keys(document.data or {}))
+            matrix = Matrix.model_validate(_without_anchor_keys(document.data))
         except ValidationError as error:
             problems += [(document.line_of(each["loc"]), _describe(each)) for each in _worth_telling(error.errors())]
     if problems:

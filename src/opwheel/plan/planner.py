@@ -37,6 +37,8 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.
     """`root` is the matrix's folder."""
     in_profile = profiles.cell_filter(matrix, profile)
     expansion = expand(matrix, store, requires_python(root / matrix.package))
+    if not (root / matrix.package).is_dir():
+        expansion.notes.append(f"package: {root / matrix.package} is not a folder, so nothing can be built")
     _refuse(expansion.problems or list(checks.matrix_problems(matrix, expansion)))
 
     groups = group(matrix, (candidate for candidate in expansion.candidates if in_profile(candidate.spot)))

@@ -43,10 +43,8 @@ def command(
         write_site(published := published_releases(repository), out, site_url)
         count = len(published)
     else:
-        project, wheelhouse = (
-            load_project(Store(offline=offline), matrix, plan, profile),
-            wheelhouse or Path("wheelhouse"),
-        )
+        project = load_project(Store(offline=offline), matrix, plan, profile)
+        wheelhouse = wheelhouse or Path("wheelhouse")
         manifest = describe_wheelhouse(project, wheelhouse)
         count = len(add_to_site(manifest, wheelhouse, out, site_url or project.matrix.release.site_url))
     print(f"wrote {out / 'index.html'}, with {count} release{'s' * (count != 1)}")

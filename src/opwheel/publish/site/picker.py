@@ -31,6 +31,7 @@ def picker_data(releases: Sequence[SiteRelease], site_url: str | None) -> dict[s
     options: dict[tuple[str, ...], dict[str, Any]] = {}
     commands: dict[Any, int] = {}
     for release in (each for each in releases if each.manifest.package == latest.package):
+        ran_on_gpu = {cell.wheel.filename for cell in release.manifest.cells if cell.proof == "gpu"}
         for cell in (cell for cell in release.manifest.cells if cell.framework in FRAMEWORKS):
             for flavour in flavours(cell):
                 selection = {**selection_of(cell), "flavour": flavour}
@@ -44,7 +45,7 @@ def picker_data(releases: Sequence[SiteRelease], site_url: str | None) -> dict[s
                         "size": cell.wheel.size,
                         "level": cell.proof,
                         "proof": f"With {flavours(cell)[-1]} {cell.framework_version}, this wheel {proof_text(cell)}.",
-                        "notes": _notes(cell, release.manifest, latest),
+                        "notes": _notes(cell, release.manifest, latest, ran_on_gpu),
                     }
     axes = [
         {
@@ -64,14 +65,16 @@ def picker_data(releases: Sequence[SiteRelease], site_url: str | None) -> dict[s
     }
 
 
-def _notes(cell: ReleasedCell, manifest: Manifest, latest: Manifest) -> list[str]:
+def _notes(cell: ReleasedCell, manifest: Manifest, latest: Manifest, ran_on_gpu: set[str]) -> list[str]:
     notes = []
     if manifest is not latest:
         notes.append(f"This is version {manifest.version}: {latest.version} has no wheel for this environment.")
+    if cell.abi == "stable":
+        notes.append(f"This wheel serves the {FRAMEWORKS[cell.framework].title} that it was built on, and later ones.")
     if cell.cuda != CPU:
         driver = toolkit_facts(cell.cuda).min_driver[cell.platform.system]
         kernels = f"Kernels for compute capability {', '.join(cell.gpu_archs)}. " if cell.gpu_archs else ""
         notes.append(f"{kernels}Needs NVIDIA driver {driver} or later.")
-        if manifest.no_gpu_runner and cell.proof != "gpu":
-            notes.append("This project has no GPU to test on, so these kernels have not been run.")
+        if cell.wheel.filename not in ran_on_gpu:
+            notes.append(f"The kernels have not been run{': this project has no GPU runner' * manifest.no_gpu_runner}.")
     return notes

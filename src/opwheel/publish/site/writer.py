@@ -24,6 +24,7 @@ from opwheel.publish.site.releases import (
     by_preference,
     release_path,
 )
+from opwheel.records import Manifest
 from opwheel.redact import redact
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -32,18 +33,22 @@ _TEMPLATES = Path(__file__).with_name("templates")
 def write_site(releases: Sequence[SiteRelease], out: Path, site_url: str | None) -> None:
     """Without `site_url`, the front page's commands name whatever address it is opened at."""
     refuse_foreign_folder(out)
-    if not releases:
-        raise UsageError("there is no release to put on the site yet")
-    ordered = by_preference(releases)
-    tags: dict[str, str] = {}
-    for manifest in (release.manifest for release in ordered):
-        if (first := tags.setdefault(release_path(manifest), manifest.tag)) != manifest.tag:
-            raise UsageError(f"the releases {first} and {manifest.tag} are both version {manifest.version}; delete one")
     try:
+        ordered = by_preference(release for release in releases if release.manifest.cells)
+        _refuse_none_or_twins([release.manifest for release in ordered])
         for path, text in _pages(ordered, _site_address(site_url)):
             write_text(out / path, text)
     except ValueError as error:
         raise UsageError(f"a release's manifest holds a value that opwheel did not write: {error}") from error
+
+
+def _refuse_none_or_twins(manifests: Sequence[Manifest]) -> None:
+    if not manifests:
+        raise UsageError("there is no release with wheels to put on the site yet; `opwheel publish` makes one")
+    tags: dict[str, str] = {}
+    for manifest in manifests:
+        if (first := tags.setdefault(release_path(manifest), manifest.tag)) != manifest.tag:
+            raise UsageError(f"the releases {first} and {manifest.tag} are both version {manifest.version}; delete one")
 
 
 def refuse_foreign_folder(out: Path) -> None:

@@ -5,10 +5,13 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 const names = data.axes.map((axis) => axis.name);
 // When a choice rules out the others, those late in this list give way first.
-const firmness = ["framework", "os", "version", "cuda", "python", "flavour"];
+const firmness = ["os", "framework", "python", "version", "cuda", "flavour"];
 // Between double quotes a shell still acts on these.
 const escapeForShells = (url) => url.replace(/[$!`"\\]/g, (c) => "%" + c.charCodeAt(0).toString(16).toUpperCase());
 const site = data.site || escapeForShells(new URL(".", location.href).href.replace(/\/\/[^/]*@/, "//"));
+const agent = navigator.userAgent;
+const linux = /aarch64/.test(agent) ? "linux-aarch64" : "linux-x86_64";
+const visitorsOs = /Windows/.test(agent) ? "windows-amd64" : /Macintosh/.test(agent) ? "macos-arm64" : linux;
 let chosen;
 
 function element(tag, text, className) {
@@ -20,9 +23,10 @@ function nearest(wanted, first) {
   let options = data.options;
   const prefer = (test) => (options = options.some(test) ? options.filter(test) : options);
   for (const name of [first, ...firmness].filter(Boolean)) prefer((each) => each.selection[name] === wanted[name]);
+  prefer((each) => each.selection.os === visitorsOs);
   prefer((each) => each.current);
   prefer((each) => !each.selection.python.endsWith("t"));
-  for (const name of firmness) {
+  for (const name of ["os", "framework", "version", "cuda", "python", "flavour"]) {
     const values = data.axes[names.indexOf(name)].values.map(([value]) => value);
     if (["version", "cuda", "python"].includes(name)) values.reverse();
     const present = new Set(options.map((each) => each.selection[name]));
@@ -43,8 +47,7 @@ function drawAxis(axis) {
         .map((each) => each.selection[axis.name]),
     );
   const shown = valuesWith(scope[axis.name] || []);
-  const others = names.filter((name) => name !== axis.name && name !== "flavour");
-  const ready = valuesWith(axis.name === "framework" ? ["os"] : others);
+  const ready = valuesWith(names.slice(0, names.indexOf(axis.name)));
   const row = byId(`axis-${axis.name}`);
   row.hidden = axis.name === "flavour" && shown.size < 2;
   for (const input of row.querySelectorAll("input")) {
@@ -52,7 +55,7 @@ function drawAxis(axis) {
     input.checked = input.value === now[axis.name];
     label.hidden = !shown.has(input.value);
     label.classList.toggle("elsewhere", !ready.has(input.value));
-    label.title = ready.has(input.value) ? "" : "Not with the other choices; picking it changes them";
+    label.title = ready.has(input.value) ? "" : "Not with the choices above; picking it changes them";
   }
 }
 
@@ -77,11 +80,8 @@ function readAddress() {
   const wanted = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   const picked = names.some((name) => name in wanted);
   if (chosen && !picked) return;
-  const agent = navigator.userAgent;
-  const linux = /aarch64/.test(agent) ? "linux-aarch64" : "linux-x86_64";
-  const os = /Windows/.test(agent) ? "windows-amd64" : /Macintosh/.test(agent) ? "macos-arm64" : linux;
   if (chosen) byId("install").scrollIntoView();
-  chosen = nearest({ os, ...wanted });
+  chosen = nearest(wanted);
   draw();
 }
 

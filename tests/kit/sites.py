@@ -1,0 +1,88 @@
+"""Releases of a small pure-Python package, stamped for any cells, and a server for the site that lists them."""
+
+import hashlib
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from packaging.version import Version
+
+from kit.frameworks import HOST, PYTHON
+from kit.wheels import make_wheel, read_member
+from opwheel.cuda import cuda_tag
+from opwheel.files import sha256_of
+from opwheel.frameworks import FRAMEWORKS, minor_of
+from opwheel.publish.site import add_to_site
+from opwheel.records import RECORD_NAME, BuildRecord, Manifest, ReleasedCell, ReleasedWheel
+
+PLATFORM_TAGS = {
+    "linux-x86_64": "manylinux_2_17_x86_64",
+    "linux-aarch64": "manylinux_2_17_aarch64",
+    "windows-amd64": "win_amd64",
+    "macos-arm64": "macosx_11_0_arm64",
+}
+
+
+def built(folder, version, framework, versions, cuda, *, os=HOST, pythons=(PYTHON,), needs=(), record=None, **fields):
+    """One wheel of `myop` in `folder`, and its cells. Several `versions` make it a stable-ABI wheel.
+
+    `needs` are further requirements, `record` changes its build record, and `fields` change each cell.
+    """
+    oldest, stable = Version(versions[0]), len(versions) > 1
+    pins = FRAMEWORKS[framework].pins(oldest, stable)
+    whole = f"{version}+{framework}{minor_of(oldest)}{'.stable' * stable}.{cuda_tag(cuda)}"
+    shared = {"os": os, "framework": framework, "cuda": cuda, "abi": "stable" if stable else "minor"}
+    shared["gpu_archs"] = () if cuda == "cpu" else ("7.5", "8.0", "9.0+PTX")
+    stamp = {"package": "myop", "version": whole, "build": "a-build", "python_tag": "py3-none"}
+    stamp |= {"framework_version": versions[0], "framework_specifier": pins.specifier}
+    files = {
+        "myop/__init__.py": f"BUILT = {whole!r}\n",
+        f"myop/{RECORD_NAME}": BuildRecord(**shared | stamp | (record or {})).to_json(),
+    }
+    options = {"requires": [*pins.requires, *needs], "metadata": ["Requires-Python: >=3.10"]}
+    path = make_wheel(folder, "myop", whole, files, tag=f"py3-none-{PLATFORM_TAGS[os]}", **options)
+    wheel = ReleasedWheel(
+        filename=path.name,
+        sha256=sha256_of(path),
+        size=path.stat().st_size,
+        requires_python=">=3.10",
+        metadata_sha256=hashlib.sha256(read_member(path, "/METADATA").encode()).hexdigest(),
+    )
+    cells = []
+    for each in versions:
+        variant = f"{framework}{minor_of(Version(each))}-{cuda_tag(cuda)}"
+        usual = {"framework_version": each, "variant": variant, "index_path": variant, "wheel": wheel, "proof": "cpu"}
+        values = shared | usual | {"framework_cuda": cuda} | fields
+        cells += [ReleasedCell(id=f"{os}-py{python}-{variant}", python=python, **values) for python in pythons]
+    return cells
+
+
+def manifest_of(version, *builds, **fields):
+    cells = tuple(cell for cells in builds for cell in cells)
+    return Manifest(**{"package": "myop", "version": version, "tag": f"v{version}", "cells": cells, **fields})
+
+
+def release_to(site, version, *builds, site_url=None, **fields):
+    """Each build is `built`'s (framework, versions, cuda), with its further keywords in a dictionary after them."""
+    wheelhouse = site.with_name(f"{site.name}-wheelhouse")
+    cells = [built(wheelhouse, version, *build[:3], **dict(*build[3:])) for build in builds]
+    add_to_site(manifest := manifest_of(version, *cells, **fields), wheelhouse, site, site_url)
+    return manifest
+
+
+@contextmanager
+def serving(folder):
+    """Yields the folder's address on loopback, and the list of the paths that are asked for."""
+    asked = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            asked.append(self.path)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", asked
+        finally:
+            server.shutdown()
