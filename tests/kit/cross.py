@@ -15,17 +15,18 @@ from opwheel.targets import PLATFORMS, Python, Target
 
 
 def framework_wheel(requirement, os_name):
-    """The real file, and its unpacked import package. Both are in the cache."""
+    """The real file, from the cache."""
     store = Store()
     wheel = store.find_wheel(Requirement(requirement), Target(PLATFORMS[os_name], Python(12)))
-    return store.fetch(wheel), store.unpack(wheel) / framework_of(wheel.name).folder
+    return store.fetch(wheel)
 
 
-def cross_compile(framework_folder, toolchain, platform, out, **variables):
-    """`framework_folder` is the target system's import package; `platform` is a platform tag."""
+def cross_compile(against, site, toolchain, platform, out, **variables):
+    """`site` is a folder that the framework's wheel, `against`, is unpacked in. `platform` is a platform tag."""
+    framework = framework_of(against.name.partition("-")[0])
     variables |= {
-        "OPWHEEL_FRAMEWORK": framework_of(framework_folder.name).name,
-        "OPWHEEL_FRAMEWORK_DIR": str(framework_folder),
+        "OPWHEEL_FRAMEWORK": framework.name,
+        "OPWHEEL_FRAMEWORK_DIR": str(site / framework.folder),
         "OPWHEEL_CUDA": "cpu",
         "CMAKE_TOOLCHAIN_FILE": str(toolchain),
         # Not _PYTHON_HOST_PLATFORM, by which uv would take its own Python for a foreign one.

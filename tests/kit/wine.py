@@ -24,7 +24,7 @@ class Wine:
         drive, root = ("C:", self.drive_c) if path.is_relative_to(self.drive_c) else ("Z:", "/")
         return drive + "\\" + "\\".join(path.relative_to(root).parts)
 
-    def run(self, *command, env=None, cwd=None, expect=0, timeout=180):
+    def run(self, *command, env=None, cwd=None, expect=0, timeout=300):
         """Its output, with stderr. Paths among the arguments and variables are translated."""
 
         def spelled(value):

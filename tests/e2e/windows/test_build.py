@@ -6,8 +6,7 @@ import zipfile
 import pytest
 from cibuildwheel.platforms.windows import all_python_configurations
 
-from kit.index import LocalIndex
-from kit.op_packages import MINGW, compile_c, package_files, torch_files, write_files
+from kit.op_packages import MINGW, compile_c, package_files, write_files
 from kit.wine import site_packages
 from opwheel.records import read_results
 
@@ -44,17 +43,6 @@ setup(name="myop", version="1.0", packages=["myop"], package_data={"myop": ["*.s
     "__declspec(dllexport) int answer(void) { return torch_add(FACTOR * third(), 2); }\n",
     "smoke.py": "import myop\nassert myop.libraries.cpu.answer() == 42\n",
 }
-
-
-@pytest.fixture
-def torch_index(tmp_path):
-    """In place of PyTorch's own index, with a one-function torch that no other index has."""
-    library = compile_c(tmp_path / "torch_cpu.dll", "int torch_add(int a, int b) { return a + b; }", compiler=MINGW)
-    files = torch_files("2.99.0+cpu") | {"torch/lib/torch_cpu.dll": library}
-    files["torch/__init__.py"] += "import ctypes\nctypes.CDLL(__path__[0] + '/lib/torch_cpu.dll')\n"
-    with LocalIndex(tmp_path / "index") as index:
-        index.add("torch", "2.99.0+cpu", files, under="cpu", tag="cp312-cp312-win_amd64")
-        yield index
 
 
 @pytest.fixture

@@ -1,0 +1,33 @@
+import pytest
+from cibuildwheel.util.resources import read_python_configs
+
+from opwheel.build.systems import system_of
+from opwheel.store import WheelRef
+from opwheel.targets import PLATFORMS, Python, Target
+
+TARGET = Target(PLATFORMS["macos-arm64"], Python(13, free_threaded=True))
+
+
+@pytest.mark.parametrize(
+    ("platforms", "chosen", "expected"),
+    [
+        ("macosx_14_0_arm64", "", "14.0"),
+        ("macosx_14_0_arm64.macosx_12_0_arm64", "", "12.0"),
+        ("macosx_10_9_universal2", "", "11.0"),
+        ("macosx_14_0_arm64", "15.0", "15.0"),
+    ],
+)
+def test_the_deployment_target_is_the_frameworks_unless_one_is_chosen(monkeypatch, platforms, chosen, expected):
+    monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", chosen)
+    torch = WheelRef(f"torch-2.14.1-cp313-cp313t-{platforms}.whl", "")
+    variables = system_of(TARGET.platform).compiler_variables(TARGET, torch, None)
+    assert variables["MACOSX_DEPLOYMENT_TARGET"] == expected
+    assert variables["_PYTHON_HOST_PLATFORM"] == f"macosx-{expected}-arm64"
+
+
+@pytest.mark.parametrize("os_name", ["macos-arm64", "windows-amd64"])
+@pytest.mark.parametrize("python", [Python(10), Python(14, free_threaded=True)], ids=str)
+def test_cibuildwheel_knows_the_identifier(os_name, python):
+    platform = PLATFORMS[os_name]
+    known = [each["identifier"] for each in read_python_configs(platform.system)]
+    assert system_of(platform).identifier(Target(platform, python)) in known

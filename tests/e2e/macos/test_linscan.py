@@ -1,0 +1,45 @@
+"""linscan, cross-linked for macOS, against the real macOS builds of its frameworks. Nothing here can load it."""
+
+import zipfile
+
+import pytest
+
+from kit.cross import cross_compile, framework_wheel, repair, verify
+from opwheel.binary import Signature, read_binary
+from opwheel.build.systems import system_of
+from opwheel.store import Store, WheelRef
+from opwheel.targets import PLATFORMS, Python, Target
+
+TARGET = Target(PLATFORMS["macos-arm64"], Python(12))
+
+
+@pytest.mark.parametrize(
+    ("requirement", "macos", "referenced"),
+    [
+        ("torch==2.14.1", 14, ["@rpath/libtorch_cpu.dylib"]),
+        ("jaxlib==0.8.3", 11, []),
+        ("tensorflow==2.22.0", 12, ["@rpath/libtensorflow_framework.2.dylib"]),
+    ],
+)
+def test_it_is_repaired_and_verified(macos_tools, tmp_path, requirement, macos, referenced):
+    against = framework_wheel(requirement, "macos-arm64")
+    framework_file = WheelRef.of_file(against)
+    variables = system_of(TARGET.platform).compiler_variables(TARGET, framework_file, None)
+    built = cross_compile(
+        against,
+        Store().unpack(framework_file),
+        macos_tools / "macos.cmake",
+        "macosx_11_0_arm64",
+        tmp_path / "built",
+        MACOSX_DEPLOYMENT_TARGET=variables["MACOSX_DEPLOYMENT_TARGET"],
+    )
+
+    wheel = repair(built, against, tmp_path / "repaired")
+    assert wheel.name.endswith(f"-py3-none-macosx_{macos}_0_arm64.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    (library,) = map(read_binary, (tmp_path / "site").rglob("*.dylib"))
+    assert [name for name in library.needed if not name.startswith("/usr/lib/")] == referenced
+    assert (library.minimum_macos, library.signature) == ((macos, 0), Signature.VALID)
+    result = verify(wheel, against)
+    assert (result["links"], result["findings"]) == (True, [])
