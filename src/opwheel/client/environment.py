@@ -65,7 +65,7 @@ class Environment:
 def describe_environment(python: Path | None = None) -> Environment:
     """`python` is an interpreter, its name on PATH, or an environment's folder. None means the active environment."""
     executable = _interpreter(python) if python else active_python()
-    if not shutil.which(executable):
+    if not shutil.which(str(executable)):
         raise UsageError(f"{executable} is not a working Python 3: it is not a program")
     # Without the variable, a Python built for an old SDK reports every macOS as 10.16.
     answer = process.run([executable, "-c", _QUESTION], env={**os.environ, "SYSTEM_VERSION_COMPAT": "0"}, timeout=120)
@@ -117,7 +117,7 @@ def _interpreter(given: Path) -> Path:
         return path
     if python := _python_in(path):
         return python
-    if program := shutil.which(given):
+    if program := shutil.which(str(given)):
         return Path(program).absolute()
     raise UsageError(f"{given} is neither a Python nor the folder of an environment")
 

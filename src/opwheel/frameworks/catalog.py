@@ -12,10 +12,14 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from opwheel.frameworks.listing import Listing
-from opwheel.store import Store, Unreachable, WheelRef, active_requirements
+from opwheel.store import Store, Unreachable, WheelRef, active_requirements, declared_requirements
 from opwheel.targets import PLATFORMS, Python, Target
 
 _RUNTIME = "nvidia-cuda-runtime|cuda-toolkit"
+# The requirements that tell a CUDA or a flavour. Parsing all of them, for each release, is slow.
+_TELLING = re.compile(
+    rb"^Requires-Dist: *(?:nvidia.cuda|cuda.toolkit|tensorflow)[^\r\n]*", re.IGNORECASE | re.MULTILINE
+)
 
 
 @cache
@@ -52,7 +56,7 @@ class Catalog:
             self._cudas[key] = required_cuda(self._requirements_of(wheel, target, extra), projects)
         return self._cudas[key]
 
-    def required_projects(self, wheel: WheelRef, target: Target) -> list[str]:
+    def required_flavours(self, wheel: WheelRef, target: Target) -> list[str]:
         return [canonicalize_name(requirement.name) for requirement in self._requirements_of(wheel, target, "")]
 
     def note(self, text: str) -> None:
@@ -60,7 +64,8 @@ class Catalog:
 
     def _requirements_of(self, wheel: WheelRef, target: Target, extra: str) -> list[Requirement]:
         if (key := _release_key(wheel, target, extra)) not in self._requirements:
-            self._requirements[key] = active_requirements(self.store.requirements(wheel), target, [extra])
+            lines = b"\n".join(_TELLING.findall(self.store.metadata(wheel)))
+            self._requirements[key] = active_requirements(declared_requirements(lines), target, [extra])
         return self._requirements[key]
 
 

@@ -12,7 +12,7 @@ def command(
     ] = None,
     repository: Annotated[
         str | None,
-        typer.Option("--repo", "--repository", metavar="OWNER/NAME", help="List this repository's releases instead."),
+        typer.Option("--repo", metavar="OWNER/NAME", help="List this repository's releases instead."),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The site's folder.")] = Path("site"),
     site_url: Annotated[

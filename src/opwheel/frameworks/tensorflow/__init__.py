@@ -94,7 +94,7 @@ class TensorFlow(Framework):
         if listing.problem:
             return Offer(None, known_cuda(project, version, target) or CPU, index, note=listing.problem)
         # On some platforms and releases the wheel is empty, and requires the flavour with the code.
-        for name in catalog.required_projects(wheel, target):
+        for name in catalog.required_flavours(wheel, target):
             if name != project and name in self.distributions:
                 return self._offer_of(catalog, name, version, target)
         if not self._has_cuda(wheel, target):
