@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from linscan import scan
+from linscan._binding import libraries
+from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
 needs_gpu = pytest.mark.skipif(not tf.config.list_physical_devices("GPU"), reason="TensorFlow sees no GPU")
 
@@ -45,6 +47,18 @@ def test_matches_the_reference(shape, dtype):
 
 def test_runs_on_the_device_asked_for(device):
     assert scan(*inputs()).device.endswith(device)
+
+
+def test_the_gpu_has_a_kernel_or_else_the_loaders_explanation(monkeypatch):
+    if libraries.cuda is not None:
+        assert {kernel.device_type for kernel in get_registered_kernels_for_op("Linscan").kernel} == {"CPU", "GPU"}
+        return
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a GPU"])
+    with tf.Graph().as_default():
+        with tf.device("CPU:0"):
+            scan(*inputs())
+        with pytest.raises(RuntimeError, match="linscan cannot run on the GPU"):
+            scan(*inputs())
 
 
 def test_the_initial_state_defaults_to_zero():

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from linscan import scan
+from linscan._binding import libraries
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no CUDA GPU")
 
@@ -91,6 +92,13 @@ def test_mixed_devices_raise(other):
     a, b, h0 = inputs("cpu")
     with pytest.raises(RuntimeError, match="same device"):
         scan(a, b.to(other), h0)
+
+
+def test_cuda_has_a_kernel_or_else_the_loaders_explanation():
+    assert torch._C._dispatch_has_kernel_for_dispatch_key("linscan::scan", "CUDA")
+    if libraries.cuda is None:
+        with pytest.raises(RuntimeError, match="linscan cannot run on the GPU"):
+            torch.ops.linscan.scan.default.redispatch(torch.DispatchKeySet(torch.DispatchKey.CUDA), *inputs("cpu"))
 
 
 @needs_gpu

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from kit.op_packages import ANSWER, compile_c, outcome, package_files, record_files, torch_files, write_files
+from kit.op_packages import ANSWER, compile_c, outcome, package_files, record_files, tensorflow_files, torch_files
+from kit.projects import write_files
 
 GPU_CALL = "import myop; print(myop.libraries.cpu.answer()); myop.libraries.require_cuda(); print('on the GPU')"
 CALLS_HELPER = "int helper(void); int answer(void) { return helper(); }"
@@ -195,6 +196,34 @@ def test_one_library_for_both_devices(site):
     assert outcome(site).startswith("ImportError: myop cannot be loaded: it needs a torch for CUDA 13")
     write_files(site, torch_files(cuda="13.0"))
     assert outcome(site, GPU_CALL) == "42\non the GPU"
+
+
+@pytest.mark.parametrize(
+    ("build_info", "requirement", "serves"),
+    [
+        ({"is_cuda_build": False}, "", False),
+        ({"is_cuda_build": True, "cuda_version": "12.5.1"}, "", False),
+        ({"is_cuda_build": True}, "nvidia-cuda-runtime-cu12<13.0,>=12.5.82", False),
+        ({"is_cuda_build": True}, "nvidia-cuda-runtime<14.0,>=13.0.96", True),
+        ({"is_cuda_build": True}, "", True),
+    ],
+)
+def test_tensorflow_has_the_cuda_of_its_build_or_requirements(cuda_site, build_info, requirement, serves):
+    files = tensorflow_files("2.22.0-rc1") | {
+        "tensorflow-2.22.0rc1.dist-info/METADATA": f"Requires-Dist: {requirement}"
+    }
+    files["tensorflow/__init__.py"] += f"sysconfig.get_build_info = lambda: {build_info}"
+    record = record_files(framework="tensorflow", framework_specifier="==2.22.*", cuda="13.0")
+    write_files(cuda_site, package_files("tensorflow") | files | record)
+    expected = "42\non the GPU" if serves else 'pip install "tensorflow[and-cuda]==2.22.*"'
+    assert expected in outcome(cuda_site, GPU_CALL)
+
+
+def test_a_tensorflow_library_that_registers_no_op_is_a_failure(site):
+    files = tensorflow_files("2.14.1")
+    files["tensorflow/__init__.py"] += "load_op_library = lambda path: types.ModuleType('no ops')"
+    write_files(site, package_files("tensorflow") | files | record_files(framework="tensorflow"))
+    assert "is there, but did not load: it registered no op" in outcome(site)
 
 
 def test_jax_has_the_cuda_of_its_plugin(cuda_site):

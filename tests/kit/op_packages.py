@@ -20,12 +20,6 @@ def compile_c(output, source=ANSWER, *flags, compiler="cc"):
     return output
 
 
-def write_files(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8")
-
-
 def torch_files(version="2.14.1", cuda=None, cxx11_abi=True):
     return {
         "torch/__init__.py": f"from . import version\n__version__ = {version!r}\n"

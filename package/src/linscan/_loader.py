@@ -207,14 +207,16 @@ def _describe(framework: str, version: str, cuda: str, cxx11_abi: bool | None) -
 
 def _release(version: str) -> tuple[int, ...]:
     """The numbers of a version. A nightly or a source build counts as the release that it leads to."""
-    return tuple(int(number) for number in re.split(r"[^\d.]", version)[0].split(".") if number)
+    # Compiling a regular expression would take longer than the rest of a successful load.
+    numbers = version.removesuffix(version.lstrip("0123456789."))
+    return tuple(int(number) for number in numbers.split(".") if number)
 
 
 def _admits(specifier: str, version: str) -> bool:
     """Whether a version meets the kinds of specifier that the stamp writes: `==2.14.*` and `>=2.11`."""
     release = (*_release(version), 0, 0)
-    for operator, bound in re.findall(r"(==|>=)\s*([\d.]+)", specifier):
-        wanted = _release(bound)
+    for clause in filter(None, specifier.split(",")):
+        operator, wanted = clause[:2], _release(clause[2:])
         if release[: len(wanted)] != wanted and (operator == "==" or release < wanted):
             return False
     return True
@@ -349,15 +351,17 @@ class _TensorFlow:
         import tensorflow as tf
 
         build = tf.sysconfig.get_build_info()
-        cuda = (build.get("cuda_version") or self._required_cuda()) if build.get("is_cuda_build") else "cpu"
+        cuda = "cpu"
+        if build.get("is_cuda_build"):
+            cuda = build.get("cuda_version") or self._required_cuda(tf.__version__)
         return tf.__version__, cuda, bool(tf.sysconfig.CXX11_ABI_FLAG) if sys.platform == "linux" else None
 
-    def _required_cuda(self) -> str:
+    def _required_cuda(self, version: str) -> str:
         """From 2.22 on, only the requirements say which CUDA a build is for."""
-        for metadata in self._folder().parent.glob("tensorflow-*.dist-info/METADATA"):
-            if found := re.search(rb"nvidia.cuda.runtime(?:.cu|\D*>=)(\d+)", metadata.read_bytes()):
-                return found[1].decode()
-        return "unknown"
+        metadata = self._folder().with_name(f"tensorflow-{version.replace('-', '')}.dist-info") / "METADATA"
+        requirements = metadata.read_bytes() if metadata.is_file() else b""
+        found = re.search(rb"nvidia.cuda.runtime(?:.cu|[^>\n]*>=)(\d+)", requirements)
+        return found[1].decode() if found else "unknown"
 
     def _folder(self) -> Path:
         return Path(str(sys.modules["tensorflow"].__file__)).parent

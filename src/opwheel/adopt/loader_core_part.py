@@ -204,14 +204,16 @@ def _describe(framework: str, version: str, cuda: str, cxx11_abi: bool | None) -
 
 def _release(version: str) -> tuple[int, ...]:
     """The numbers of a version. A nightly or a source build counts as the release that it leads to."""
-    return tuple(int(number) for number in re.split(r"[^\d.]", version)[0].split(".") if number)
+    # Compiling a regular expression would take longer than the rest of a successful load.
+    numbers = version.removesuffix(version.lstrip("0123456789."))
+    return tuple(int(number) for number in numbers.split(".") if number)
 
 
 def _admits(specifier: str, version: str) -> bool:
     """Whether a version meets the kinds of specifier that the stamp writes: `==2.14.*` and `>=2.11`."""
     release = (*_release(version), 0, 0)
-    for operator, bound in re.findall(r"(==|>=)\s*([\d.]+)", specifier):
-        wanted = _release(bound)
+    for clause in filter(None, specifier.split(",")):
+        operator, wanted = clause[:2], _release(clause[2:])
         if release[: len(wanted)] != wanted and (operator == "==" or release < wanted):
             return False
     return True

@@ -6,7 +6,8 @@ import zipfile
 import pytest
 from cibuildwheel.platforms.windows import all_python_configurations
 
-from kit.op_packages import MINGW, compile_c, package_files, write_files
+from kit.op_packages import MINGW, compile_c, package_files
+from kit.projects import write_files
 from kit.wine import site_packages
 from opwheel.records import read_results
 

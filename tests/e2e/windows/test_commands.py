@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kit.op_packages import MINGW, compile_c, package_files, write_files
+from kit.op_packages import MINGW, compile_c, package_files
+from kit.projects import write_files
 from kit.wheels import make_wheel
 from opwheel.adopt.loader import render_loader
 

@@ -2,16 +2,8 @@
 
 import pytest
 
-from kit.op_packages import (
-    ANSWER,
-    MINGW,
-    compile_c,
-    outcome_script,
-    package_files,
-    record_files,
-    torch_files,
-    write_files,
-)
+from kit.op_packages import ANSWER, MINGW, compile_c, outcome_script, package_files, record_files, torch_files
+from kit.projects import write_files
 
 HELPER = "int helper(void) { return 42; }"
 CALLS_HELPER = "int helper(void); int answer(void) { return helper(); }"

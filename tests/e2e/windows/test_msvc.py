@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from kit.op_packages import MINGW, write_files
+from kit.op_packages import MINGW
+from kit.projects import write_files
 
 ASK = """\
 import json, sys

@@ -10,7 +10,8 @@ from kit.compilers import elf, pe
 from kit.cross import repair, verify
 from kit.index import LocalIndex
 from kit.linking import LINUX, WINDOWS, World
-from kit.op_packages import MINGW, compile_c, outcome_script, package_files, tensorflow_files, write_files
+from kit.op_packages import MINGW, compile_c, outcome_script, package_files, tensorflow_files
+from kit.projects import write_files
 from kit.wheels import make_wheel
 from opwheel.smoke.trial import probe_source
 

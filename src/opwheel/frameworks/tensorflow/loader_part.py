@@ -16,15 +16,17 @@ class _TensorFlow:
         import tensorflow as tf
 
         build = tf.sysconfig.get_build_info()
-        cuda = (build.get("cuda_version") or self._required_cuda()) if build.get("is_cuda_build") else "cpu"
+        cuda = "cpu"
+        if build.get("is_cuda_build"):
+            cuda = build.get("cuda_version") or self._required_cuda(tf.__version__)
         return tf.__version__, cuda, bool(tf.sysconfig.CXX11_ABI_FLAG) if sys.platform == "linux" else None
 
-    def _required_cuda(self) -> str:
+    def _required_cuda(self, version: str) -> str:
         """From 2.22 on, only the requirements say which CUDA a build is for."""
-        for metadata in self._folder().parent.glob("tensorflow-*.dist-info/METADATA"):
-            if found := re.search(rb"nvidia.cuda.runtime(?:.cu|\D*>=)(\d+)", metadata.read_bytes()):
-                return found[1].decode()
-        return "unknown"
+        metadata = self._folder().with_name(f"tensorflow-{version.replace('-', '')}.dist-info") / "METADATA"
+        requirements = metadata.read_bytes() if metadata.is_file() else b""
+        found = re.search(rb"nvidia.cuda.runtime(?:.cu|[^>\n]*>=)(\d+)", requirements)
+        return found[1].decode() if found else "unknown"
 
     def _folder(self) -> Path:
         return Path(str(sys.modules["tensorflow"].__file__)).parent
