@@ -31,3 +31,20 @@ def test_cibuildwheel_knows_the_identifier(os_name, python):
     platform = PLATFORMS[os_name]
     known = [each["identifier"] for each in read_python_configs(platform.system)]
     assert system_of(platform).identifier(Target(platform, python)) in known
+
+
+@pytest.mark.parametrize(
+    ("compiler", "is_msvc"),
+    [
+        ("cl", True),
+        ("ccache CL.EXE /nologo", True),
+        ('"C:\\Program Files\\LLVM\\clang-cl.exe"', True),
+        ("C:\\cl\\gcc.exe", False),
+        ("ccache clang", False),
+    ],
+)
+def test_only_another_compiler_turns_msvc_off(monkeypatch, compiler, is_msvc):
+    for name, value in {"CC": compiler, "CXX": "", "VCTOOLSVERSION": "14.44.1", "VSCMD_ARG_TGT_ARCH": "x64"}.items():
+        monkeypatch.setenv(name, value)
+    variables = system_of(PLATFORMS["windows-amd64"]).compiler_variables(None, None, None)
+    assert ("DISTUTILS_USE_SDK" in variables) == is_msvc

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import shutil
 import sys
 from pathlib import Path
 from posixpath import basename
@@ -51,7 +53,8 @@ class Windows(System):
 
     def compiler_identity(self, variables: dict[str, str]) -> str:
         if compiler := _other_compiler():
-            return process.run([compiler, "--version"]).output
+            words = [compiler] if shutil.which(compiler) else shlex.split(compiler, posix=False)
+            return process.run([*(word.strip('"') for word in words), "--version"]).output
         return " ".join((os.environ | variables).get(name, "") for name in ("VCTOOLSVERSION", "WINDOWSSDKVERSION"))
 
     def repair(self, wheel: Path, out: Path, request: RepairRequest, log: Path) -> Path:
@@ -83,8 +86,9 @@ class Windows(System):
 
 
 def _other_compiler() -> str | None:
-    chosen = (os.environ.get(name, "").strip('"') for name in ("CXX", "CC"))
-    return next((each for each in chosen if each and Path(each).stem.lower() not in ("cl", "clang-cl")), None)
+    """CXX or CC, unless it is cl or clang-cl. It may be a path, and have a launcher or flags."""
+    chosen = (os.environ.get(name, "") for name in ("CXX", "CC"))
+    return next((each for each in chosen if each and not re.search(r'(?i)\bcl(\.exe)?"?(\s|$)', each)), None)
 
 
 def _libraries(archive: WheelArchive, scratch: Path, target: Target) -> set[str]:
