@@ -8,7 +8,9 @@ import pytest
 
 from kit.compilers import elf, fat, macho, pe
 from opwheel.binary import DamagedBinary, Exports, Format, Import, Kind, file_format, read_binary, read_slices, sniff
+from opwheel.binary.fatbin import read_fatbins
 from opwheel.binary.macho_linkedit import walk_export_trie
+from opwheel.binary.source import Source
 
 
 def linux(**options):
@@ -131,3 +133,11 @@ def test_an_export_that_is_an_alias_of_a_flat_lookup():
     minus_two = b"\xfe" + b"\xff" * 8 + b"\x01"
     trie = b"\0\1_f\0\6" + b"\x0c\x08" + minus_two + b"\0\0"  # as Apple's linker writes for TensorFlow
     assert list(walk_export_trie(trie, ("/usr/lib/libSystem.B.dylib",))) == [(b"f", b"")]
+
+
+def test_fatbins_are_found_past_any_padding():
+    def container(sm):
+        return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, 64) + struct.pack("<H2xIQ12xI32x", 2, 64, 0, sm)
+
+    data = container(80) + bytes(4094) + container(90) + bytes(10_000)
+    assert [{code.sm for code in each} for each in read_fatbins(Source(io.BytesIO(data), len(data)))] == [{80}, {90}]

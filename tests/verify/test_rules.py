@@ -196,6 +196,10 @@ def test_an_unreadable_binary_does_not_link(world):
     assert not world.check({"ops/_ops.so": plain()["ops/_ops.so"].read_bytes()[:5000]}).links
 
 
+def test_requires_python_raises_the_floor_of_the_stable_abi(world):
+    assert world.check(calling("PyType_GetName"), ABI3, metadata=["Requires-Python: <3.15,>=3.11"]).findings == ()
+
+
 def test_a_pythons_own_dll_ties_the_wheel(world):
     def needing(dll):
         return {"ops/a.pyd": pe("a.pyd", calls=["PyErr_Clear"], needs=[pe(dll, ["PyErr_Clear"])])}

@@ -10,6 +10,7 @@ _MAGIC = 0xBA55ED50
 _PTX, _SASS = 1, 2
 _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
 _CONTAINER_HEADER, _ENTRY_HEADER = 16, 48
+_STRIDE = 4096
 
 
 def read_fatbins(section: Source) -> tuple[frozenset[GpuCode], ...]:
@@ -19,7 +20,8 @@ def read_fatbins(section: Source) -> tuple[frozenset[GpuCode], ...]:
     while at + _CONTAINER_HEADER <= section.size:
         magic, header_size, size = section.unpack("<I2xHQ", at)
         if magic != _MAGIC:
-            at += 8 - at % 8  # padding between containers
+            gap = section.read(at, min(_STRIDE + 3, section.size - at)).find(_MAGIC.to_bytes(4, "little"))
+            at += _STRIDE if gap < 0 else gap  # padding between containers
             continue
         if header_size < _CONTAINER_HEADER:
             raise DamagedBinary("a fatbin header is corrupt")

@@ -36,6 +36,7 @@ class Contents:
     unreadable: Mapping[str, str]  # path: why
     hints: Hints
     record: "BuildRecord | None"
+    oldest_python: int = 0  # the minor that Requires-Python starts at
 
 
 class Package(Provider):

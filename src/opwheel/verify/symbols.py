@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from opwheel.binary import Binary, Import
 
-_NEW_STRING = re.compile(r"std::(__cxx11::)?basic_string<char, ?std::char_traits<char>, ?std::allocator<char> ?>")
+_STRING = re.compile(r"std::(__cxx11::)?basic_string<char, ?std::char_traits<char>, ?std::allocator<char> ?>")
 _MOST_CANDIDATES = 30
 _LONGEST_NAME = 150
 
@@ -22,7 +22,7 @@ def describe(symbol: Import) -> str:
     """Demangled, and without its parameters if they would fill a page."""
     if symbol.name.startswith("#"):
         return f"ordinal {symbol.name[1:]} of {symbol.library}"
-    words = _NEW_STRING.sub("std::__cxx11::string", readable(symbol.name))
+    words = _STRING.sub(r"std::\1string", readable(symbol.name))
     if len(words) > _LONGEST_NAME and words != symbol.name:
         from demangle import signature
 
@@ -48,7 +48,7 @@ def differ_in_string_abi(first: str, second: str) -> bool:
 
 
 def _without_abi(name: str) -> str:
-    return re.sub(r"\[abi:cxx11\]|__cxx11::|\s", "", _NEW_STRING.sub("std::string", readable(name)))
+    return re.sub(r"\[abi:cxx11\]|__cxx11::|\s", "", _STRING.sub("std::string", readable(name)))
 
 
 def _function_prefix(name: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -58,9 +59,19 @@ def _read(path: Path, size: int, modified: int) -> Wheel:
         members = {installed_path(member) or member: member for member in archive.members}
         hints = Hints.of(source for member in archive.members for source in scan.read(member))
         record = find_record(members, lambda installed: archive.read(members[installed]))
-        requirements = tuple(declared_requirements(metadata))
+        oldest_python = re.search(rb"^Requires-Python:.*[>~]= *3\.(\d+)", metadata, re.MULTILINE)
         contents = Contents(
-            path.name, name, str(version), tags, requirements, set(members), scan.slices, scan.unreadable, hints, record
+            label=path.name,
+            name=name,
+            version=str(version),
+            tags=tags,
+            requirements=tuple(declared_requirements(metadata)),
+            files=set(members),
+            slices=scan.slices,
+            unreadable=scan.unreadable,
+            hints=hints,
+            record=record,
+            oldest_python=int(oldest_python[1]) if oldest_python else 0,
         )
         stored = tuple(entry.filename for entry in archive.entries if not entry.is_dir())
         return Wheel(contents, size, stored, scan.hashes, archive.dist_info, metadata, wheel_file, record_file)

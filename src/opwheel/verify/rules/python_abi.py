@@ -24,9 +24,8 @@ def check(package: Package) -> Iterator[Finding]:
         and (match := re.match(r"cp3(\d+t?)", tag.interpreter if tag.abi == "none" else tag.abi))
     }
     is_open = any(tag.abi.startswith("abi3") or not re.match(r"cp3\d", tag.interpreter) for tag in tags)
-    floor = min(
-        (int(match[1]) for tag in tags if (match := re.fullmatch(r"(?:cp|py)3(\d+)", tag.interpreter))), default=None
-    )
+    minors = [int(match[1]) for tag in tags if (match := re.fullmatch(r"(?:cp|py)3(\d+)", tag.interpreter))]
+    floor = max(min(minors, default=0), package.contents.oldest_python) or None
     label = "-".join(min((tag.interpreter, tag.abi) for tag in tags))
     for path, binary in package.loadable.items():
         tied_to = _tied_to(path, binary)
