@@ -65,7 +65,7 @@ class WorkflowRun:
         shown = ["git", "show", f"{sha}:.github/workflows/{file}"]
         self.workflow = YAML(typ="safe").load(subprocess.check_output(shown, cwd=hosting.repository))
         assert self._is_triggered(), f"{file} does not run on {event_name} of {ref}"
-        declared = (self.workflow["on"][event_name] or {}).get("inputs", {})
+        declared = (self.workflow["on"].get("workflow_dispatch") or {}).get("inputs", {}) if inputs else {}
         self.inputs = {name: each.get("default") for name, each in declared.items()} | (inputs or {})
         head = self.event.get("pull_request", {}).get("head", {}).get("sha", sha)
         self.record = hosting.github.add_run(head_sha=head, event=event_name, head_repository=fork or REPOSITORY)

@@ -32,7 +32,7 @@ if os.environ["OPWHEEL_SMOKE_DEVICE"] == "cuda":
     assert os.environ["STAND_IN_GPU"] == "right", "the kernel's result differs from the reference"
 """
 _COMPILE_KERNEL = """\
-    subprocess.run(["cc", "-c", "generated.c"], check=True)
+    subprocess.run([os.environ["CMAKE_C_COMPILER_LAUNCHER"], "cc", "-c", "generated.c"], check=True)
     if os.environ.get("GIVE_UP_ON_CUDA") == os.environ["TINYOP_CUDA"]:
         raise SystemExit("giving up halfway")
     if os.environ["TINYOP_CUDA"] == "1":
@@ -173,4 +173,4 @@ def _install_opwheel(folder, variables):
 
 def _replace(file, old, new):
     assert old in file.read_text()
-    file.write_text(file.read_text().replace(old, new))
+    file.write_text(file.read_text().replace(old, new, 1))

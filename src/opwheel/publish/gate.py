@@ -106,7 +106,7 @@ def _identity(matrix: Matrix, wheels: list[tuple[Build, WheelFile]], tag: str | 
             name, version, *_ = parse_wheel_filename(wheel.filename)
         except InvalidWheelFilename as error:
             raise UsageError(f"the record of {build.id} names no wheel: {error}") from error
-        if not (version.local or "").endswith(Version(f"0+{build.local_version}").local or ""):
+        if version.local != build.local_version:
             raise Refused([f"{wheel.filename} is left from another matrix: {build.id} gives +{build.local_version}"])
         found.setdefault((name, Version(version.public)), wheel.filename)
     if len(found) > 1:
