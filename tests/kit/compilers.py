@@ -1,17 +1,24 @@
 """Really compiles small libraries for Linux, Windows and macOS, with no SDK.
 
-Needs gcc, g++, clang and lld (Debian: g++ clang-19 lld-19). A result is reused for the rest of the test run.
+Needs gcc and g++. Where clang or lld is missing, conda-forge's is used. A result is reused for the rest of the run.
 """
 
 import atexit
 import hashlib
+import os
 import shutil
 import struct
 import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
+from opwheel.store import Store
+from opwheel.store.conda import conda_prefix
+from opwheel.targets import Platform
+
+_USERS_ENVIRONMENT = dict(os.environ)  # before any test points it at a cache and an index of its own
 _LIBSYSTEM = """--- !tapi-tbd
 tbd-version: 4
 targets: [ arm64-macos, x86_64-macos ]
@@ -126,7 +133,17 @@ def _root():
 
 @cache
 def _tool(name):
-    names = [f"{name}-{version}" for version in range(25, 15, -1)] if "clang" in name or "lld" in name else []
-    found = next(filter(None, map(shutil.which, [*names, name])), None)
-    assert found, f"these tests need {name}: apt-get install g++ clang-19 lld-19"
+    names = [f"{name}-{version}" for version in range(25, 15, -1)] + [name]
+    path = os.environ["PATH"]
+    if "clang" in name or "lld" in name:
+        path = os.pathsep.join([path, _llvm()])
+    found = next(filter(None, (shutil.which(each, path=path) for each in names)), None)
+    assert found, f"these tests need {name}"
     return found
+
+
+def _llvm():
+    if shutil.which("clang-19") and shutil.which("lld-link-19"):
+        return ""
+    with mock.patch.dict(os.environ, _USERS_ENVIRONMENT, clear=True):
+        return str(conda_prefix(Store(), "tools", ["clang-19", "lld 19.*"], Platform.host()) / "bin")

@@ -39,7 +39,9 @@ def random_package(seed):
         libraries = [built[other] for other in needs[number]]
         calls = [f"{rng.choice('fg')}{other}" for other in needs[number]]
         # Underlinking: a symbol from anywhere in the graph or the framework, with or without its library.
-        for name in rng.sample([*outside, "cublasLtCreate", *(f"f{other}" for other in range(count))], rng.randint(0, 2)):
+        for name in rng.sample(
+            [*outside, "cublasLtCreate", *(f"f{other}" for other in range(count))], rng.randint(0, 2)
+        ):
             calls += [name] if name not in own else []
             libraries += [outside[name]] if name in outside and rng.random() < 0.7 else []
         reachable = rng.sample(_FOLDERS, 3 if rng.random() < 0.6 else rng.randint(0, 2))
@@ -72,7 +74,9 @@ def assert_verify_agrees_with_dlopen(world, seed):
     for each in (wheel, *world.index.folder.glob("*.whl")):
         with zipfile.ZipFile(each) as archive:
             archive.extractall(site)
-    real = subprocess.run([sys.executable, "-IS", "-c", _DLOPEN, site], capture_output=True, text=True, env={}, check=True)
+    real = subprocess.run(
+        [sys.executable, "-IS", "-c", _DLOPEN, site], capture_output=True, text=True, env={}, check=True
+    )
     assert result.links == (not real.stdout), f"seed {seed}: dlopen said {real.stdout!r}, verify {result.findings}"
     if "cannot open shared object" in real.stdout:
         named = [name for finding in result.findings if finding.code == "missing-library" for name in finding.evidence]

@@ -15,7 +15,7 @@ class Repaired:
         store, target = world.store(), Target(PLATFORMS[os_name], Python(12))
         torch = store.find_wheel(Requirement("torch"), target)
         folders = [library.parent for library in libraries]
-        self.wheel = repair_wheel(wheel, torch, target, store, world.folder / "out", "minor", None, folders)
+        self.wheel = repair_wheel(wheel, str(store.fetch(torch)), store, world.folder / "out", "minor", None, folders)
         self.site = world.folder / "site"
         with zipfile.ZipFile(self.wheel) as archive:
             archive.extractall(self.site)

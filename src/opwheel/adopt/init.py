@@ -45,15 +45,14 @@ def initialise(
     )
     write_text(matrix_file, text)
     yield f"wrote {matrix_file}"
-    if source is None:
-        yield "wrote no workflows: set ci.source to where they can install opwheel from, and run `opwheel generate`"
-        return
     for path, content in generated_files(matrix_file).items():
         if path.exists():
             yield f"kept {os.path.relpath(path)}, which exists already; set ci.name, and run `opwheel generate`"
         else:
             write_text(path, content)
             yield f"wrote {os.path.relpath(path)}"
+    if source is None:
+        yield "the workflows cannot install opwheel yet: set ci.source in the matrix, and run `opwheel generate`"
 
 
 def _newest_minors(name: str, admitted: SpecifierSet, store: Store) -> list[Version]:

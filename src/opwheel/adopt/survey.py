@@ -72,7 +72,10 @@ def _named(names: list[str]) -> list[Framework]:
 
 def _used(package: Path, text: str) -> list[Framework]:
     if used := [framework for framework in FRAMEWORKS.values() if re.search(framework.usage_pattern, text)]:
-        return used
+        # One tree may hold the bindings of several packages; what this one's own description names is this one's.
+        files = [package / "setup.py", package / "setup.cfg", package / "pyproject.toml"]
+        described = " ".join(file.read_text(encoding="utf-8", errors="replace") for file in files if file.is_file())
+        return [framework for framework in used if framework.name in described.lower()] or used
     if required := [each.name for each in _declared_requirements(package) if framework_of(each.name)]:
         return _named(required)
     raise UsageError(f"{package} shows no sign of {', '.join(FRAMEWORKS)}; name its framework with --framework")
@@ -97,7 +100,7 @@ def _admitted(framework: Framework, declared: list[Requirement]) -> SpecifierSet
 
 
 def _value_for(name: str, scripts: str) -> str | None:
-    """Packages that download a prebuilt wheel have a switch against that, and those that spell CUDA their own way too."""
+    """For a switch against downloading a prebuilt wheel, or the package's own switch for CUDA."""
     spelt_out = re.search(rf"""{name}["'][^\n]*==\s*["']TRUE["']""", scripts)
     if re.search(r"FORCE_BUILD$", name):
         return "TRUE" if spelt_out else "1"

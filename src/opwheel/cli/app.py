@@ -2,7 +2,6 @@
 
 import errno
 import importlib
-import importlib.util
 import io
 import platform
 import signal
@@ -43,8 +42,6 @@ def make_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in _COMMANDS.split():
-        if importlib.util.find_spec(f"opwheel.cli.commands.{name}") is None:
-            continue
         command = importlib.import_module(f"opwheel.cli.commands.{name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

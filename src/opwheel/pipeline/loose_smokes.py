@@ -39,7 +39,8 @@ class Request:
         )
 
     def trial(self, wheel: Path, framework: str, record: BuildRecord | None) -> Trial:
-        return Trial(wheel, framework, self.script, self.gpu, self.optional, self.timeout, record and record.toolkit)
+        toolkit = record.toolkit if record else None
+        return Trial(wheel, framework, self.script, self.gpu, self.optional, self.timeout, toolkit)
 
 
 def smoke_wheel(wheel: Path, environment: Environment | None, request: Request) -> Outcome:
@@ -84,7 +85,7 @@ def _in_clean_environment(wheel: Path, request: Request) -> Outcome:
     requires = [*offer.requires, *(offer.gpu_requires if request.gpu else ()), *request.requires]
     trial = request.trial(wheel, _framework(wheel, target), record)
     with clean_environment(store, target.python, offer.wheel, requires, request.log) as environment:
-        environment.install(wheel.resolve())
+        environment.install(wheel)
         outcome = run_probe(trial, environment.python, store, request.log, environment.bytecode)
     if record:
         _add_to_record(wheel, record, target, offer.wheel.version, outcome)

@@ -27,7 +27,8 @@ class CleanEnvironment:
 
     def install(self, wheel: Path) -> None:
         """With the framework named again, a wheel that would replace it is an error rather than an upgrade."""
-        finished = run_uv(self.store, "pip", "install", "--python", self.python, *self.framework, wheel, log=self.log)
+        wanted = (*self.framework, str(wheel.resolve()))
+        finished = run_uv(self.store, "pip", "install", "--python", self.python, *wanted, log=self.log)
         if not finished.ok:
             kind = CannotCheck if _NOT_THE_WHEELS_FAULT.search(finished.output) else WheelFault
             raise kind(f"the wheel does not install beside its framework: {' '.join(finished.tail(8).split())}")

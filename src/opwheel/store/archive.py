@@ -26,7 +26,7 @@ _FAULTS: tuple[type[Exception], ...] = (
     RuntimeError,
     struct.error,
     zlib.error,
-    isal_zlib.IsalError,
+    isal_zlib.IsalError,  # type: ignore[assignment]  # its stubs call the class an instance
 )
 _CHUNK = 1 << 20
 _LOCAL_HEADER = struct.Struct("<4s22xHH")

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+
+from kit.cli import opwheel
+from kit.frameworks import index_environment
+from kit.index import LocalIndex
+from kit.projects import write_files
+from opwheel.adopt.survey import survey_package
+from opwheel.errors import UsageError
+from opwheel.matrix import load_matrix
+
+SETUP = """
+import os
+from torch.utils.cpp_extension import CUDAExtension
+FORCE_BUILD = os.getenv("MY_OP_FORCE_BUILD", "FALSE") == "TRUE"
+WITH_CUDA = os.environ.get("WITH_CUDA") == "1"
+DEBUG = os.environ.get("MY_OP_DEBUG")
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    """With the index down, so that releases come from the shipped facts."""
+    with LocalIndex(tmp_path / "index") as index:
+        environment = index_environment(index, tmp_path / "cache")
+    return lambda *arguments, **options: opwheel(*arguments, cwd=tmp_path / "op", env=environment, **options)
+
+
+def test_a_setuptools_package_gets_a_matrix_that_plans_and_nothing_is_overwritten(run, tmp_path):
+    pyproject = '[project]\nname = "op"\nrequires-python = ">=3.12"\ndependencies = ["torch<2.13"]'
+    files = {"setup.py": SETUP, "pyproject.toml": pyproject, "op.cu": "#include <curand_kernel.h>"}
+    write_files(tmp_path / "op", files | {".github/workflows/wheels-pr.yml": "theirs"})
+    output = run("init", "--source", "./tools/opwheel").stdout
+    matrix = load_matrix(path := tmp_path / "op/build_matrix.yaml")
+    assert (matrix.frameworks["torch"].versions, matrix.python) == (("2.11", "2.12"), ("3.12", "3.13", "3.14"))
+    assert matrix.build.environment == {"MY_OP_FORCE_BUILD": "TRUE", "WITH_CUDA": "{cuda_on}"}
+    assert matrix.build.cuda_libraries == ("curand",)
+    assert "also reads: MY_OP_DEBUG" in path.read_text()
+    assert "kept .github/workflows/wheels-pr.yml" in output
+    assert (tmp_path / "op/.github/workflows/wheels-pr.yml").read_text() == "theirs"
+    assert "tools/opwheel" in (tmp_path / "op/.github/workflows/wheels-release.yml").read_text()
+    assert {cell["cuda"] for cell in json.loads(run("plan", "--json").stdout)["cells"]} >= {"cpu", "13.0"}
+
+    path.write_text("edited")
+    assert "exists already" in run("init", expect=2).stderr
+    assert path.read_text() == "edited"
+
+
+@pytest.mark.parametrize(
+    ("files", "frameworks", "stable"),
+    [
+        ({"CMakeLists.txt": "find_package(Torch REQUIRED)"}, ["torch"], []),
+        ({"op.cpp": "#include <torch/csrc/stable/library.h>"}, ["torch"], ["torch"]),
+        ({"op.cpp": "#include <torch/csrc/stable/library.h>\n#include <ATen/ATen.h>"}, ["torch"], []),
+        ({"op.cc": '#include "tensorflow/core/framework/op.h"'}, ["tensorflow"], []),
+        ({"op.cc": '#include "xla/ffi/api/ffi.h"', "third_party/x.h": "#include <torch/all.h>"}, ["jax"], ["jax"]),
+        (
+            {
+                "a.cc": "#include <tensorflow/c/c_api.h>",
+                "b.cc": "#include <torch/all.h>",
+                "setup.py": "'TensorFlow op'",
+            },
+            ["tensorflow"],
+            [],
+        ),
+    ],
+)
+def test_the_framework_is_found(tmp_path, files, frameworks, stable):
+    write_files(tmp_path, {"pyproject.toml": "", **files})
+    survey = survey_package(tmp_path, [])
+    assert (list(survey.frameworks), sorted(survey.stable)) == (frameworks, stable)
+
+
+def test_a_package_with_no_sign_of_a_framework_must_name_it(tmp_path):
+    write_files(tmp_path, {"setup.py": ""})
+    with pytest.raises(UsageError, match="--framework"):
+        survey_package(tmp_path, [])
+    assert list(survey_package(tmp_path, ["PyTorch"]).frameworks) == ["torch"]

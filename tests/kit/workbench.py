@@ -1,0 +1,56 @@
+"""tinyop, its index and a cache, for running the real commands."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+from kit.cli import opwheel
+from kit.frameworks import HOST, PYTHON, index_environment
+from kit.projects import write_files, write_tinyop
+
+OLDEST, NEWEST = (f"{HOST}-py{PYTHON}-torch{minor}-cpu" for minor in ("2.10", "2.11"))
+
+
+class Workbench:
+    def __init__(self, folder, index):
+        self.root, self.cache, self.index = folder / "my project é", folder / "cache", index
+        self.env = index_environment(index, self.cache)
+        self.out = self.root / "wheelhouse"
+        self.write()
+
+    def write(self, files=None, **options):
+        write_tinyop(self.root, **options)
+        write_files(self.root, files or {})
+
+    def run(self, *arguments, env=None, **options):
+        return opwheel(*arguments, cwd=self.root, env=self.env | (env or {}), **options)
+
+    def build(self, *arguments, **options):
+        return self.run("build", "--builder=host", *arguments, **options)
+
+    def start(self, *arguments, env=None):
+        """In a process group of its own, as a terminal or a CI runner would have it."""
+        return subprocess.Popen(
+            [sys.executable, "-m", "opwheel", *arguments],
+            cwd=self.root,
+            env=os.environ | self.env | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            start_new_session=True,
+        )
+
+    def wheels(self):
+        return sorted(self.out.glob("*.whl"))
+
+    def record(self, build=OLDEST):
+        return json.loads((self.out / "records" / f"{build}.json").read_text())
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)

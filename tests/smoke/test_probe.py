@@ -1,0 +1,192 @@
+"""The probe as it is copied to a bare machine: one file, run by an environment's own Python."""
+
+import json
+import os
+import subprocess
+import sys
+import venv
+import zipfile
+
+import pytest
+
+from kit.cli import opwheel
+from kit.frameworks import PLATFORM_TAG, add_torch, shared_library
+from kit.index import LocalIndex
+from kit.wheels import make_wheel
+from opwheel.smoke import probe_source
+from opwheel.smoke.probe import arch_covers
+
+GOOD = "int torch_scale(int); int op(int x) { return torch_scale(x); }"
+RECORD = {
+    "format": 1,
+    "package": "op",
+    "version": "1.0",
+    "build": "b",
+    "os": "linux-x86_64",
+    "python_tag": "py3-none",
+    "framework": "torch",
+    "framework_version": "2.14.1",
+    "framework_specifier": "==2.14.*",
+    "abi": "minor",
+    "cuda": "13.0",
+    "gpu_archs": ["8.0"],
+}
+# The calls that the probe makes of NVIDIA's driver, answering as a T4 or an A100 would.
+DRIVER = """
+#include <string.h>
+int cuInit(int flags) { return 0; }
+int cuDeviceGet(int *device, int ordinal) { return *device = 0; }
+int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Stand-in"); return 0; }
+int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? MAJOR : MINOR; return 0; }
+int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
+"""
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder / "env", symlinks=True)
+    with LocalIndex(folder / "index") as index:
+        add_torch(index, "2.14.1", cuda="13.0")
+    for wheel in index.folder.glob("*.whl"):
+        zipfile.ZipFile(wheel).extractall(next(folder.glob("env/lib/*/site-packages")))
+    return folder / "env/bin/python"
+
+
+def op_wheel(folder, libraries, **record):
+    files = {"op/__init__.py": "", "op/_opwheel_build.json": json.dumps(RECORD | record)}
+    return make_wheel(folder, "op", "1.0", files | libraries, tag=f"py3-none-{PLATFORM_TAG}")
+
+
+@pytest.fixture
+def probe(python, tmp_path):
+    def run(libraries=None, *options, script=None, env=None):
+        wheel = op_wheel(tmp_path, {"op/op.so": shared_library("op.so", GOOD)} if libraries is None else libraries)
+        (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
+        if script:
+            (tmp_path / "smoke.py").write_text(script, encoding="utf-8")
+            options += ("--script", tmp_path / "smoke.py")
+        command = [python, tmp_path / "probe.py", wheel, *options]
+        finished = subprocess.run(command, capture_output=True, env=os.environ | (env or {}))
+        report = json.loads(finished.stdout)
+        assert finished.returncode == {"ok": 0, "failed": 1, "unchecked": 3}[report["status"]]
+        return report
+
+    return run
+
+
+def with_gpu(folder, major, minor):
+    (folder / "libcuda.so.1").write_bytes(
+        shared_library("libcuda.so.1", DRIVER, f"-DMAJOR={major}", f"-DMINOR={minor}")
+    )
+    return {"LD_LIBRARY_PATH": str(folder), "STAND_IN_GPU": "1"}
+
+
+def test_the_script_runs_in_its_own_process_under_an_awkward_path(probe):
+    script = "import sys, op\nassert 'torch' not in sys.modules\nassert 'smoke é 測試' in op.__file__"
+    report = probe(script=script)
+    assert (report["status"], report["ran_on"], report["loaded"]) == ("ok", "cpu", ["op/op.so"])
+
+
+def test_without_a_script_nothing_is_said_to_have_run(probe):
+    assert "ran_on" not in probe()
+
+
+def test_a_lazily_bound_symbol_that_is_missing_fails_whatever_the_file_is_called(probe):
+    lazy = shared_library("op.so", "int gone(void); int op(void) { return gone(); }", "-Wl,-z,lazy")
+    assert "undefined symbol: gone" in probe({"op/kernels.bin": lazy})["problem"]
+    assert probe({"op/a.bin": lazy, "op/b.so": shared_library("b", GOOD)}, "--optional=*.bin")["status"] == "ok"
+
+
+def test_siblings_are_loaded_in_the_order_that_works(probe):
+    first = shared_library("a.so", "int base(void); int op(void) { return base(); }")
+    assert (
+        probe({"op/a.so": first, "op/z.so": shared_library("z.so", "int base(void) { return 1; }")})["status"] == "ok"
+    )
+
+
+def test_alternatives_that_cannot_share_a_process_are_each_loaded(probe):
+    source = '#include <stdlib.h>\n__attribute__((constructor)) void f() { if (getenv("OP")) abort(); putenv("OP=1"); }'
+    libraries = {f"op/{name}.so": shared_library(name, source) for name in ("cpu", "cuda")}
+    assert probe(libraries)["loaded"] == ["op/cpu.so", "op/cuda.so"]
+
+
+def test_a_crash_while_loading_names_the_file(probe):
+    crashing = shared_library("op.so", "__attribute__((constructor)) void f() { *(volatile int *)0 = 1; }")
+    assert probe({"op/op.so": crashing})["problem"] == "op/op.so does not load: it crashed with SIGSEGV"
+
+
+@pytest.mark.parametrize(
+    ("script", "problem"),
+    [
+        ("assert 1 == 2, 'wrong result'", "failed with exit code 1: AssertionError: wrong result"),
+        ("import os; os.abort()", "crashed with SIGABRT"),
+        ("import os; os._exit(0)", "ended its process early"),
+        ("import time; time.sleep(600)", "hung, and was stopped after 3 s"),
+    ],
+)
+def test_a_script_that_fails_crashes_or_hangs_is_a_failure(probe, script, problem):
+    report = probe(None, f"--timeout={3 if 'hung' in problem else 60}", script=script)
+    assert (report["status"], report["problem"]) == ("failed", f"the smoke script smoke.py {problem}")
+
+
+def test_a_library_from_the_machines_own_cuda_is_a_failure(probe, tmp_path):
+    (cufft := tmp_path / "libcufft.so.10").write_bytes(shared_library("libcufft.so.10", "int cufftPlan1d;"))
+    machine = {"LD_LIBRARY_PATH": str(tmp_path)}
+    needing = shared_library("op.so", GOOD, "-Wl,--no-as-needed", str(cufft))
+    assert f"op/op.so took {cufft} from this machine's own CUDA" in probe({"op/op.so": needing}, env=machine)["problem"]
+    opening = "import ctypes; ctypes.CDLL('libcufft.so.10')"
+    assert f"script took {cufft}" in probe(script=opening, env=machine)["problem"]
+
+
+def test_a_wheel_with_no_library_fails(probe):
+    assert probe({})["problem"] == "the wheel has no library to load"
+
+
+def test_a_gpu_run_records_gpu_driver_and_framework(probe, tmp_path):
+    script = "import os; assert os.environ['OPWHEEL_SMOKE_DEVICE'] == 'cuda'"
+    report = probe(None, "--gpu", script=script, env=with_gpu(tmp_path, 8, 6))
+    assert (report["ran_on"], report["framework_version"]) == ("gpu", "2.14.1")
+    assert (report["gpu"]["name"], report["gpu"]["capability"]) == ("Stand-in", "8.6")
+    assert "CUDA 13.0" in report["gpu"]["driver"]
+
+
+def test_no_gpu_a_gpu_beyond_the_archs_or_no_script_is_never_a_pass(probe, tmp_path):
+    reports = [
+        probe(None, "--gpu", script="pass", env={"CUDA_VISIBLE_DEVICES": ""}),
+        probe(None, "--gpu", script="pass", env=with_gpu(tmp_path, 7, 5)),
+        probe(None, "--gpu", env=with_gpu(tmp_path, 8, 0)),
+    ]
+    assert [report["status"] for report in reports] == ["unchecked"] * 3
+    assert reports[1]["problem"] == "the GPU is a Stand-in (7.5); the wheel is for 8.0"
+
+
+@pytest.mark.parametrize(
+    ("arch", "covered"),
+    {"8.0": "8.0 8.6", "8.6+PTX": "8.6 9.0 10.0 10.3", "9.0a+PTX": "9.0", "10.0f+PTX": "10.0 10.3"}.items(),
+)
+def test_which_gpus_an_arch_covers(arch, covered):
+    assert [gpu for gpu in ["7.5", "8.0", "8.6", "9.0", "10.0", "10.3"] if arch_covers(arch, gpu)] == covered.split()
+
+
+def test_an_existing_environment_is_used_offline_and_left_unchanged(python, tmp_path):
+    def contents():
+        return {path: path.lstat().st_mtime_ns for path in python.parent.parent.rglob("*")}
+
+    def smoke(wheel, expect):
+        options = ["--env", python, "--script", "smoke.py"]
+        return opwheel(
+            "smoke", wheel, *options, cwd=tmp_path, env={"OPWHEEL_CACHE_DIR": tmp_path}, expect=expect
+        ).stdout
+
+    (tmp_path / "smoke.py").write_text("import op, torch")
+    libraries, before = {"op/op.so": shared_library("op.so", GOOD)}, contents()
+    assert "ran on CPU, with framework version 2.14.1" in smoke(op_wheel(tmp_path, libraries), 0)
+    assert contents() == before
+    assert "it is for torch==2.13.*" in smoke(op_wheel(tmp_path, libraries, framework_specifier="==2.13.*"), 3)
+
+
+def test_the_written_probe_imports_only_the_standard_library(tmp_path):
+    opwheel("smoke", "--write-probe", tmp_path / "probe.py")
+    shown = subprocess.check_output([sys.executable, "-I", "-S", tmp_path / "probe.py", "--help"], text=True)
+    assert "--gpu" in shown
