@@ -1,0 +1,60 @@
+"""Every developer task. `nox` alone runs lint, types and the quick tests; `nox --list` shows the rest."""
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["lint", "types", "tests"]
+
+END_TO_END = ["linux", "corpus", "windows", "macos", "release", "site"]
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    # The tests start opwheel hundreds of times, and without bytecode each start compiles its imports again.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
+    session.install("--editable", ".", *(f"--group={group}" for group in groups))
+
+
+@nox.session
+def wheels(session: nox.Session) -> None:
+    """Build and smoke-test this machine's share of the `local` profile. Arguments go to `opwheel build`."""
+    install(session)
+    session.run("opwheel", "build", "--profile=local", *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The quick tests. Arguments go to pytest."""
+    install(session, "test")
+    session.run("pytest", "--numprocesses=auto", "--dist=worksteal", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on all code, and whether the generated files are current."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("opwheel", "generate", "--check")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """mypy, strict, on the source."""
+    install(session, "types")
+    session.run("mypy")
+
+
+@nox.session
+@nox.parametrize("part", END_TO_END, ids=END_TO_END)
+def e2e(session: nox.Session, part: str) -> None:
+    """The end-to-end tests, with real frameworks, containers and Wine. They need Debian, root and micromamba."""
+    install(session, "test")
+    session.run("pytest", f"tests/e2e/{part}", "--durations=5", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """The benchmarks of docs/figures.md. Name some to run only those: `nox -s bench -- builds stamp`."""
+    install(session, "test")
+    session.run("python", "scripts/bench", *session.posargs)

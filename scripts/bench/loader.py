@@ -1,0 +1,52 @@
+"""Times a successful load by the generated loader: it must add under 5 ms to opening the same libraries directly.
+
+    python scripts/bench/loader.py PYTHON
+
+PYTHON is that of an environment with a stamped linscan wheel and its framework. Each run is a new process that has
+imported the framework; the loader's time includes its own import. Times are the least of several runs.
+"""
+
+import subprocess
+import sys
+
+RUNS = 5
+TIMED = """
+import importlib, importlib.util, json, pathlib, sys, time
+sys.dont_write_bytecode = False
+spec = importlib.util.find_spec("linscan")
+folder = pathlib.Path(spec.origin).parent
+name = json.loads((folder / "_opwheel_build.json").read_bytes())["framework"]
+importlib.import_module(name)
+sys.modules["linscan"] = importlib.util.module_from_spec(spec)  # without running its binding
+
+start = time.perf_counter()
+from linscan import _loader
+if sys.argv[1] == "loader":
+    opened = 1 + (_loader.load(name, "linscan_cpu", cuda="linscan_cuda").cuda is not None)
+else:
+    opened = int(sys.argv[1])
+    paths = [_loader._library_file(each) for each in ("linscan_cpu", "linscan_cuda")[:opened]]
+    (part,) = [each for each in _loader._FRAMEWORKS if each.name == name]
+    start = time.perf_counter()
+    kept = [part.open(path, [], False) for path in paths]
+print(name, opened, (time.perf_counter() - start) * 1000)
+"""
+
+
+def measure(python: str, how: str) -> tuple[str, str, float]:
+    runs = [subprocess.check_output([python, "-c", TIMED, how], text=True).split() for _ in range(RUNS)]
+    return runs[0][0], runs[0][1], min(float(run[2]) for run in runs)
+
+
+def main() -> None:
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    framework, opened, with_loader = measure(sys.argv[1], "loader")
+    *_, direct = measure(sys.argv[1], opened)
+    print(f"{framework}, {opened} libraries: {with_loader:.1f} ms with the loader, {direct:.1f} ms directly")
+    if with_loader - direct >= 5:
+        sys.exit("the target is missed")
+
+
+if __name__ == "__main__":
+    main()
