@@ -90,13 +90,23 @@ def run_to_the_end(command: Sequence[str]) -> str:
 @contextlib.contextmanager
 def interrupting_all() -> Iterator[None]:
     """End every running child, and refuse new ones while the block waits for the threads that ran them."""
+    is_outermost = not _interrupted.is_set()
     _interrupted.set()
     try:
         for child in list(_running):
             _kill_tree(child)
         yield
     finally:
-        _interrupted.clear()
+        if is_outermost:
+            _interrupted.clear()
+
+
+def kill_marked(variable: str, value: str) -> None:
+    """End the processes that inherited this variable: orphans have left the tree that we could follow."""
+    marked = [each for each in psutil.process_iter(["environ"]) if (each.info["environ"] or {}).get(variable) == value]
+    for each in marked:
+        with contextlib.suppress(psutil.Error):
+            each.kill()
 
 
 def stop_if_interrupted() -> None:

@@ -31,6 +31,11 @@ def test_in_git_ignored_files_stay_out_and_new_ones_come_in(tmp_path):
     assert names(find_sources(root / "pkg", skip=[root / "pkg/out"])) == ["new é.cu", "setup.py"]
 
 
+def test_an_output_folder_or_cache_around_the_package_hides_nothing(tmp_path):
+    write_files(tmp_path, {"deep/pkg/setup.py": ""})
+    assert names(find_sources(tmp_path / "deep/pkg", skip=[tmp_path, tmp_path / "deep/pkg"])) == ["setup.py"]
+
+
 def test_outside_git_only_leftovers_stay_out(tmp_path):
     files = ["setup.py", "src/build/kept.c", "build/old.o", "wheelhouse/a.whl", "env/pyvenv.cfg"]
     write_files(tmp_path, dict.fromkeys(files, ""))

@@ -21,7 +21,7 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     framework = os.environ["OPWHEEL_FRAMEWORK_DIR"]
     flags = shlex.split(os.environ.get("TINYOP_FLAGS", "")) + shlex.split((config_settings or {}).get("flags", ""))
     command = ["cc", "-shared", "-fPIC", "op.c", "-o", "tinyop/libtinyop.so", f"-I{framework}/include"]
-    subprocess.run([*command, f"-L{framework}/lib", "-ltorch_cpu", f"-Wl,-rpath,{framework}/lib", *flags], check=True)
+    subprocess.run([*command, f"-L{framework}/lib", "-ltorch_cpu", "-Wl,-rpath,/build/machine", *flags], check=True)
     tag = "py3-none-" + sysconfig.get_platform().replace("-", "_")
     files = {path.as_posix(): path.read_bytes() for path in sorted(Path("tinyop").glob("*.*"))}
     files[f"{STEM}.dist-info/METADATA"] = METADATA

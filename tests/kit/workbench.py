@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+import psutil
+
 from kit.cli import opwheel
 from kit.frameworks import HOST, PYTHON, index_environment
 from kit.projects import write_files, write_tinyop
@@ -42,11 +44,27 @@ class Workbench:
             start_new_session=True,
         )
 
+    def pause_compiler(self):
+        """Compiling then waits until the returned file, which it creates, is gone."""
+        (script := self.root.parent / "pause.sh").write_text(
+            'if [ -e "$0.armed" ]; then mv "$0.armed" "$0.paused"; fi\n'
+            "trap '' INT\n"
+            'while [ -e "$0.paused" ]; do sleep 0.05; done\nexec "$@"\n'
+        )
+        script.with_suffix(".sh.armed").touch()
+        self.env["TINYOP_FLAGS"] = f"-wrapper sh,{script}"
+        return script.with_suffix(".sh.paused")
+
     def wheels(self):
         return sorted(self.out.glob("*.whl"))
 
     def record(self, build=OLDEST):
         return json.loads((self.out / "records" / f"{build}.json").read_text())
+
+
+def processes_naming(path):
+    listed = psutil.process_iter(["cmdline"])
+    return [each for each in listed if str(path) in " ".join(each.info["cmdline"] or [])]
 
 
 def wait_for(condition, seconds=180):

@@ -8,7 +8,7 @@ from pathlib import Path
 from opwheel import process
 from opwheel.build.diagnosis import explain_failure
 from opwheel.build.engine import Container
-from opwheel.build.job import Job
+from opwheel.build.job import JOB_MARK, Job
 from opwheel.build.providers import Providers
 from opwheel.store import Store, key_of
 from opwheel.store.uv import uv_environment, uv_program
@@ -25,6 +25,7 @@ def build_with_cibuildwheel(job: Job, providers: Providers, store: Store, log: P
     if container := recipe.container:
         settings |= _container_settings(job, container, providers)
     else:
+        environment[JOB_MARK] = str(job.folder)
         environment["PATH"] = os.pathsep.join([str(uv_program().parent), environment["PATH"]])
     for name, value in settings.items():
         environment.pop(f"CIBW_{name}_{recipe.build.platform.system.upper()}", None)
@@ -32,13 +33,8 @@ def build_with_cibuildwheel(job: Job, providers: Providers, store: Store, log: P
     identifier = recipe.system.identifier(recipe.build.target)
     # -P: the staged sources must not shadow cibuildwheel's own imports.
     command = [sys.executable, "-P", "-m", "cibuildwheel", "--only", identifier, "--output-dir", str(out)]
-    finished = None
-    try:
-        command.append(recipe.sources.package.as_posix())
-        finished = process.run(command, env=environment, cwd=job.staged, log=log, timeout=timeout)
-    finally:
-        if container and not (finished and finished.ok):
-            container.remove_labelled(container_label(job.folder))
+    command.append(recipe.sources.package.as_posix())
+    finished = process.run(command, env=environment, cwd=job.staged, log=log, timeout=timeout)
     if not finished.ok:
         raise explain_failure(finished, "cibuildwheel")
     return next(out.glob("*.whl"))
@@ -108,5 +104,6 @@ def _container_settings(job: Job, container: Container, providers: Providers) ->
     return {
         "CONTAINER_ENGINE": f"{container.engine}; create_args: {quoted}; {host_mount}",
         f"MANYLINUX_{job.recipe.build.platform.arch.upper()}_IMAGE": container.image,
+        "DEPENDENCY_VERSIONS": "latest",  # its pins are for the test step alone here, and copying them takes time
         "REPAIR_WHEEL_COMMAND": job.recipe.system.container_repair_command(providers, job.library_paths),
     }

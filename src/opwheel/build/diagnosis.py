@@ -50,6 +50,7 @@ _CAUSES: tuple[tuple[str, type[OpwheelError], str], ...] = (
         "the wheel needs a newer glibc or libstdc++ than its manylinux tag allows; use the image's own compiler",
     ),
 )
+_ERROR_LINE = re.compile(r"(?m)^.*(?:\berror: |: error \w+: |^\w+Error: |: cannot find -l|: undefined reference to ).*")
 
 
 def explain_failure(finished: Finished, tool: str) -> OpwheelError:
@@ -58,6 +59,6 @@ def explain_failure(finished: Finished, tool: str) -> OpwheelError:
     for pattern, kind, message in _CAUSES:
         if match := re.search(pattern, finished.output):
             return kind(message.format(*match.groups()))
-    first_error = re.search(r"(?m)^.*(?:\berror: |: error \w+: |^\w+Error: ).*", finished.output)
+    first_error = _ERROR_LINE.search(finished.output)
     detail = f": {first_error[0].strip()[:300]}" if first_error else ""
     return WheelFault(f"{tool} failed with exit code {finished.returncode}{detail}")

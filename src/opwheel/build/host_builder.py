@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opwheel import process
 from opwheel.build.diagnosis import explain_failure
-from opwheel.build.job import Job
+from opwheel.build.job import JOB_MARK, Job
 from opwheel.errors import WheelFault
 from opwheel.store import Store
 from opwheel.store.uv import make_environment, uv_environment, uv_program
@@ -64,4 +64,4 @@ def _environment(job: Job, store: Store, python: Path) -> dict[str, str]:
         raise WheelFault(f"a command in cibuildwheel's `environment` setting failed: {error}") from error
     for name, paths in job.prefixes.items():
         environment[name] = os.pathsep.join(filter(None, [*paths, environment.get(name)]))
-    return environment | job.variables
+    return environment | job.variables | {JOB_MARK: str(job.folder)}

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath
 
@@ -13,6 +15,7 @@ from opwheel.store import Store, key_of, remove_tree
 from opwheel.store.uv import index_variables, uv_program
 
 CONTAINER_PROJECT = PurePosixPath("/project")  # cibuildwheel's choice
+JOB_MARK = "OPWHEEL_JOB"  # a variable that every process of a job inherits, with the job's folder
 
 
 @dataclass
@@ -54,7 +57,6 @@ def lay_out(recipe: Recipe, supplies: Supplies, store: Store, folder: Path, jobs
     _add_toolkit(job, supplies, ccache)
     _add_compiler(job)
     _add_preparation(job, store, site)
-    _add_bytecode_cache(job, store)
     if recipe.uses_setuptools:
         # A package that ships its library as data gets an `any` wheel, which cibuildwheel refuses before repair.
         job.config_settings["--build-option"] = f"--plat-name={recipe.system.platform_tag(recipe.build.platform)}"
@@ -114,7 +116,11 @@ def _add_toolkit(job: Job, supplies: Supplies, ccache: PurePath | None) -> None:
     job.variables |= {name: str(home) for name in ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")}
     job.variables |= {"CUDACXX": str(nvcc), "CUDAARCHS": archs.for_cmake(gpu_archs)}
     job.prepend("PATH", nvcc.parent)
-    job.library_paths.append(str(home / ("bin" if job.recipe.build.platform.system == "windows" else "lib64")))
+    if job.recipe.build.platform.system == "windows":
+        job.library_paths.append(str(home / "bin"))
+    else:
+        job.library_paths.append(str(home / "lib64"))
+        job.prepend("LIBRARY_PATH", home / "lib64" / "stubs")  # for -lcuda, as in NVIDIA's images
     # torch's helper pastes this into a command line unquoted.
     if ccache and job.recipe.uses_setuptools and " " not in f"{ccache}{nvcc}":
         job.defaults["PYTORCH_NVCC"] = f"{ccache} {nvcc}"
@@ -153,14 +159,18 @@ def _add_preparation(job: Job, store: Store, site: PurePath) -> None:
     job.prepare_script = str(job.share(folder, "prepare") / "prepare.py")
 
 
-def _add_bytecode_cache(job: Job, store: Store) -> None:
-    """The framework's folder is read-only, and compiling its Python takes longer than importing it."""
+@contextmanager
+def keeping_bytecode(job: Job, store: Store) -> Iterator[None]:
+    """In a container the framework's folder is read-only, and compiling its Python takes longer than importing it."""
     recipe = job.recipe
     if not recipe.imports_framework or recipe.container is None:
+        yield
         return
-    folder = store.cache.root / "bytecode" / key_of(recipe.framework_file.identity, recipe.container.image_id)
-    remove_tree(folder / CONTAINER_PROJECT.name)
-    job.defaults["PYTHONPYCACHEPREFIX"] = str(job.share(folder, "bytecode", writable=True))
+    key = key_of(recipe.build.id, recipe.framework_file.identity, recipe.container.image_id)
+    with store.cache.growing("bytecode", key) as folder:
+        remove_tree(folder / CONTAINER_PROJECT.name)
+        job.defaults["PYTHONPYCACHEPREFIX"] = str(job.share(folder, "bytecode", writable=True))
+        yield
 
 
 def _placeholders(recipe: Recipe, supplies: Supplies, jobs: int) -> dict[str, str]:

@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from opwheel import process
 from opwheel.build.cibuildwheel_builder import build_with_cibuildwheel, container_label
 from opwheel.build.contents import require_binary
 from opwheel.build.finish import finish, stamp_of
 from opwheel.build.host_builder import build_on_host
-from opwheel.build.job import Job, lay_out
+from opwheel.build.job import JOB_MARK, Job, keeping_bytecode, lay_out
 from opwheel.build.providers import RepairRequest
 from opwheel.build.recipe import Recipe
 from opwheel.build.supplies import gather_supplies
@@ -48,7 +49,8 @@ def make_wheel(recipe: Recipe, store: Store, conditions: Conditions, out: Path) 
                 wheel, environment = build_on_host(job, store, log, timeout)
                 job.library_paths += filter(None, environment.get("LD_LIBRARY_PATH", "").split(os.pathsep))
             else:
-                wheel = build_with_cibuildwheel(job, supplies.providers, store, log, timeout)
+                with keeping_bytecode(job, store):
+                    wheel = build_with_cibuildwheel(job, supplies.providers, store, log, timeout)
         with phase("repair"):
             require_binary(wheel)
             if not recipe.container:
@@ -65,17 +67,26 @@ def make_wheel(recipe: Recipe, store: Store, conditions: Conditions, out: Path) 
 def _fresh_work_folder(recipe: Recipe, store: Store, conditions: Conditions) -> Iterator[Path]:
     folder = work_folder(recipe, store)
     with store.cache.locked(folder.parent.name, folder.name):
-        if folder.exists() and recipe.container:  # the last run may have been killed
-            recipe.container.remove_labelled(container_label(folder))
+        if folder.exists():  # the last run may have been killed, and its compiler could still write here
+            _end_leftovers(recipe, folder)
         remove_tree(folder)
         folder.mkdir()
         try:
             yield folder
+        except BaseException:
+            _end_leftovers(recipe, folder)
+            raise
         finally:
             if conditions.keep:
                 conditions.notice(f"the folder of {recipe.build.id} is kept: {folder}")
             else:
                 remove_tree(folder)
+
+
+def _end_leftovers(recipe: Recipe, folder: Path) -> None:
+    if recipe.container:
+        recipe.container.remove_labelled(container_label(folder))
+    process.kill_marked(JOB_MARK, str(folder))
 
 
 def _mention_overridden_variables(job: Job, conditions: Conditions) -> None:

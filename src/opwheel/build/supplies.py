@@ -60,7 +60,9 @@ def _toolkit(recipe: Recipe, store: Store) -> Toolkit | None:
     if recipe.build.toolkit is None:
         return None
     headers = () if recipe.build.abi == "stable" and not recipe.imports_framework else recipe.framework.cuda_headers
-    libraries = recipe.project.matrix.build.cuda_libraries
+    settings = recipe.project.matrix.build
+    # A library that comes by its headers alone is a stub, which must never be what repair bundles.
+    libraries = [*settings.cuda_libraries, *(headers if settings.bundle else ())]
     return provision_toolkit(store, recipe.build.toolkit, recipe.build.platform, libraries, headers)
 
 

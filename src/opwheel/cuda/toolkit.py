@@ -46,10 +46,12 @@ def provision_toolkit(
     libraries: Sequence[str] = (),
     headers: Sequence[str] = (),
 ) -> Toolkit:
-    """nvcc, the runtime and CCCL; `libraries` whole; `headers` without their binaries of hundreds of megabytes."""
+    """nvcc, the runtime, CCCL and the driver's stub; `libraries` whole; `headers` without their large binaries."""
     platform = platform or Platform.host()
     specs = [f"cuda-version {version}.*", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static"]
-    specs += sorted({LIBRARIES[name] for name in (*libraries, *headers)})
+    # The driver's stub is a package of its own on Linux, and comes with the runtime on Windows.
+    named = {*libraries, *headers, "driver"} - ({"driver"} if platform.system == "windows" else set())
+    specs += sorted(LIBRARIES[name] for name in named)
     left_out = [LIBRARIES[name].removesuffix("-dev") for name in headers if name not in libraries]
     if not libraries:
         left_out += ["cuda-nvrtc", "libnvjitlink"]  # only the libraries' binaries need these

@@ -59,7 +59,7 @@ def _stages(progress: Progress, recipe: Recipe, jobs: int, downloader: Executor)
         drop_build_supplies(session.store.cache)
     checks.verify_cells(progress, wheel)
     if progress.ok and session.smoke:
-        checks.smoke_cells(progress, wheel, checks.smoked_cells(session.project, build))
+        checks.smoke_cells(progress, wheel, checks.smoked_cells(session.project, build), at_once=jobs)
     if progress.ok:
         wheelhouse.deliver(session.out, wheel)
         progress.wheel = wheelhouse.describe(session.out / wheel.name)

@@ -1,6 +1,7 @@
 """The verify and smoke stages of one build."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,21 +57,35 @@ def verify_cells(progress: Progress, wheel: Path) -> None:
             progress.update(cell, proof="links")
 
 
-def smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: bool = False) -> None:
+def smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: bool = False, at_once: int = 1) -> None:
     session = progress.session
-    for cell in cells:
-        with progress.phase("smoke"), progress.blaming(cell):
-            if cell.framework_file is None:
-                raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
-            if session.low_disk:
-                drop_downloads(session.store.cache)
-            requires = _requires(session.project, cell, gpu)
-            python, store, log = cell.target.python, session.store, progress.log
-            with clean_environment(store, python, cell.framework_file, requires, log) as environment:
-                environment.install(wheel)
-                trial = trial_of(session.project, progress.build, wheel, gpu)
-                outcome = run_probe(trial, environment.python, store, log, environment.bytecode)
-                progress.cells[cell.id] = outcome.added_to(progress.cells[cell.id])
+    trial = trial_of(session.project, progress.build, wheel, gpu)
+    with progress.phase("smoke"), progress.blaming(*cells), session.store.cache.scratch() as logs:
+        with ThreadPoolExecutor(1 if session.low_disk else at_once) as pool:
+            try:
+                list(pool.map(lambda cell: _smoke_cell(progress, trial, cell, logs / cell.id), cells))
+            except KeyboardInterrupt:
+                with process.interrupting_all():
+                    pool.shutdown(cancel_futures=True)
+                raise
+        # Failures come last, since a report shows the end of the log.
+        for cell in sorted(cells, key=lambda cell: progress.cells[cell.id].status != "ok"):
+            if (logs / cell.id).exists():
+                process.note(progress.log, f"== smoke in {cell.id}\n{(logs / cell.id).read_text(encoding='utf-8')}")
+
+
+def _smoke_cell(progress: Progress, trial: Trial, cell: Cell, log: Path) -> None:
+    session = progress.session
+    with progress.blaming(cell):
+        if cell.framework_file is None:
+            raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
+        if session.low_disk:
+            drop_downloads(session.store.cache)
+        requires = _requires(session.project, cell, trial.gpu)
+        with clean_environment(session.store, cell.target.python, cell.framework_file, requires, log) as environment:
+            environment.install(trial.wheel)
+            outcome = run_probe(trial, environment.python, session.store, log, environment.bytecode)
+            progress.cells[cell.id] = outcome.added_to(progress.cells[cell.id])
 
 
 def trial_of(project: Project, build: Build, wheel: Path, gpu: bool) -> Trial:

@@ -42,12 +42,12 @@ def clean_environment(
     key = key_of(framework.identity, python)[:10]  # short, for Windows' path limit
     folder = store.cache.root / "smoke" / key
     wanted = (str(store.fetch(framework)), *requires)
-    with store.cache.locked("smoke", key):
+    with store.cache.locked("smoke", key), store.cache.growing("bytecode", key) as bytecode:
         remove_tree(folder)
         try:
             interpreter = make_environment(store, folder / AWKWARD_NAME, python, log)
             if not (finished := run_uv(store, "pip", "install", "--python", interpreter, *wanted, log=log)).ok:
                 raise CannotCheck(f"cannot install {framework.filename}: {' '.join(finished.tail(8).split())}")
-            yield CleanEnvironment(interpreter, store.cache.root / "bytecode" / key, wanted, store, log)
+            yield CleanEnvironment(interpreter, bytecode, wanted, store, log)
         finally:
             remove_tree(folder)

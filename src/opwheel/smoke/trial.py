@@ -75,7 +75,7 @@ def run_probe(trial: Trial, python: Path, store: Store, log: Path, bytecode: Pat
         report = attempt()
         if report.get("needs_driver") and trial.toolkit and bytecode and Platform.host().system == "linux":
             process.note(log, "this machine has no NVIDIA driver; trying again with the toolkit's stub of it")
-            toolkit = provision_toolkit(store, trial.toolkit, headers=["driver"])
+            toolkit = provision_toolkit(store, trial.toolkit)
             report = attempt(f"--driver-stub={toolkit.home / 'lib64' / 'stubs' / 'libcuda.so'}")
     return _outcome(report)
 

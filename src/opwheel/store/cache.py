@@ -94,6 +94,20 @@ class Cache:
         return folder
 
     @contextmanager
+    def growing(self, kind: str, key: str) -> Iterator[Path]:
+        """A folder that another program adds to, held for the block. It starts empty unless it is as it was left."""
+        folder = self.root / kind / key
+        with self.locked(kind, key):
+            if self.existing_folder(kind, key) is None:
+                remove_tree(folder)
+                folder.mkdir(exist_ok=True)
+            try:
+                yield folder
+            finally:
+                with suppress(OSError):
+                    write_text(beside(folder, SEAL), _fingerprint(folder))
+
+    @contextmanager
     def locked(self, kind: str, key: str) -> Iterator[None]:
         """Exclude other threads and processes from this entry. The system frees the lock of a killed process."""
         lock = self.lock(kind, key)

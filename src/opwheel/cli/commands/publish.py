@@ -7,7 +7,9 @@ from opwheel.cli import options
 
 
 def command(
-    tag: Annotated[str | None, typer.Option(help="The release's tag. [default: that of the wheels' version]")] = None,
+    tag: Annotated[
+        str | None, typer.Option(metavar="TAG", help="The release's tag. [default: that of the wheels' version]")
+    ] = None,
     folder: Annotated[Path, typer.Option("--dir", metavar="DIR", help="The wheels and their records.")] = Path(
         "wheelhouse"
     ),

@@ -7,7 +7,7 @@ from opwheel.cli import options
 
 
 def command(
-    wheel: Annotated[Path, typer.Argument(metavar="WHEEL")],
+    wheel: Annotated[Path, typer.Argument(metavar="WHEEL", help="The wheel as it was built.")],
     against: Annotated[
         str, typer.Option(metavar="REQUIREMENT|WHEEL", help="The framework that it was built on, like torch==2.14.1.")
     ],
