@@ -1,6 +1,7 @@
-"""Writes docs/matrix.md and schemas/ from the typed models. Run it after changing one; a test fails until then."""
+"""Writes docs/matrix.md, docs/commands.md and schemas/ from the code. After a change, a test fails until it is run."""
 
 import json
+import runpy
 import subprocess
 import sys
 import typing
@@ -133,6 +134,7 @@ def generated_files() -> dict[str, str]:
 
     return {
         "docs/matrix.md": reference_page(),
+        "docs/commands.md": runpy.run_path(str(REPOSITORY / "scripts/command_reference.py"))["reference_page"](),
         "schemas/build_matrix.json": schema("matrix"),
         "schemas/manifest.json": schema("manifest"),
     }

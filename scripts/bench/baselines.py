@@ -1,0 +1,93 @@
+"""cibuildwheel by itself, set up as its docs say or tuned by hand, on the same image and sources as opwheel.
+
+Both get the CUDA toolkit as a mount at no cost, in place of the CUDA image that the docs name, and both use uv, the
+fastest frontend that the docs offer.
+"""
+
+import os
+import sys
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from measuring import Run, timed
+from packaging.requirements import Requirement
+
+from opwheel.cuda import provision_toolkit
+from opwheel.store import Store
+from opwheel.store.conda import conda_prefix
+from opwheel.store.uv import index_variables
+from opwheel.targets import Platform, Python, Target
+
+TORCH = "2.11.0"
+_EXCLUDED = ("libtorch*.so", "libc10*.so", "libcudart.so*")
+_CERTIFICATES = "/cibuildwheel-ca-bundle.pem"
+
+
+@dataclass(frozen=True)
+class Cibuildwheel:
+    package: Path
+    pythons: tuple[str, ...] = ("cp311",)
+    frontend: str = "build[uv]"
+    before_build: str = ""
+    test_command: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
+    mounts: dict[str, Path] = field(default_factory=dict)
+
+    def run(self) -> Run:
+        store = Store()
+        toolkit = provision_toolkit(store, "13.0", headers=("cublas", "cusolver", "cusparse"))
+        mounts = " ".join(f"'--volume={path}:{seen}'" for seen, path in {"/cuda": toolkit.home, **self.mounts}.items())
+        engine, _, rest = os.environ.get("CIBW_CONTAINER_ENGINE", "docker").partition(";")
+        variables = {
+            "PATH": "$PATH:/cuda/bin",
+            "CUDA_HOME": "/cuda",
+            "CUDAARCHS": "75-real;80-real;90-real;120",
+            "TORCH_CUDA_ARCH_LIST": "7.5;8.0;9.0;12.0+PTX",
+            "OPWHEEL_CUDA": "13.0",  # linscan's switch for its kernels
+            "SSL_CERT_FILE": _CERTIFICATES,
+            **index_variables(store),
+            **self.variables,
+        }
+        exclusions = " ".join(f"--exclude '{name}'" for name in _EXCLUDED)
+        settings = {
+            "BUILD": " ".join(f"{python}-manylinux_x86_64" for python in self.pythons),
+            "BUILD_FRONTEND": self.frontend,
+            "CONTAINER_ENGINE": ";".join(filter(None, [engine, f" create_args: {mounts}", rest])),
+            "ENVIRONMENT": " ".join(f'{name}="{value}"' for name, value in variables.items()),
+            "BEFORE_BUILD": self.before_build,
+            "REPAIR_WHEEL_COMMAND": f"auditwheel repair {exclusions} -w {{dest_dir}} {{wheel}}",
+            "TEST_COMMAND": self.test_command,
+        }
+        command = [sys.executable, "-m", "cibuildwheel", "--output-dir", str(self.package.parent / "baseline")]
+        return timed(command, self.package, {f"CIBW_{name}": value for name, value in settings.items()})
+
+
+def as_documented(linscan: Path) -> Cibuildwheel:
+    """Outside opwheel, linscan's build requires torch. It is pinned, and the same one is what tests start with."""
+    return Cibuildwheel(linscan, before_build=f"echo torch=={TORCH} >/pin.txt", variables={"UV_CONSTRAINT": "/pin.txt"})
+
+
+def with_tests(baseline: Cibuildwheel, minors: list[str]) -> Cibuildwheel:
+    """One build, whose test step goes through the minors. A run for each minor, as most projects have, is slower."""
+    steps = [f"UV_CONSTRAINT= uv pip install 'torch=={minor}.*' && python {{project}}/smoke.py" for minor in minors]
+    return replace(baseline, test_command=" && ".join(steps))
+
+
+def tuned(linscan: Path, caches: Path) -> Cibuildwheel:
+    """With what opwheel has: torch's unpacked wheel, ccache, uv's cache, and no build isolation."""
+    store, platform = Store(), Platform.host()
+    torch = store.find_wheel(Requirement(f"torch=={TORCH}"), Target(platform, Python(11)))
+    assert torch
+    caches.mkdir()
+    variables = {f"CMAKE_{language}_COMPILER_LAUNCHER": "/ccache/bin/ccache" for language in ("CXX", "CUDA")}
+    variables |= {"OPWHEEL_FRAMEWORK": "torch", "OPWHEEL_FRAMEWORK_DIR": "/site/torch", "UV_CACHE_DIR": "/caches/uv"}
+    variables |= {"CCACHE_DIR": "/caches/ccache", "CCACHE_NOHASHDIR": "1", "CCACHE_UMASK": "000"}
+    variables |= {"CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime"}
+    ccache = conda_prefix(store, "tools", ["ccache"], platform)
+    return Cibuildwheel(
+        linscan,
+        frontend="build; args: --no-isolation --skip-dependency-check",
+        before_build='umask 0 && uv pip install --python "$(which python)" scikit-build-core',
+        variables=variables,
+        mounts={"/site": store.unpack(torch), "/ccache": ccache, "/caches": caches},
+    )

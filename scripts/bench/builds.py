@@ -1,0 +1,149 @@
+"""Times `opwheel build` beside cibuildwheel by itself, on one machine, image and source.
+
+    python scripts/bench/builds.py [one] [minors] [classic]
+
+opwheel starts from an empty cache of its own. Runs of a few seconds are made several times, and the median counts.
+"""
+
+import itertools
+import json
+import os
+import re
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import baselines
+from measuring import OPWHEEL, Run, conclude, timed
+
+from opwheel.store import Store
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+MINORS = ["2.11", "2.12", "2.13", "2.14"]
+ARCHS = "os: linux-x86_64\ncuda: 13.0\ngpu_archs: [7.5, 8.0, 9.0, 12.0+PTX]\npackage: package\n"
+LINSCAN = ARCHS + "python: 3.11\npython_abi: none\nsmoke: {script: package/smoke.py, cells: all}\n"
+REPEATS = 5
+
+Targets = dict[str, bool]
+_edits = itertools.count(2)
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    phases: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    cache: Path
+    edited: str
+    number: str  # a pattern for what stands before a number in that file
+
+    @property
+    def package(self) -> Path:
+        return self.root / "package"
+
+    def edit(self) -> None:
+        """The code changes, not only a comment, and never back to what a cache has seen."""
+        file = self.package / self.edited
+        text, count = re.subn(rf"({self.number})\d+", rf"\g<1>{next(_edits)}", file.read_text(encoding="utf-8"))
+        assert count == 1
+        file.write_text(text, encoding="utf-8")
+
+    def build(self, *options: str, variables: dict[str, str] | None = None) -> Timing:
+        command = [OPWHEEL, "build", "--builder=cibuildwheel", *options]
+        run = timed(command, self.root, {"OPWHEEL_CACHE_DIR": str(self.cache), **(variables or {})})
+        phases = Counter[str]()
+        if ": verify" in run.output:
+            for record in self.root.glob("wheelhouse/records/*.json"):
+                phases.update(json.loads(record.read_bytes())["seconds"])
+        return Timing(run.seconds, dict(phases))
+
+    def after_an_edit(self, build: Callable[[], Timing]) -> Timing:
+        self.edit()
+        return build()
+
+
+def cibuildwheel(baseline: baselines.Cibuildwheel) -> Timing:
+    run: Run = baseline.run()
+    phases = Counter[str]()
+    for step, seconds in re.findall(r"^([A-Z][\w ]+?)(?: \S+/\S+)?\.\.\.$.*?✓ ([\d.]+)s", run.output, re.M | re.S):
+        phases[step.lower()] += float(seconds)  # type: ignore[assignment]
+    return Timing(run.seconds, dict(phases))
+
+
+def median(timings: list[Timing]) -> Timing:
+    return sorted(timings, key=lambda timing: timing.seconds)[len(timings) // 2]
+
+
+def show(side: str, timing: Timing) -> None:
+    phases = ", ".join(f"{name} {seconds:.1f}" for name, seconds in timing.phases.items() if seconds >= 0.1)
+    print(f"  {side:<13}{timing.seconds:6.1f} s  {phases}", flush=True)
+
+
+def compare(case: str, ours: Timing, theirs: Timing, target: float) -> Targets:
+    print(case)
+    show("opwheel", ours)
+    show("cibuildwheel", theirs)
+    ratio = theirs.seconds / ours.seconds
+    return {f"{case}: {ratio:.2f} times as fast (target {target:.3g})": ratio >= target}
+
+
+def linscan(folder: Path, name: str, versions: list[str]) -> Project:
+    shutil.copytree(REPOSITORY / "package", folder / name / "package")
+    frameworks = f"frameworks: {{torch: {{versions: [{', '.join(versions)}], abi: stable}}}}\n"
+    (folder / name / "build_matrix.yaml").write_text(LINSCAN + frameworks, encoding="utf-8")
+    return Project(folder / name, folder / "cache", "kernels/scan_cuda.cu", "threads = ")
+
+
+def one(folder: Path) -> Targets:
+    project = linscan(folder, "one", MINORS[:1])
+    documented, tuned = baselines.as_documented(project.package), baselines.tuned(project.package, folder / "tuned")
+    targets = compare("one wheel, empty caches", project.build("--no-smoke"), cibuildwheel(documented), 2.5)
+
+    cibuildwheel(tuned)
+    pairs = [
+        (project.after_an_edit(lambda: project.build("--no-smoke")), cibuildwheel(tuned)) for _ in range(REPEATS)
+    ]  # in turns, so that both meet the same noise
+    ours, by_hand = (median(list(side)) for side in zip(*pairs, strict=True))
+    targets |= compare("one wheel, after an edit", ours, cibuildwheel(documented), 8)
+    targets |= compare("the same, against cibuildwheel tuned by hand", ours, by_hand, 1 / 1.1)
+
+    # An engine that refuses to make containers shows that none is started.
+    engine = os.environ.get("CIBW_CONTAINER_ENGINE", "docker").partition(";")[0]
+    (guard := folder / "guard").mkdir()
+    (guard / engine).write_text(f'#!/bin/sh\n[ "$1" = image ] && exec {shutil.which(engine)} "$@"\n', encoding="utf-8")
+    (guard / engine).chmod(0o755)
+    path = {"PATH": f"{guard}{os.pathsep}{os.environ['PATH']}"}
+    idle = median([project.build("--no-smoke", variables=path) for _ in range(REPEATS)]).seconds
+    return targets | {f"nothing changed: {idle:.2f} s, and no container (target 2)": idle < 2}
+
+
+def minors(folder: Path) -> Targets:
+    project = linscan(folder, "minors", MINORS)
+    project.build()
+    ours = median([project.after_an_edit(project.build) for _ in range(3)])
+    theirs = cibuildwheel(baselines.with_tests(baselines.as_documented(project.package), MINORS))
+    return compare("an edit, through to a wheel that ran on 4 torch minors", ours, theirs, 10)
+
+
+def classic(folder: Path) -> Targets:
+    project = Project(folder / "classic", folder / "cache", "scale.cpp", r"numel\(\) >= ")
+    shutil.copytree(Path(__file__).with_name("classic"), project.package)
+    axes = f"python: [3.11, 3.12, 3.13]\nframeworks: {{torch: {baselines.TORCH}}}\n"
+    (project.root / "build_matrix.yaml").write_text(ARCHS + axes, encoding="utf-8")
+    project.build("--no-smoke")
+    ours = project.after_an_edit(lambda: project.build("--no-smoke"))
+    theirs = cibuildwheel(baselines.Cibuildwheel(project.package, ("cp311", "cp312", "cp313")))
+    return compare("a classic extension for 3 Pythons, after an edit", ours, theirs, 4)
+
+
+if __name__ == "__main__":
+    cases = {case.__name__: case for case in (one, minors, classic)}
+    with Store().cache.scratch() as scratch:
+        conclude({text: met for name in sys.argv[1:] or cases for text, met in cases[name](scratch).items()})
