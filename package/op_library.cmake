@@ -47,6 +47,8 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 if(NOT "$ENV{OPWHEEL_CXX11_ABI}" STREQUAL "")
   add_compile_definitions(_GLIBCXX_USE_CXX11_ABI=$<BOOL:$ENV{OPWHEEL_CXX11_ABI}>)
 endif()
+# With so few files, cores are better spent on compiling the GPU archs side by side.
+add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:--threads=0>)
 if(MSVC)
   # Standard C++, in which a C function such as aoti_torch_check may throw.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:/utf-8;/permissive-;/Zc:__cplusplus;/EHsc->")

@@ -20,8 +20,8 @@ INTRODUCTION = """\
 | 3 | Could not check: the network, a missing tool, a full disk, no GPU. This is never reported as good |
 | 130 | Interrupted |
 
-With `--json`, stdout is one object with a `format` number; progress and warnings go to stderr. The commands, their flags,
-exit codes and JSON, and the stored formats are opwheel's interface. Its Python modules are not.
+With `--json`, stdout is one object with a `format` number; progress and warnings go to stderr. The commands,
+their flags, exit codes and JSON, and the stored formats are opwheel's interface. Its Python modules are not.
 
 | Variable | Meaning |
 | --- | --- |

@@ -5,6 +5,7 @@ fastest frontend that the docs offer.
 """
 
 import os
+import shutil
 import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -74,20 +75,21 @@ def with_tests(baseline: Cibuildwheel, minors: list[str]) -> Cibuildwheel:
 
 
 def tuned(linscan: Path, caches: Path) -> Cibuildwheel:
-    """With what opwheel has: torch's unpacked wheel, ccache, uv's cache, and no build isolation."""
+    """With what opwheel has: torch's unpacked wheel, ccache, uv's cache, CMake's, and no build isolation."""
     store, platform = Store(), Platform.host()
     torch = store.find_wheel(Requirement(f"torch=={TORCH}"), Target(platform, Python(11)))
     assert torch
-    caches.mkdir()
+    shutil.unpack_archive(store.fetch(torch), caches / "site", "zip")
     variables = {f"CMAKE_{language}_COMPILER_LAUNCHER": "/ccache/bin/ccache" for language in ("CXX", "CUDA")}
     variables |= {"OPWHEEL_FRAMEWORK": "torch", "OPWHEEL_FRAMEWORK_DIR": "/site/torch", "UV_CACHE_DIR": "/caches/uv"}
     variables |= {"CCACHE_DIR": "/caches/ccache", "CCACHE_NOHASHDIR": "1", "CCACHE_UMASK": "000"}
-    variables |= {"CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime"}
+    variables |= {"CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime", "CCACHE_DEPEND": "1"}
+    variables |= {"SKBUILD_BUILD_DIR": "/caches/build"}
     ccache = conda_prefix(store, "tools", ["ccache"], platform)
     return Cibuildwheel(
         linscan,
         frontend="build; args: --no-isolation --skip-dependency-check",
         before_build='umask 0 && uv pip install --python "$(which python)" scikit-build-core',
         variables=variables,
-        mounts={"/site": store.unpack(torch), "/ccache": ccache, "/caches": caches},
+        mounts={"/site": caches / "site", "/ccache": ccache, "/caches": caches},
     )

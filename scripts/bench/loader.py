@@ -1,13 +1,21 @@
 """Times a successful load by the generated loader: it must add under 5 ms to opening the same libraries directly.
 
-    python scripts/bench/loader.py PYTHON
+    python scripts/bench/loader.py [PYTHON]
 
-PYTHON is that of an environment with a stamped linscan wheel and its framework. Each run is a new process that has
-imported the framework; the loader's time includes its own import. Times are the least of several runs.
+PYTHON is that of an environment with a stamped linscan wheel and its framework; without it, one is made for torch.
+Each run is a new process that has imported the framework; the loader's time includes its own import. Times are the
+least of several runs.
 """
 
 import subprocess
 import sys
+from pathlib import Path
+
+from measuring import OPWHEEL, conclude, timed
+
+from opwheel.store import Store
+from opwheel.store.uv import make_environment, run_uv
+from opwheel.targets import Python
 
 RUNS = 5
 TIMED = """
@@ -38,14 +46,22 @@ def measure(python: str, how: str) -> tuple[str, str, float]:
     return runs[0][0], runs[0][1], min(float(run[2]) for run in runs)
 
 
+def environment(store: Store, folder: Path) -> str:
+    timed([OPWHEEL, "build", "--profile=local", "--no-smoke", f"--out={folder}"], Path(__file__).parents[2])
+    python = make_environment(store, folder / "env", Python(11))
+    installed = run_uv(store, "pip", "install", "--python", python, "torch==2.11.0", *folder.glob("*.whl"))
+    assert installed.ok, installed.output
+    return str(python)
+
+
 def main() -> None:
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    framework, opened, with_loader = measure(sys.argv[1], "loader")
-    *_, direct = measure(sys.argv[1], opened)
+    store = Store()
+    with store.cache.scratch() as folder:
+        python = sys.argv[1] if sys.argv[1:] else environment(store, folder)
+        framework, opened, with_loader = measure(python, "loader")
+        *_, direct = measure(python, opened)
     print(f"{framework}, {opened} libraries: {with_loader:.1f} ms with the loader, {direct:.1f} ms directly")
-    if with_loader - direct >= 5:
-        sys.exit("the target is missed")
+    conclude({f"the loader adds {with_loader - direct:.1f} ms (target 5)": with_loader - direct < 5})
 
 
 if __name__ == "__main__":

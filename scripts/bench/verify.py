@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from measuring import conclude
 from packaging.requirements import Requirement
 
 from opwheel.store import Store
@@ -94,9 +95,7 @@ def main() -> None:
         f"cached: {warm.seconds:.2f} s (target 1)": warm.seconds < 1,
         f"cached: {warm.memory / 1e6:.0f} MB (target 200)": warm.memory < 2e8,
     }
-    for target, is_met in targets.items():
-        print("met   " if is_met else "MISSED", target)
-    sys.exit(not all(targets.values()))
+    conclude(targets)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from opwheel import __version__
 def code_digest(*folders: str) -> str:
     digest = hashlib.sha256(__version__.encode())
     for folder in folders:
-        for file in sorted((Path(__file__).parent / folder).rglob("*.py")):
-            digest.update(file.read_bytes())
+        for file in sorted((Path(__file__).parent / folder).rglob("*.*")):
+            if file.suffix in (".py", ".sh", ".json", ".txt"):
+                digest.update(file.read_bytes())
     return digest.hexdigest()

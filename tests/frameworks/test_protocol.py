@@ -45,7 +45,7 @@ def test_the_cxx_abi_and_standard_come_from_the_files(tmp_path):
     assert (torch.cxx11_abi(tmp_path), torch.cxx_standard(tmp_path)) == (None, 17)
     for folder in ("lib", "utils"):
         (tmp_path / "torch" / folder).mkdir(parents=True)
-    (tmp_path / "torch/utils/cpp_extension.py").write_text("flags = ['/std:c++17', '-std=c++20']")
+    (tmp_path / "torch/utils/cpp_extension.py").write_text("'-std=c++23' # an example\n'/std:c++20', '-std=c++20'")
     (tmp_path / "torch/lib/libc10.so").write_bytes(b"\0_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx11\0")
     assert (torch.cxx11_abi(tmp_path), torch.cxx_standard(tmp_path)) == (True, 20)
     (tmp_path / "torch/lib/libc10.so").write_bytes(b"\0_ZN3c105ErrorC2ENS_14SourceLocationESs\0")

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import zipfile
 
 from packaging.requirements import Requirement
 from uv import find_uv_bin
@@ -19,6 +20,12 @@ def framework_wheel(requirement, os_name):
     store = Store()
     wheel = store.find_wheel(Requirement(requirement), Target(PLATFORMS[os_name], Python(12)))
     return store.fetch(wheel)
+
+
+def unpacked(wheel, folder):
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder / "site")
+    return folder / "site"
 
 
 def cross_compile(against, site, toolchain, platform, out, **variables):

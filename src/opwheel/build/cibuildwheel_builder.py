@@ -73,7 +73,7 @@ def _settings(job: Job, environment: dict[str, str]) -> dict[str, str]:
         "ENVIRONMENT": " ".join(filter(None, assignments)),
         "ENVIRONMENT_PASS": " ".join([*user.passed, *_NETWORK_VARIABLES.split(), *carried]),
         "BEFORE_ALL": user.options.before_all,
-        "BEFORE_BUILD": _then(user.options.before_build, job.prepare_script),
+        "BEFORE_BUILD": " && ".join([_then(user.options.before_build, job.prepare_script), *job.before_build]),
         "CONFIG_SETTINGS": " ".join(config_settings),
         "BUILD_FRONTEND": f"build{'' if in_container else '[uv]'}; args: --no-isolation --skip-dependency-check",
         "REPAIR_WHEEL_COMMAND": "",
@@ -101,9 +101,10 @@ def _container_settings(job: Job, container: Container, providers: Providers) ->
     host_mount = f"disable_host_mount: {engine.disable_host_mount}"
     # Always in quotes: the option's parser splits at a bare colon.
     quoted = " ".join("'" + argument.replace("'", "'\"'\"'") + "'" for argument in arguments)
+    repair = job.recipe.system.container_repair_command(providers, job.library_paths)
     return {
         "CONTAINER_ENGINE": f"{container.engine}; create_args: {quoted}; {host_mount}",
         f"MANYLINUX_{job.recipe.build.platform.arch.upper()}_IMAGE": container.image,
         "DEPENDENCY_VERSIONS": "latest",  # its pins are for the test step alone here, and copying them takes time
-        "REPAIR_WHEEL_COMMAND": job.recipe.system.container_repair_command(providers, job.library_paths),
+        "REPAIR_WHEEL_COMMAND": " && ".join([*job.after_build, repair]),
     }

@@ -2,19 +2,19 @@
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath
 
 from opwheel.build.recipe import Recipe
-from opwheel.build.supplies import Supplies
+from opwheel.build.supplies import NVCC_LAUNCHER, Supplies
 from opwheel.cuda import GpuArch, archs
 from opwheel.matrix import fill, name_values
-from opwheel.store import Store, key_of, remove_tree
+from opwheel.store import Store, key_of
 from opwheel.store.uv import index_variables, uv_program
 
 CONTAINER_PROJECT = PurePosixPath("/project")  # cibuildwheel's choice
+# Shorter than any real one, since gcc records a system header by the shorter of its paths.
+_PYTHON_INCLUDE = "/tmp/pyinc"
 JOB_MARK = "OPWHEEL_JOB"  # a variable that every process of a job inherits, with the job's folder
 
 
@@ -29,6 +29,8 @@ class Job:
     config_settings: dict[str, str] = field(default_factory=dict)
     library_paths: list[str] = field(default_factory=list)
     prepare_script: str = ""
+    before_build: list[str] = field(default_factory=list)  # shell commands, for a container
+    after_build: list[str] = field(default_factory=list)
 
     @property
     def staged(self) -> Path:
@@ -53,8 +55,7 @@ def lay_out(recipe: Recipe, supplies: Supplies, store: Store, folder: Path, jobs
     job.defaults |= {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
     job.variables |= index_variables(store)
     site = _add_framework(job, supplies)
-    ccache = _add_ccache(job, supplies, store)
-    _add_toolkit(job, supplies, ccache)
+    _add_toolkit(job, supplies, _add_ccache(job, supplies, store))
     _add_compiler(job)
     _add_preparation(job, store, site)
     if recipe.uses_setuptools:
@@ -86,12 +87,21 @@ def _add_framework(job: Job, supplies: Supplies) -> PurePath:
 
 
 def _add_ccache(job: Job, supplies: Supplies, store: Store) -> PurePath | None:
+    """Returns the launcher for nvcc."""
     if supplies.ccache is None:
         return None
     prefix = job.share(supplies.ccache, "ccache")
-    program = prefix / ("Library/bin/ccache.exe" if job.recipe.build.platform.system == "windows" else "bin/ccache")
-    job.defaults |= {f"CMAKE_{language}_COMPILER_LAUNCHER": str(program) for language in ("C", "CXX", "CUDA")}
+    if job.recipe.build.platform.system == "windows":
+        program = nvcc_launcher = prefix / "Library/bin/ccache.exe"
+        job.defaults["CCACHE_DEPEND"] = "1"  # nvcc_launcher.sh says why
+    else:
+        program, nvcc_launcher = prefix / "bin/ccache", prefix / "bin" / NVCC_LAUNCHER.name
+    if job.recipe.container:
+        job.defaults["OPWHEEL_PYTHON_INCLUDE"] = _PYTHON_INCLUDE
     job.defaults |= {
+        "CMAKE_C_COMPILER_LAUNCHER": str(program),
+        "CMAKE_CXX_COMPILER_LAUNCHER": str(program),
+        "CMAKE_CUDA_COMPILER_LAUNCHER": str(nvcc_launcher),
         "CCACHE_DIR": str(job.share(store.cache.root / "ccache", "ccache-data", writable=True)),
         # Staging gives every file a new time, and build tools compile in folders with random names.
         "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
@@ -104,10 +114,10 @@ def _add_ccache(job: Job, supplies: Supplies, store: Store) -> PurePath | None:
     }
     if job.recipe.uses_setuptools and (supplies.ccache / "masquerade").exists():
         job.prepend("PATH", prefix / "masquerade")
-    return program
+    return nvcc_launcher
 
 
-def _add_toolkit(job: Job, supplies: Supplies, ccache: PurePath | None) -> None:
+def _add_toolkit(job: Job, supplies: Supplies, launcher: PurePath | None) -> None:
     if supplies.toolkit is None:
         return
     home = job.share(supplies.toolkit.home, "cuda")
@@ -122,8 +132,8 @@ def _add_toolkit(job: Job, supplies: Supplies, ccache: PurePath | None) -> None:
         job.library_paths.append(str(home / "lib64"))
         job.prepend("LIBRARY_PATH", home / "lib64" / "stubs")  # for -lcuda, as in NVIDIA's images
     # torch's helper pastes this into a command line unquoted.
-    if ccache and job.recipe.uses_setuptools and " " not in f"{ccache}{nvcc}":
-        job.defaults["PYTORCH_NVCC"] = f"{ccache} {nvcc}"
+    if launcher and job.recipe.uses_setuptools and " " not in f"{launcher}{nvcc}":
+        job.defaults["PYTORCH_NVCC"] = f"{launcher} {nvcc}"
 
 
 def _add_compiler(job: Job) -> None:
@@ -157,20 +167,6 @@ def _add_preparation(job: Job, store: Store, site: PurePath) -> None:
     }
     (folder / "instructions.json").write_text(json.dumps(instructions), encoding="utf-8")
     job.prepare_script = str(job.share(folder, "prepare") / "prepare.py")
-
-
-@contextmanager
-def keeping_bytecode(job: Job, store: Store) -> Iterator[None]:
-    """In a container the framework's folder is read-only, and compiling its Python takes longer than importing it."""
-    recipe = job.recipe
-    if not recipe.imports_framework or recipe.container is None:
-        yield
-        return
-    key = key_of(recipe.build.id, recipe.framework_file.identity, recipe.container.image_id)
-    with store.cache.growing("bytecode", key) as folder:
-        remove_tree(folder / CONTAINER_PROJECT.name)
-        job.defaults["PYTHONPYCACHEPREFIX"] = str(job.share(folder, "bytecode", writable=True))
-        yield
 
 
 def _placeholders(recipe: Recipe, supplies: Supplies, jobs: int) -> dict[str, str]:

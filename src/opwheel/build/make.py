@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opwheel import process
+from opwheel.build.carryover import carrying_over
 from opwheel.build.cibuildwheel_builder import build_with_cibuildwheel, container_label
 from opwheel.build.contents import require_binary
 from opwheel.build.finish import finish, stamp_of
 from opwheel.build.host_builder import build_on_host
-from opwheel.build.job import JOB_MARK, Job, keeping_bytecode, lay_out
+from opwheel.build.job import JOB_MARK, Job, lay_out
 from opwheel.build.providers import RepairRequest
 from opwheel.build.recipe import Recipe
 from opwheel.build.supplies import gather_supplies
@@ -29,6 +30,7 @@ class Conditions:
     keep: bool
     phase: Callable[[str], AbstractContextManager[None]]
     notice: Callable[[str], None]
+    on_supplied: Callable[[], object]  # called when the network is free for other work
 
 
 def work_folder(recipe: Recipe, store: Store) -> Path:
@@ -40,6 +42,7 @@ def make_wheel(recipe: Recipe, store: Store, conditions: Conditions, out: Path) 
     log, phase = conditions.log, conditions.phase
     with phase("download"):
         supplies = gather_supplies(recipe, store, log)
+    conditions.on_supplied()
     with _fresh_work_folder(recipe, store, conditions) as folder:
         with phase("compile"):
             job = lay_out(recipe, supplies, store, folder, conditions.jobs)
@@ -49,7 +52,7 @@ def make_wheel(recipe: Recipe, store: Store, conditions: Conditions, out: Path) 
                 wheel, environment = build_on_host(job, store, log, timeout)
                 job.library_paths += filter(None, environment.get("LD_LIBRARY_PATH", "").split(os.pathsep))
             else:
-                with keeping_bytecode(job, store):
+                with carrying_over(job, store):
                     wheel = build_with_cibuildwheel(job, supplies.providers, store, log, timeout)
         with phase("repair"):
             require_binary(wheel)

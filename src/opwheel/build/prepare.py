@@ -25,6 +25,8 @@ def main() -> None:
         os.umask(0)
     if job["gcc_max"]:
         provide_gcc(job["gcc_max"])
+    if python_include := os.environ.get("OPWHEEL_PYTHON_INCLUDE"):  # see nvcc_launcher.sh
+        Path(python_include).symlink_to(sysconfig.get_path("include"))
     supplied = (HERE / "supplied.txt").read_text(encoding="utf-8").split()
     if strays := [name for name in supplied if is_installed(name)]:
         uv(job, "uninstall", *strays)

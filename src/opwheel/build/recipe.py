@@ -94,10 +94,15 @@ class Recipe:
     @cached_property
     def digest(self) -> str:
         """Equal digests give the same wheel, so one that was made before can be used again."""
+        return key_of(self.setup_digest, self.sources.digest)
+
+    @cached_property
+    def setup_digest(self) -> str:
+        """Of every input but the content of the sources that are no build scripts."""
         matrix = self.project.matrix
         return key_of(
             code_digest("build", "frameworks", "cuda"),
-            self.sources.digest,
+            self.sources.scripts_digest,
             self.build.model_dump(exclude={"cells", "runner"}),
             [self.framework_file.identity, self.cell.requires, self.cell.gpu_requires],
             matrix.build.model_dump(exclude={"builder", "memory_per_job"}),

@@ -37,8 +37,16 @@ class Sources:
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(repr((self.package.as_posix(), self.revision)).encode())
-        for file in self.files:
+        return self._digest_of(self.files, self.revision)
+
+    @cached_property
+    def scripts_digest(self) -> str:
+        """Of every build script, however deep."""
+        return self._digest_of([file for file in self.files if _BUILD_SCRIPT.fullmatch(file.name)], None)
+
+    def _digest_of(self, files: Sequence[Path], revision: str | None) -> str:
+        digest = hashlib.sha256(repr((self.package.as_posix(), revision)).encode())
+        for file in files:
             path = self.top / file
             content = sha256_of(path) if path.is_file() else ""
             link = path.readlink() if path.is_symlink() else ""

@@ -1,6 +1,5 @@
 """What a build needs from the cache: the framework, the toolkit, ccache and the providers' listings."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +9,13 @@ from opwheel.build.diagnosis import explain_failure
 from opwheel.build.providers import Providers, find_providers
 from opwheel.build.recipe import Recipe
 from opwheel.cuda import Toolkit, provision_toolkit
+from opwheel.files import write_text
 from opwheel.store import Store, Unreachable, key_of
 from opwheel.store.conda import conda_prefix
-from opwheel.store.uv import find_python, run_uv
+from opwheel.store.uv import find_python, uv_install
+from opwheel.targets import Platform
 
+NVCC_LAUNCHER = Path(__file__).with_name("nvcc_launcher.sh")
 _MASQUERADES = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 
 
@@ -37,23 +39,26 @@ def gather_supplies(recipe: Recipe, store: Store, log: Path) -> Supplies:
         providers = pool.submit(
             find_providers, store, framework, recipe.framework_file, cell.target, cell.gpu_requires, bundle
         )
-        site = _installed(recipe, store, log) if recipe.imports_framework else store.unpack(recipe.framework_file)
+        site = _framework_site(recipe, store, log)
         abi, standard = framework.cxx11_abi(site), framework.cxx_standard(site)
         return Supplies(site, abi, standard, toolkit.result(), ccache.result(), providers.result())
 
 
-def _installed(recipe: Recipe, store: Store, log: Path) -> Path:
-    target = recipe.build.target
-    platform = [f"--python-platform={target.platform.arch}-manylinux_2_28"] if recipe.container else []
+def _framework_site(recipe: Recipe, store: Store, log: Path) -> Path:
+    """Hard links into uv's cache, so that builds and smoke environments share one copy."""
+    target, framework, is_whole = recipe.build.target, recipe.framework_file, recipe.imports_framework
+    options = list(recipe.cell.requires) if is_whole else ["--no-deps"]
+    if recipe.container:  # whose glibc counts, not this machine's; and only for what will be imported
+        options.append(f"--python-platform={target.platform.arch}-manylinux_2_{28 if is_whole else 40}")
 
     def install(folder: Path) -> None:
-        wanted = [str(store.fetch(recipe.framework_file)), *recipe.cell.requires]
-        python = find_python(store, target.python)
-        finished = run_uv(store, "pip", "install", "--python", python, "--target", folder, *platform, *wanted, log=log)
+        place: process.Command = ["--python", find_python(store, target.python), "--target", folder]
+        finished = uv_install(store, *place, store.fetch(framework), *options, log=log)
         if not finished.ok:
-            raise explain_failure(finished, f"installing {recipe.framework_file.filename}")
+            raise explain_failure(finished, f"installing {framework.filename}")
 
-    return store.cache.folder("installed", key_of(recipe.framework_file.identity, target, platform), install)
+    kind = "installed" if is_whole else "unpacked"
+    return store.cache.folder(kind, key_of(framework.identity, target, options), install)
 
 
 def _toolkit(recipe: Recipe, store: Store) -> Toolkit | None:
@@ -67,15 +72,25 @@ def _toolkit(recipe: Recipe, store: Store) -> Toolkit | None:
 
 
 def _ccache(recipe: Recipe, store: Store, log: Path) -> Path | None:
-    def add_masquerades(prefix: Path) -> None:
-        """setuptools has no launcher setting, so ccache stands first on PATH under the compilers' names."""
-        if sys.platform != "win32":
-            (prefix / "masquerade").mkdir()
-            for name in _MASQUERADES:
-                (prefix / "masquerade" / name).symlink_to("../bin/ccache")
-
     try:
-        return conda_prefix(store, "tools", ["ccache >=4.10"], recipe.build.platform, finish=add_masquerades)
+        return provide_ccache(store, recipe.build.platform)
     except Unreachable as error:
         process.note(log, f"building without a compiler cache: {error}")
         return None
+
+
+def provide_ccache(store: Store, platform: Platform) -> Path:
+    """Its prefix, with our launchers."""
+    launcher = NVCC_LAUNCHER.read_text(encoding="utf-8")
+
+    def add_launchers(prefix: Path) -> None:
+        if platform.system == "windows":
+            return
+        write_text(prefix / "bin" / NVCC_LAUNCHER.name, launcher)
+        (prefix / "bin" / NVCC_LAUNCHER.name).chmod(0o755)
+        # setuptools has no launcher setting, so ccache stands first on PATH under the compilers' names.
+        (prefix / "masquerade").mkdir()
+        for name in _MASQUERADES:
+            (prefix / "masquerade" / name).symlink_to("../bin/ccache")
+
+    return conda_prefix(store, "tools", ["ccache >=4.10"], platform, finish=add_launchers, version=launcher)

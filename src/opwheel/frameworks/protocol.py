@@ -2,6 +2,7 @@
 
 import mmap
 import re
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -74,7 +75,7 @@ class Framework(ABC):
     import_pattern: str  # finds a build script that imports it
     usage_pattern: str  # finds a package that is an op for it
     old_abi_symbol: tuple[str, bytes] | None = None  # a library, and a symbol that it has only on the old string ABI
-    standard_source: str | None = None  # the file that holds its -std flag
+    standard_source: tuple[str, str] | None = None  # a file, and a pattern for the C++ standard in it
 
     def part(self, name: str) -> Path:
         """Standard-library-only source that runs inside a user's environment: `loader_part` or `probe_part`."""
@@ -137,9 +138,11 @@ class Framework(ABC):
             return content.find(self.old_abi_symbol[1] + b"\0") < 0
 
     def cxx_standard(self, site: Path) -> int:
-        source = site / self.standard_source if self.standard_source else None
-        found = re.findall(rb"std[=:]c\+\+(\d\d)", source.read_bytes()) if source and source.is_file() else []
-        return max(map(int, found), default=17)
+        """The one that its files name most often, since their examples name others. At least 17."""
+        if self.standard_source is None:
+            return 17
+        file, pattern = self.standard_source
+        return max(17, int(statistics.mode(re.findall(pattern, read_if_there(site / file)) or [0])))
 
 
 def read_if_there(file: Path) -> str:

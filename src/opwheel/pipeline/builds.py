@@ -1,6 +1,6 @@
 """`opwheel build`: takes each build from its recipe to a proven wheel in the output folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -52,9 +52,7 @@ def _run(session: Session, build: Build, sources: Sources, jobs: int, downloader
 
 def _stages(progress: Progress, recipe: Recipe, jobs: int, downloader: Executor) -> None:
     session, build = progress.session, progress.build
-    if session.smoke and not session.low_disk:
-        downloader.submit(checks.download_ahead, session, build)
-    wheel = _make(progress, recipe, jobs)
+    wheel = _make(progress, recipe, jobs, lambda: downloader.submit(checks.prepare_ahead, session, build))
     if session.low_disk:
         drop_build_supplies(session.store.cache)
     checks.verify_cells(progress, wheel)
@@ -90,10 +88,12 @@ def _is_unchanged(progress: Progress) -> bool:
     return progress.unchanged
 
 
-def _make(progress: Progress, recipe: Recipe, jobs: int) -> Path:
+def _make(progress: Progress, recipe: Recipe, jobs: int, on_supplied: Callable[[], object]) -> Path:
     """The stamped wheel, in the cache: a run that is killed while checking it need not compile again."""
     session, cache = progress.session, progress.session.store.cache
-    conditions = Conditions(progress.log, jobs, session.deadline, session.keep, progress.phase, session.notice)
+    conditions = Conditions(
+        progress.log, jobs, session.deadline, session.keep, progress.phase, session.notice, on_supplied
+    )
     if session.keep:
         forget(cache, cache.root / "built" / recipe.digest)
     folder = cache.folder("built", recipe.digest, lambda out: make_wheel(recipe, session.store, conditions, out))

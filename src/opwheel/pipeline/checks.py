@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from opwheel import process
@@ -16,7 +17,9 @@ from opwheel.records import Build, Cell
 from opwheel.smoke import Trial, clean_environment, run_probe
 from opwheel.store import key_of
 from opwheel.store.usage import drop_downloads
-from opwheel.verify import Policy, verify_wheel
+from opwheel.verify import Policy, read_ahead, verify_wheel
+
+_DAY = 24 * 3600
 
 
 def smoke_script(matrix: Matrix, root: Path) -> Path | None:
@@ -94,16 +97,28 @@ def trial_of(project: Project, build: Build, wheel: Path, gpu: bool) -> Trial:
     return Trial(wheel, build.framework, script, gpu, matrix.verify.optional, matrix.smoke.timeout, build.toolkit)
 
 
-def download_ahead(session: Session, build: Build) -> None:
-    """Fill the caches that smoke will use, while the compiler runs. If this fails, smoke will fail and say why."""
-    log = session.log_of(build).with_suffix(".downloads.log")
-    for cell in smoked_cells(session.project, build):
-        with suppress(OpwheelError, OSError):
+def prepare_ahead(session: Session, build: Build) -> None:
+    """Fill the caches that the checks will use, while the compiler runs. If this fails, they will fail and say why."""
+    if session.low_disk:
+        return
+    store, smoked = session.store, smoked_cells(session.project, build) if session.smoke else []
+    with suppress(OpwheelError, OSError):
+        for cell in smoked:
+            key = key_of(cell.framework_file, cell.python, _requires(session.project, cell, gpu=False))
+            store.cache.remember("downloaded", key, partial(_download_environment, session, cell), _DAY)
+        for cell in session.project.plan.cells_of(build):
             assert cell.framework_file
-            requires = _requires(session.project, cell, gpu=False)
-            with clean_environment(session.store, cell.target.python, cell.framework_file, requires, log):
-                pass
-    log.unlink(missing_ok=True)
+            read_ahead(cell.framework_file, cell.target, store)
+
+
+def _download_environment(session: Session, cell: Cell) -> None:
+    assert cell.framework_file
+    requires = _requires(session.project, cell, gpu=False)
+    with (
+        session.store.cache.scratch() as logs,
+        clean_environment(session.store, cell.target.python, cell.framework_file, requires, logs / "log"),
+    ):
+        pass
 
 
 def _requires(project: Project, cell: Cell, gpu: bool) -> list[str]:

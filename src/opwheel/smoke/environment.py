@@ -9,7 +9,7 @@ from pathlib import Path
 from opwheel.errors import CannotCheck, WheelFault
 from opwheel.smoke.probe import AWKWARD_NAME
 from opwheel.store import Store, WheelRef, key_of, remove_tree
-from opwheel.store.uv import make_environment, run_uv
+from opwheel.store.uv import make_environment, uv_install
 from opwheel.targets import Python
 
 _NOT_THE_WHEELS_FAULT = re.compile(
@@ -28,7 +28,7 @@ class CleanEnvironment:
     def install(self, wheel: Path) -> None:
         """With the framework named again, a wheel that would replace it is an error rather than an upgrade."""
         wanted = (*self.framework, str(wheel.resolve()))
-        finished = run_uv(self.store, "pip", "install", "--python", self.python, *wanted, log=self.log)
+        finished = uv_install(self.store, "--python", self.python, *wanted, log=self.log)
         if not finished.ok:
             kind = CannotCheck if _NOT_THE_WHEELS_FAULT.search(finished.output) else WheelFault
             raise kind(f"the wheel does not install beside its framework: {' '.join(finished.tail(8).split())}")
@@ -46,7 +46,7 @@ def clean_environment(
         remove_tree(folder)
         try:
             interpreter = make_environment(store, folder / AWKWARD_NAME, python, log)
-            if not (finished := run_uv(store, "pip", "install", "--python", interpreter, *wanted, log=log)).ok:
+            if not (finished := uv_install(store, "--python", interpreter, *wanted, log=log)).ok:
                 raise CannotCheck(f"cannot install {framework.filename}: {' '.join(finished.tail(8).split())}")
             yield CleanEnvironment(interpreter, bytecode, wanted, store, log)
         finally:

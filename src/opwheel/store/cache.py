@@ -16,6 +16,7 @@ import platformdirs
 from filelock import BaseFileLock, FileLock
 
 from opwheel.files import replacing, write_text
+from opwheel.own_code import code_digest
 from opwheel.process import stop_if_interrupted
 
 SEAL, LOCK = ".seal", ".lock"
@@ -54,11 +55,11 @@ class Cache:
             digest, _, content = path.read_bytes().partition(b"\n")
         except FileNotFoundError:
             return None
-        return content if hashlib.sha256(content).hexdigest().encode() == digest else None
+        return content if _checksum(content) == digest else None
 
     def write_bytes(self, kind: str, key: str, content: bytes) -> None:
         with replacing(self.root / kind / key) as partial:
-            partial.write_bytes(hashlib.sha256(content).hexdigest().encode() + b"\n" + content)
+            partial.write_bytes(_checksum(content) + b"\n" + content)
 
     def remember(self, kind: str, key: str, compute: Callable[[], Any], max_age: float | None = None) -> Any:
         """The JSON value stored under this key, computed and stored if there is none."""
@@ -144,6 +145,11 @@ class Cache:
         for folder in (self.root / SCRATCH).glob("*/"):
             with suppress(TimeoutError), self.lock(SCRATCH, folder.name).acquire(timeout=0):
                 remove_tree(folder)
+
+
+def _checksum(content: bytes) -> bytes:
+    """What another opwheel wrote is a miss too, since it may have another shape."""
+    return hashlib.sha256(code_digest("store").encode() + content).hexdigest().encode()
 
 
 def _fingerprint(folder: Path) -> str:

@@ -34,10 +34,12 @@ def conda_prefix(
     platform: Platform,
     only: str = "",
     finish: Callable[[Path], None] | None = None,
+    version: str = "",
 ) -> Path:
     """A cached prefix with these packages.
 
-    `only` is a pattern of the package names to keep from the solution. `finish` adjusts a new prefix.
+    `only` is a pattern of the package names to keep from the solution. `finish` adjusts a new prefix, and
+    `version` changes whenever what it does changes.
     """
     channel = os.environ.get("OPWHEEL_CONDA_CHANNEL") or "conda-forge"
 
@@ -54,7 +56,7 @@ def conda_prefix(
         if finish:
             finish(prefix)
 
-    return store.cache.folder(kind, key_of(sorted(specs), platform.name, only), fill)
+    return store.cache.folder(kind, key_of(sorted(specs), platform.name, only, version), fill)
 
 
 async def _install(

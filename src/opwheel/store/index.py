@@ -1,11 +1,12 @@
 """Lists the wheels of a project on a simple index, remote or in a folder."""
 
+import hashlib
 import json
 import re
 import time
 from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urldefrag
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
@@ -16,6 +17,15 @@ from opwheel.store.wheelref import WheelRef, local_path
 
 if TYPE_CHECKING:
     from pypi_simple import ProjectPage
+    from requests import Response
+
+_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.5, text/html;q=0.01"
+
+
+class _Page(NamedTuple):
+    expires: float
+    digest: str
+    rows: list[tuple[Any, ...]]
 
 
 def list_wheels(address: str, project: str, network: Network, cache: Cache) -> list[WheelRef]:
@@ -24,29 +34,37 @@ def list_wheels(address: str, project: str, network: Network, cache: Cache) -> l
     url = f"{base.rstrip('/')}/{canonicalize_name(project)}/"
     if folder := local_path(url):
         return _list_folder(folder, project, url)
-    if content := cache.read_bytes("pages", key_of(url)):
-        expires, rows = json.loads(content)
-        if network.offline or time.time() < expires:
-            return [WheelRef(*row) for row in rows]
-    wheels, lifetime = network.attempt(url, lambda: _request(url, project, network))
-    cache.write_bytes("pages", key_of(url), json.dumps([time.time() + lifetime, list(map(astuple, wheels))]).encode())
-    return wheels
+    content = cache.read_bytes("pages", key_of(url))
+    page = _Page(*json.loads(content)) if content else _Page(0, "", [])
+    if not (content and (network.offline or time.time() < page.expires)):
+        page = network.attempt(url, lambda: _request(url, project, network, page))
+        cache.write_bytes("pages", key_of(url), json.dumps(page).encode())
+    return [WheelRef(*row) for row in page.rows]
 
 
-def _request(url: str, project: str, network: Network) -> tuple[list[WheelRef], int]:
-    import pypi_simple
-
-    response = network.get(url, {"Accept": pypi_simple.ACCEPT_ANY})
+def _request(url: str, project: str, network: Network, earlier: _Page) -> _Page:
+    response = network.get(url, {"Accept": _ACCEPT})
     # An index on object storage, as PyTorch's is, answers 403 for a page that it does not have.
     if response.status_code == 404 or (response.status_code == 403 and b"<Code>AccessDenied" in response.content):
-        return [], 0
+        return _Page(0, "", [])
     response.raise_for_status()
+    max_age = re.search(r"max-age=(\d+)", response.headers.get("Cache-Control", ""))
+    expires = time.time() + (min(int(max_age[1]), 600) if max_age else 0)
+    # Parsing a framework's page takes ten times as long as getting it. Links with a login must be seen again.
+    digest = key_of(response.url, hashlib.sha256(response.content).hexdigest())
+    if digest == earlier.digest and b"@" not in response.content:
+        return earlier._replace(expires=expires)
+    return _Page(expires, digest, list(map(astuple, _parse(response, project, network))))
+
+
+def _parse(response: "Response", project: str, network: Network) -> list[WheelRef]:
+    import pypi_simple
+
     try:
         page = pypi_simple.ProjectPage.from_response(response, project)
     except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
         raise BadTransfer(f"the answer is not an index page ({type(error).__name__})") from error
-    max_age = re.search(r"max-age=(\d+)", response.headers.get("Cache-Control", ""))
-    return _wheels_of(page, network), min(int(max_age[1]), 600) if max_age else 0
+    return _wheels_of(page, network)
 
 
 def _list_folder(folder: Path, project: str, url: str) -> list[WheelRef]:

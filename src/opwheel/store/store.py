@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from opwheel.errors import CannotCheck
 from opwheel.files import sha256_of
 from opwheel.store import closure
-from opwheel.store.archive import WheelArchive, installed_path, is_metadata
+from opwheel.store.archive import WheelArchive, is_metadata
 from opwheel.store.cache import Cache, key_of
 from opwheel.store.download import download
 from opwheel.store.index import list_wheels
@@ -87,17 +87,6 @@ class Store:
         with self.cache.scratch() as folder:
             download(wheel, folder / wheel.filename, self.network)
             yield folder / wheel.filename
-
-    def unpack(self, wheel: WheelRef) -> Path:
-        """A folder that holds the wheel's files as site-packages would."""
-
-        def fill(folder: Path) -> None:
-            with WheelArchive(self.fetch(wheel)) as archive:
-                for member in archive.members:
-                    if path := installed_path(member):
-                        archive.extract(member, folder / path)
-
-        return self.cache.folder("unpacked", key_of(wheel.identity), fill)
 
     def members(self, wheel: WheelRef) -> list[Member]:
         """The wheel's files, read by ranges where the server allows. Ranges cannot be checked against the hash."""

@@ -23,12 +23,13 @@ KINDS = {
     "scratch": "temporary folders",
     "bytecode": "compiled Python of frameworks",
     "ccache": "compiler cache",
+    "cmake": "what CMake found out about compilers",
     "uv": "uv's cache, which environments are linked from",
     "uv-container": "uv's cache inside containers",
     "conda": "conda-forge's package lists",
     **dict.fromkeys(("libraries", "symbols"), "frameworks' symbols"),
     **dict.fromkeys(("addresses", "closures", "listings", "members", "metadata", "pages", "releases"), "index records"),
-    **dict.fromkeys(("backends", "hashes", "local"), "records of local files"),
+    **dict.fromkeys(("backends", "downloaded", "hashes", "local"), "records of local files"),
 }
 # Other programs manage these, so each goes whole or not at all.
 _WHOLE = ("ccache", "uv", "uv-container", "conda")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from opwheel import process
@@ -42,6 +43,12 @@ def run_uv(store: Store, *arguments: str | Path, log: Path | None = None) -> pro
     # Away from the working folder, whose project settings are not meant for these environments.
     store.cache.root.mkdir(parents=True, exist_ok=True)
     return process.run([uv_program(), *arguments], env=uv_environment(store), cwd=store.cache.root, log=log)
+
+
+def uv_install(store: Store, *arguments: str | Path, log: Path | None = None) -> process.Finished:
+    """Those that download take turns: side by side, each would get and keep its own copy of the same gigabytes."""
+    with nullcontext() if "--no-deps" in arguments else store.cache.locked("uv", "installing"):
+        return run_uv(store, "pip", "install", *arguments, log=log)
 
 
 def find_python(store: Store, python: Python) -> Path:

@@ -5,7 +5,7 @@ from opwheel.verify.findings import Finding, GpuSupport, Result
 from opwheel.verify.names import is_driver
 from opwheel.verify.policy import Policy, Waiver
 from opwheel.verify.rules.exports import check_parity
-from opwheel.verify.site import ProvidedLibrary, provided_libraries
+from opwheel.verify.site import ProvidedLibrary, provided_libraries, read_ahead
 
 __all__ = [
     "Finding",
@@ -17,5 +17,6 @@ __all__ = [
     "check_parity",
     "is_driver",
     "provided_libraries",
+    "read_ahead",
     "verify_wheel",
 ]

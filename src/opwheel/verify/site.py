@@ -13,7 +13,7 @@ from opwheel.frameworks import FRAMEWORKS, framework_of
 from opwheel.frameworks.linkage import Linkage
 from opwheel.store import Store, WheelRef, active_requirements
 from opwheel.targets import Target
-from opwheel.verify.names import is_extension_name, is_vendored
+from opwheel.verify.names import is_extension_name, is_vendored, stem
 from opwheel.verify.providers import Image, Provider, WheelProvider
 
 # Of a provider that is no framework we know only that importing it loads its extension modules.
@@ -174,3 +174,10 @@ def provided_libraries(
     for image in Site.of_wheels(against, target, store, extras).shared_libraries():
         provided.setdefault(image.name, ProvidedLibrary(image.provider.name, image.path))
     return provided
+
+
+def read_ahead(against: WheelRef, target: Target, store: Store) -> None:
+    """Put the framework's symbols in the cache, if ops link to it."""
+    site = Site.of_wheels(against, target, store)
+    if site.core:
+        site.prefetch(path for path in site.core.libraries if stem(basename(path)) in site.linkage.own_libraries)

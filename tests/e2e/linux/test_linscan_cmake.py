@@ -7,10 +7,10 @@ import zipfile
 
 from uv import find_uv_bin
 
-from kit.cross import cross_compile, framework_wheel, verify
+from kit.cross import cross_compile, framework_wheel, unpacked, verify
 from kit.rigs import REPOSITORY, rig
 from opwheel.cuda import provision_toolkit
-from opwheel.store import Store, WheelRef
+from opwheel.store import Store
 
 
 def build(source, site, **variables):
@@ -44,5 +44,5 @@ def test_a_cuda_build_without_nvcc_fails(tmp_path):
 def test_it_links_to_the_real_torch_for_aarch64(tmp_path):
     torch = framework_wheel("torch==2.10.0", "linux-aarch64")
     toolchain = rig("aarch64", "aarch64-cross.sh") / "aarch64.cmake"
-    wheel = cross_compile(torch, Store().unpack(WheelRef.of_file(torch)), toolchain, "linux_aarch64", tmp_path)
+    wheel = cross_compile(torch, unpacked(torch, tmp_path), toolchain, "linux_aarch64", tmp_path)
     assert verify(wheel, torch, expect=None)["links"]

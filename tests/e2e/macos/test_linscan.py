@@ -4,10 +4,10 @@ import zipfile
 
 import pytest
 
-from kit.cross import cross_compile, framework_wheel, repair, verify
+from kit.cross import cross_compile, framework_wheel, repair, unpacked, verify
 from opwheel.binary import Signature, read_binary
 from opwheel.build.systems import system_of
-from opwheel.store import Store, WheelRef
+from opwheel.store import WheelRef
 from opwheel.targets import PLATFORMS, Python, Target
 
 TARGET = Target(PLATFORMS["macos-arm64"], Python(12))
@@ -27,7 +27,7 @@ def test_it_is_repaired_and_verified(macos_tools, tmp_path, requirement, macos, 
     variables = system_of(TARGET.platform).compiler_variables(TARGET, framework_file, None)
     built = cross_compile(
         against,
-        Store().unpack(framework_file),
+        unpacked(against, tmp_path),
         macos_tools / "macos.cmake",
         "macosx_11_0_arm64",
         tmp_path / "built",

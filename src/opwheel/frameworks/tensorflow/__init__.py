@@ -38,7 +38,7 @@ class TensorFlow(Framework):
     import_pattern = r"\b(?:import|from)\s+tensorflow\b"
     usage_pattern = r"\b(?:tf|tensorflow)\.sysconfig\b|\bload_op_library\b|#\s*include\s*[<\"]tensorflow/"
     old_abi_symbol = ("tensorflow/libtensorflow_framework.so*", b"_ZN10tensorflow12OpDefBuilder4AttrESs")
-    standard_source = "tensorflow/python/platform/sysconfig.py"
+    standard_source = ("tensorflow/include/absl/base/policy_checks.h", r"versions less than C\+\+(\d\d)")
 
     def published_cudas(self, catalog: Catalog, version: Version, target: Target) -> list[str]:
         default = self._offer_of(catalog, "tensorflow", version, target)

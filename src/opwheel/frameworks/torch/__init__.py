@@ -31,7 +31,7 @@ class Torch(Framework):
     import_pattern = r"\b(?:import|from)\s+torch\b"
     usage_pattern = r"\btorch\.utils\b|find_package\s*\(\s*Torch\b|#\s*include\s*[<\"](?:torch|ATen)/"
     old_abi_symbol = ("torch/lib/libc10.so", b"_ZN3c105ErrorC2ENS_14SourceLocationESs")
-    standard_source = "torch/utils/cpp_extension.py"
+    standard_source = ("torch/utils/cpp_extension.py", r"std[=:]c\+\+(\d\d)")
 
     def releases(self, catalog: Catalog) -> Listing:
         default = catalog.listing("torch")
