@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -42,14 +43,16 @@ class Workbench:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             start_new_session=True,
+            # A shell's background job ignores Ctrl-C, and would pass that on.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
     def pause_compiler(self):
-        """Compiling then waits until the returned file, which it creates, is gone."""
+        """Compiling then creates the returned file, and waits for a minute or until it is gone."""
         (script := self.root.parent / "pause.sh").write_text(
             'if [ -e "$0.armed" ]; then mv "$0.armed" "$0.paused"; fi\n'
             "trap '' INT\n"
-            'while [ -e "$0.paused" ]; do sleep 0.05; done\nexec "$@"\n'
+            'for _ in $(seq 600); do [ -e "$0.paused" ] || break; sleep 0.1; done\nexec "$@"\n'
         )
         script.with_suffix(".sh.armed").touch()
         self.env["TINYOP_FLAGS"] = f"-wrapper sh,{script}"
