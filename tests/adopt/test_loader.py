@@ -125,6 +125,7 @@ def for_another_processor(library):
         (lambda library: b"", "is not a library"),
         (lambda library: b"MZ" + bytes(200), "is a library for win32, not for linux"),
         (lambda library: library.read_bytes()[:10], "is cut short"),
+        (lambda library: library.read_bytes()[:5000], "is cut short"),  # glibc maps it, and dies of SIGBUS
         (lambda library: library.read_bytes()[:40], "is there, but did not load"),
     ],
 )

@@ -147,6 +147,8 @@ class _Situation:
         if path is None:
             others = ", ".join(sorted(path.name for path in _HERE.glob(f"*{name}.*"))) or "none for any system"
             raise _Problem(f"{_HERE} has no {name} library for {sys.platform}; it has {others}")
+        if _is_cut_short(path):
+            raise _Problem(f"{path} is cut short")
         try:
             return self.framework.open(path, self.register_folders(), defines_ops)
         except Exception as error:
@@ -198,6 +200,22 @@ class _Situation:
 def _library_file(name: str) -> Path | None:
     candidates = (_HERE / f"{prefix}{name}{suffix}" for suffix in _SUFFIXES for prefix in ("lib", ""))
     return next((path for path in candidates if path.exists()), None)
+
+
+def _is_cut_short(path: Path) -> bool:
+    """glibc maps the segments of a half-written library unchecked, and the process then dies of SIGBUS."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(64)
+            if not head.startswith(b"\x7fELF\x02\x01"):
+                return False
+            start, count = struct.unpack_from("<32xQ16xH", head)
+            file.seek(start)
+            segments = struct.iter_unpack("<8xQ16xQ16x", file.read(56 * count))
+            length = file.seek(0, os.SEEK_END)
+            return any(size and offset + size > length for offset, size in segments)
+    except (OSError, ValueError, struct.error):
+        return False  # The system refuses these itself.
 
 
 def _describe(framework: str, version: str, cuda: str, cxx11_abi: bool | None) -> str:
