@@ -166,6 +166,8 @@ def test_a_bad_wheel(world, spoil, said, exit_code):
     [
         ({"against": "torch==9.9.9"}, "no wheel of torch==9.9.9 is published"),
         ({"against": "torch>>2"}, "neither a wheel file nor a requirement"),
+        ({"against": "torch==2.5.0+cu9"}, "cu9 names no CUDA"),
+        ({"against": "torch @ file:///torch.whl"}, "takes no address"),
         ({"against": "absent.whl"}, "no such file"),
         ({"python": "3.12"}, "does not install on Python 3.12"),
         ({"python": "latest"}, "not a Python version"),
@@ -175,6 +177,16 @@ def test_bad_arguments(world, options, said):
     with pytest.raises(OpwheelError, match=said) as raised:
         run(world, needing_new(world, tag="cp311-cp311-linux_x86_64"), **options)
     assert raised.value.exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "damage", [{"gpu_archs": ["ampere"]}, {"framework_specifier": "2.5"}, {"cuda": "new"}, {"toolkit": "new"}]
+)
+def test_a_build_record_with_a_meaningless_value(world, damage):
+    record = json.loads((ROOT / "tests/records/format_1/build_record.json").read_text()) | damage
+    with pytest.raises(OpwheelError, match="not a build record") as raised:
+        run(world, world.wheel({"ops/a.so": elf("a.so"), f"ops/{RECORD_NAME}": json.dumps(record)}))
+    assert raised.value.exit_code == 1
 
 
 def test_every_code_is_raised_somewhere_and_documented():

@@ -187,21 +187,6 @@ def test_a_framework_wheel_that_only_requires_the_real_one(world):
     assert world.verify({"ops/_ops.so": op("TF_NewStatus", needs=[core])}, against="tensorflow").findings == ()
 
 
-@pytest.mark.parametrize(
-    ("good", "bad", "links"),
-    [
-        ("torch-2.5/a.so", "torch-2.4/a.so", True),
-        ("liba_cuda130.so", "liba_cuda118.so", True),
-        ("torch-2.4/a.so", "torch-2.5/a.so", False),
-        ("liba_cpu.so", "liba_cuda118.so", False),
-        ("a_sm80.so", "a_sm90.so", False),
-    ],
-)
-def test_one_of_several_alternatives_must_link(world, good, bad, links):
-    result = world.verify({f"ops/{good}": op(), f"ops/{bad}": op("gone")})
-    assert (result.links, codes(result)) == (links, ["missing-symbol"])
-
-
 def test_a_library_of_a_package_that_the_code_imports(world):
     world.index.add("ffi", "1", {"ffi/base.py": "", "ffi/lib/libhelper.so": helper()}, tag=LINUX)
     files = {"ops/_ops.so": op("help", needs=[helper()]), "ops/__init__.py": "import ffi"}

@@ -273,3 +273,19 @@ def test_files_that_record_does_not_describe(world, tmp_path):
         "ops/gone.py is listed but absent",
         "ops/new.py is not listed",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "links"),
+    [
+        ("b.dll", lambda: pe("b.dll", ["f"]).read_bytes()[:100], False),
+        ("b.dll", lambda: bytes(5000), False),
+        ("b.pyd", lambda: b"", False),
+        ("b.dll", lambda: b"b-1.dll", True),
+        ("._a.dll", lambda: bytes(200), True),
+        ("b.so.gz", lambda: bytes(5000), True),
+    ],
+)
+def test_a_library_that_has_lost_its_header(world, name, content, links):
+    result = world.check({"ops/a.dll": pe("a.dll", ["f"]), f"ops/{name}": content()}, WINDOWS)
+    assert (result.links, result.ok, codes(result)) == (links, links, ["damaged-binary"])

@@ -36,7 +36,7 @@ def choose(contents: Contents, against: str | None, python: Python | None, store
             return [Choice(None, targets[0])]
         requirement = Requirement(f"{project}{declared_specifier(contents, project, targets[0]) or ''}")
         requirement.extras = {extra for each in contents.requirements if each.name == project for extra in each.extras}
-    elif against.strip().lower().endswith(".whl") or Path(against).is_file():
+    elif "://" not in against and (against.strip().lower().endswith(".whl") or Path(against).is_file()):
         return [_of_file(contents, Path(against.strip()), targets, store)]
     else:
         requirement = _parse(against)
@@ -44,6 +44,10 @@ def choose(contents: Contents, against: str | None, python: Python | None, store
     cuda = next(
         (match[1] for clause in requirement.specifier if (match := re.search(r"\+(cu\d+|cpu)$", clause.version))), None
     )
+    try:
+        cuda = cuda and parse_cuda(cuda)
+    except ValueError:
+        raise UsageError(f"{requirement}: +{cuda} names no CUDA; write it like +cu128, or +cpu") from None
     specifier = SpecifierSet(re.sub(r"\+(cu\d+|cpu)\b", "", str(requirement.specifier)))
     choices = _newest_patches(requirement, specifier, targets, store)
     if not choices:
@@ -54,10 +58,12 @@ def choose(contents: Contents, against: str | None, python: Python | None, store
         )
     if against is None or not specifier:
         choices = choices[-1:]  # what an installer would take
-    return [_for_cuda(contents, choice, cuda and parse_cuda(cuda), against is not None, store) for choice in choices]
+    return [_for_cuda(contents, choice, cuda, against is not None, store) for choice in choices]
 
 
 def _parse(text: str) -> Requirement:
+    if "://" in text:
+        raise UsageError("--against takes no address: download the wheel, and name the file")
     # People also write `torch 2.14`, `torch=2.14` and `torch2.14`.
     if loose := re.fullmatch(r"\s*([A-Za-z][A-Za-z_-]*?)\s*[=@-]?\s*(\d+\.\d+[\w.+*]*)\s*", text):
         text = f"{loose[1]}=={loose[2]}"

@@ -1,28 +1,71 @@
-"""Some wheels hold one binary for each framework or CUDA version, and pick one when they are imported."""
+"""Some wheels hold one binary for each version of a framework, of CUDA or of a library, and pick one on import."""
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Sequence
 
-from opwheel.verify.providers import Provider
+from opwheel.verify.loaders import Load
+from opwheel.verify.names import cudart_major, stem
+from opwheel.verify.site import Site
 
-_VARIANT = re.compile(r"(?<![a-z])(?:(torch|pt|tensorflow|tf|jax)|cuda|cu|rocm|hip|xpu)[-_]?(\d+(?:[._]\d+)*)", re.I)
+_VERSION = r"[-_]?(\d+(?:[._]\d+)*)"
+_FRAMEWORK = re.compile(rf"(?<![a-z])(?:torch|pt|tensorflow|tf|jax){_VERSION}", re.I)
+_CUDA = re.compile(rf"(?<![a-z])(?:cuda|cu){_VERSION}", re.I)
+_VARIANT = re.compile(rf"{_FRAMEWORK.pattern}|(?<![a-z])(?:cuda|cu|rocm|hip|xpu){_VERSION}", re.I)
+_DEVICE = re.compile(r"(?<![a-z])(?:cpu|xpu|mps|rocm|hip)(?![a-z])", re.I)
+_NUMBER = re.compile(r"\d+")
 
 
-def unused_alternatives(loads: Mapping[str, bool], framework: Provider | None) -> set[str]:
-    """Given which files load, those that do not but have a stand-in that does: `torch-2.9/a.so` for `torch-2.10/a.so`.
+def unused_alternatives(loads: Sequence[Load], site: Site) -> set[str]:
+    """The files that do not load but have a stand-in that does: `torch-2.9/a.so` for `torch-2.10/a.so`."""
+    unused: set[str] = set()
+    for good, bad in _families(loads, lambda path: _DEVICE.sub("*", _VARIANT.sub("*", path))):
+        # A mere `a_cpu` beside `a_cuda12` is no sign of a choice: such packages tend to load both.
+        if sum(bool(_VARIANT.search(load.root)) for load in (*good, *bad)) > 1:
+            unused |= {load.root for load in bad if not _would_be_picked(load.root, good, site)}
+    for good, bad in _families(loads, lambda path: path if _VARIANT.search(path) else _NUMBER.sub("*", path)):
+        unused |= {load.root for load in bad if any(_lacks_only_other_versions(load, other) for other in good)}
+    return unused
 
-    The one that is named for the framework's own version has no stand-in.
-    """
+
+def _families(loads: Sequence[Load], key: Callable[[str], str]) -> Iterator[tuple[list[Load], list[Load]]]:
+    """Those that load and those that do not, for each family that has both."""
     families = defaultdict(list)
-    for path in filter(_VARIANT.search, loads):
-        families[_VARIANT.sub("*", path)].append(path)
-    minor = "".join(framework.version.split(".")[:2]) if framework else None
-    return {
-        path
-        for family in families.values()
-        if any(loads[path] for path in family)
-        for path in family
-        if not loads[path]
-        and not any(match[1] and re.sub(r"\D", "", match[2]) == minor for match in _VARIANT.finditer(path))
-    }
+    for load in loads:
+        families[key(load.root)].append(load)
+    for family in families.values():
+        good, bad = [load for load in family if load.succeeds], [load for load in family if not load.succeeds]
+        if good and bad:
+            yield good, bad
+
+
+def _would_be_picked(path: str, good: Sequence[Load], site: Site) -> bool:
+    if version := _digits(_FRAMEWORK, path):
+        if not site.framework or version != "".join(site.framework.version.split(".")[:2]):
+            return False
+        good = [load for load in good if _digits(_FRAMEWORK, load.root) == version]
+    return not good or _is_for_this_cuda(path, good, site)
+
+
+def _is_for_this_cuda(path: str, good: Sequence[Load], site: Site) -> bool:
+    """Beside a CUDA runtime, a build for the CPU or for another major is no stand-in."""
+    if not (major := _digits(_CUDA, path)[:2]):
+        return False
+    installed = {cudart_major(image.name) for image in site.shared_libraries()} - {None}
+    working = {_digits(_CUDA, load.root)[:2] for load in good} - {""}
+    return bool(installed) and (not working or (major in installed and not working & installed))
+
+
+def _digits(pattern: re.Pattern[str], path: str) -> str:
+    return re.sub(r"\D", "", match[1]) if (match := pattern.search(path)) else ""
+
+
+def _lacks_only_other_versions(load: Load, sibling: Load) -> bool:
+    """`codec4.so` lacks `libav.so.56`, and `codec6.so` has its `libav.so.58`."""
+
+    def unnumbered(name: str) -> str:
+        return _NUMBER.sub("", stem(name))
+
+    missing = {name for needs in load.needs.values() for name, library in needs.items() if library is None}
+    found = {name for needs in sibling.needs.values() for name in needs}
+    return bool(missing) and not missing & found and set(map(unnumbered, missing)) <= set(map(unnumbered, found))

@@ -25,7 +25,7 @@ def check_links(package: Package, site: Site, machine: Machine, policy: Policy) 
     findings: dict[tuple[str, str, tuple[str, ...]], Finding] = {}
     site.prefetch(name for binary in package.loadable.values() for name in binary.needed)
     loads = _loads(loader, policy)
-    unused = unused_alternatives({load.root: load.succeeds for load in loads}, site.framework)
+    unused = unused_alternatives(loads, site)
     may_fail = unused | {load.root for load in loads if policy.is_optional(load.root)}
     # Required files come first, so that a fault that they share with an optional one is an error.
     for load in sorted(loads, key=lambda load: load.root in may_fail):

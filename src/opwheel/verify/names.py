@@ -4,10 +4,12 @@ import re
 from posixpath import basename
 
 _LIBRARY = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd|dylib)$", re.IGNORECASE)
+_PLAIN_LIBRARY = re.compile(r"\.(so(\.\d+)*|dll|dylib)$", re.IGNORECASE)
 _EXTENSION_MODULE = re.compile(r"\.(pyd|(cpython-[^.]+|abi3t?|pypy[^.]+)\.so)$", re.IGNORECASE)
 _REPAIR_HASH = re.compile(r"[-.][0-9a-f]{8,}(?=[-.])")
 _DRIVER = re.compile(r"cuda|nvcuda|nvml|nvidia-[\w-]+|nvcuvid|nvoptix|nvencodeapi(64)?|nvapi(64)?|cudadebugger")
 _CUDA_LIBRARY = re.compile(r"cu(dart|blas|dnn|fft|file|pti|rand|solver|sparse)|nv(rtc|jitlink|jpeg|shmem)|nccl|npp")
+_CUDART = re.compile(r"(?:libcudart[^/]*\.so\.|cudart64_)(\d\d)", re.IGNORECASE)
 _OPENMP = re.compile(r"g?omp(-\d)?|iomp5(md)?|vcomp\d*|omp140.*")
 
 
@@ -17,6 +19,13 @@ def is_library_name(path: str) -> bool:
 
 def is_extension_name(path: str) -> bool:
     return bool(_EXTENSION_MODULE.search(path))
+
+
+def should_be_binary(path: str, head: bytes) -> bool:
+    """Text or nothing under a library's name may be a linker script, a saved link or a placeholder, and unused."""
+    if basename(path).startswith("._"):  # macOS's attributes of the file beside it
+        return False
+    return is_extension_name(path) or (bool(_PLAIN_LIBRARY.search(path)) and b"\0" in head)
 
 
 def is_vendored(path: str) -> bool:
@@ -37,6 +46,10 @@ def is_driver(name: str) -> bool:
 
 def is_cuda_library(name: str) -> bool:
     return bool(_CUDA_LIBRARY.match(stem(name)))
+
+
+def cudart_major(name: str) -> str | None:
+    return match[1] if (match := _CUDART.match(name)) else None
 
 
 def is_openmp(name: str) -> bool:

@@ -19,6 +19,7 @@ from opwheel.verify.site import binary_arch
 if TYPE_CHECKING:
     from opwheel.records import BuildRecord
 
+NO_HEADER = "it has no ELF, PE or Mach-O header"
 FORMATS: Mapping[System, Format] = {"linux": Format.ELF, "windows": Format.PE, "macos": Format.MACHO}
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from packaging.specifiers import SpecifierSet
+
+from opwheel.cuda import CPU, GpuArch, parse_cuda
 from opwheel.errors import UsageError, WheelFault
 
 if TYPE_CHECKING:
@@ -16,7 +19,17 @@ def find_record(files: Iterable[str], read: Callable[[str], bytes]) -> "BuildRec
     from opwheel.records import RECORD_NAME, BuildRecord
 
     path = next((path for path in candidates if path.rpartition("/")[2] == RECORD_NAME), None)
+    if path is None:
+        return None
     try:
-        return BuildRecord.parse(read(path), path) if path else None
+        record = BuildRecord.parse(read(path), path)
+        SpecifierSet(record.framework_specifier)
+        parse_cuda(record.cuda)
+        parse_cuda(record.toolkit or CPU)
+        for arch in record.gpu_archs:
+            GpuArch.parse(arch)
     except UsageError as error:
         raise WheelFault(str(error)) from error
+    except ValueError as error:
+        raise WheelFault(f"{path} is not a build record: {error}") from error
+    return record

@@ -16,7 +16,8 @@ from opwheel.binary import HEAD_SIZE, Binary, DamagedBinary, read_slices, sniff
 from opwheel.errors import UsageError
 from opwheel.store import WheelArchive, declared_requirements, installed_path
 from opwheel.verify.hints import Hints
-from opwheel.verify.package import Contents
+from opwheel.verify.names import should_be_binary
+from opwheel.verify.package import NO_HEADER, Contents
 from opwheel.verify.stamp import find_record
 
 _LARGEST_SOURCE = 4 << 20
@@ -102,6 +103,8 @@ class _Scan:
         elif member.endswith(".py") and size <= _LARGEST_SOURCE:
             yield b"".join([head, *chunks])
         else:
+            if should_be_binary(installed, head[:HEAD_SIZE]):
+                self.unreadable[installed] = NO_HEADER
             for _ in chunks:
                 pass
 

@@ -10,6 +10,7 @@ import pytest
 from kit.cli import opwheel
 from kit.compilers import elf, pe
 from kit.linking import LINUX, cudart, nvidia_wheels, torch_cpu, torch_files
+from kit.projects import write_files
 from kit.wheels import make_wheel
 from opwheel.adopt.loader import render_loader
 from opwheel.cli.diagnosis import print_diagnosis
@@ -120,6 +121,7 @@ def test_no_framework_then_a_broken_one(venv):
         (lambda: {"ops/__init__.py": "tf.load_op_library(path)"}, "py3-none-any", "no-binary"),
         (lambda: {"ops/_ops.so": pe("a.dll")}, "py3-none-any", "wrong-platform"),
         (lambda: {"ops/_ops.so": elf("a.so").read_bytes()[:999]}, LINUX, "damaged-binary"),
+        (lambda: {"ops/_ops.so": bytes(5000), "ops/b.so": elf("a.so")}, LINUX, "damaged-binary"),
         (
             lambda: {"ops/_a.cpython-36m-x86_64-linux-gnu.so": elf("a.so", ["PyInit__a"])},
             "cp36-cp36m-linux_x86_64",
@@ -138,10 +140,43 @@ def test_a_deleted_library(venv):
     assert venv.doctor().cause.evidence == ("ops/_ops.so",)
 
 
-def test_an_editable_install(venv, tmp_path):
+@pytest.mark.parametrize("distribution", ["my_ops-1", "torch-2.5.0", "nvidia_cublas-13.0"])
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("RECORD", None),
+        ("RECORD", b"\xff\xfe"),
+        ("WHEEL", b"\xff\xfe"),
+        ("direct_url.json", b"{"),
+        ("direct_url.json", b"[]"),
+        ("direct_url.json", b'{"dir_info": {"editable": true}}'),
+    ],
+)
+def test_lost_or_damaged_bookkeeping_does_not_hide_the_cause(venv, distribution, file, content):
+    venv.torch()
+    venv.install("my-ops", "1", op("torch_old", needs=[torch_cpu()]))
+    folder = venv.site / f"{distribution}.dist-info"
+    (folder / "top_level.txt").write_text({"my_ops-1": "ops", "nvidia_cublas-13.0": "nvidia"}.get(distribution, ""))
+    (folder / file).write_bytes(content) if content else (folder / file).unlink()
+    assert venv.doctor().cause.evidence == ("torch_old",)
+
+
+@pytest.mark.parametrize("binary", ["ops/_ops.so", "ops_cuda.abi3.so"])
+def test_an_install_by_setup_py_develop(venv, tmp_path, binary):
+    project = tmp_path / "project"
+    info = {"PKG-INFO": "Name: my-ops\nVersion: 1\n", "SOURCES.txt": "setup.py\n", "top_level.txt": "ops\nops_cuda\n"}
+    write_files(project, {"ops/__init__.py": ""} | {f"my_ops.egg-info/{name}": text for name, text in info.items()})
+    (project / binary).write_bytes(op("gone")["ops/_ops.so"].read_bytes())
+    (venv.site / "easy-install.pth").write_text(f"{project}\n")
+    cause = venv.doctor().cause
+    assert (cause.file, cause.evidence) == (binary, ("gone",))
+
+
+@pytest.mark.parametrize("binary", ["src/ops/_ops.so", "ops_cuda.abi3.so"])
+def test_an_editable_install(venv, tmp_path, binary):
     (tmp_path / "project/src/ops").mkdir(parents=True)
     (tmp_path / "project/src/ops/__init__.py").touch()
-    (tmp_path / "project/src/ops/_ops.so").write_bytes(op("gone")["ops/_ops.so"].read_bytes())
+    (tmp_path / "project" / binary).write_bytes(op("gone")["ops/_ops.so"].read_bytes())
     origin = json.dumps({"url": (tmp_path / "project").as_uri(), "dir_info": {"editable": True}})
     venv.install("my-ops", "1", {"my_ops-1.dist-info/direct_url.json": origin})
     assert venv.doctor().cause.evidence == ("gone",)

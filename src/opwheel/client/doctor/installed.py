@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import Distribution
 from pathlib import Path
@@ -13,14 +14,14 @@ from pathlib import Path
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 
-from opwheel.binary import Binary, DamagedBinary, read_slices
+from opwheel.binary import HEAD_SIZE, Binary, DamagedBinary, read_slices, sniff
 from opwheel.client.environment import Environment
 from opwheel.errors import UsageError
 from opwheel.store import declared_requirements
 from opwheel.store.wheelref import local_path
 from opwheel.verify.hints import Hints
-from opwheel.verify.names import is_library_name
-from opwheel.verify.package import Contents
+from opwheel.verify.names import is_extension_name, is_library_name, should_be_binary
+from opwheel.verify.package import NO_HEADER, Contents
 from opwheel.verify.providers import Provider
 from opwheel.verify.stamp import find_record
 
@@ -52,6 +53,8 @@ class DiskProvider(Provider):
     def _slices(self, path: str, interface_only: bool) -> tuple[Binary, ...]:
         try:
             with self.locate(path).open("rb") as file:
+                if not sniff(head := file.read(HEAD_SIZE)) and should_be_binary(path, head):
+                    raise DamagedBinary(NO_HEADER)
                 return read_slices(file, os.fstat(file.fileno()).st_size, interface_only=interface_only)
         except DamagedBinary as error:
             self.damaged[path] = str(error)
@@ -68,11 +71,21 @@ class InstalledProvider(DiskProvider):
     @cached_property
     def recorded(self) -> list[str]:
         """What its installer put inside site-packages."""
-        if record := self._distribution.read_text("RECORD"):
-            paths = [row[0] for row in csv.reader(record.splitlines()) if row]
-        else:
-            paths = [str(file) for file in self._distribution.files or ()]
+        paths: list[str] = []
+        with suppress(csv.Error):
+            paths = [row[0] for row in csv.reader(self._text("RECORD").splitlines()) if row]
+        if not paths:  # system package managers delete RECORD, and setup.py writes none
+            names = self._text("top_level.txt").split() or [self.name.replace("-", "_")]
+            patterns = (pattern for name in names if name.isidentifier() for pattern in (f"{name}/**/*", f"{name}.*"))
+            paths = [file.relative_to(self.root).as_posix() for each in patterns for file in self.root.glob(each)]
         return [path.replace("\\", "/") for path in paths if not path.startswith(("..", "/"))]
+
+    def _text(self, name: str) -> str:
+        """A broken environment is the usual patient, so a file that cannot be read counts as absent."""
+        try:
+            return self._distribution.read_text(name) or ""
+        except UnicodeDecodeError:
+            return ""
 
     @cached_property
     def files(self) -> Collection[str]:
@@ -88,8 +101,8 @@ class InstalledProvider(DiskProvider):
         files = sorted(path for path in self.files if self.locate(path).is_file())
         read = ((path, self._slices(path, False)) for path in files if not path.endswith((".py", ".pyc")))
         slices = {path: found for path, found in read if found}
-        metadata = self._distribution.read_text("METADATA") or self._distribution.read_text("PKG-INFO") or ""
-        tags = re.findall(r"^Tag: *([\w.]+-[\w.]+-[\w.]+)", self._distribution.read_text("WHEEL") or "", re.MULTILINE)
+        metadata = self._text("METADATA") or self._text("PKG-INFO")
+        tags = re.findall(r"^Tag: *([\w.]+-[\w.]+-[\w.]+)", self._text("WHEEL"), re.MULTILINE)
         return Contents(
             label=str(self),
             name=self.name,
@@ -106,9 +119,11 @@ class InstalledProvider(DiskProvider):
     @cached_property
     def _in_source_tree(self) -> dict[str, Path]:
         """An editable install leaves its code, and often its binaries, in the project's folder."""
-        origin = json.loads(self._distribution.read_text("direct_url.json") or "{}")
-        project = local_path(origin["url"]) if origin.get("dir_info", {}).get("editable") else None
-        return dict(_package_files(project)) if project else {}
+        with suppress(json.JSONDecodeError):
+            match json.loads(self._text("direct_url.json")):
+                case {"url": str(url), "dir_info": {"editable": True}} if project := local_path(url):
+                    return dict(_package_files(project))
+        return {}
 
 
 def _package_files(project: Path) -> Iterator[tuple[str, Path]]:
@@ -119,6 +134,8 @@ def _package_files(project: Path) -> Iterator[tuple[str, Path]]:
             for file in Path(folder).rglob("*"):
                 if file.suffix == ".py" or is_library_name(file.name):
                     yield file.relative_to(Path(folder).parent).as_posix(), file
+        elif Path(folder) in (project, project / "src"):
+            yield from ((name, Path(folder, name)) for name in names if is_extension_name(name))
 
 
 def find_package(name: str, environment: Environment, providers: dict[str, InstalledProvider]) -> InstalledProvider:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from opwheel.binary import Binary, Kind
 from opwheel.verify.findings import Finding, Severity
-from opwheel.verify.names import is_extension_name, is_library_name, stem
+from opwheel.verify.names import is_library_name, stem
 from opwheel.verify.package import Package
 from opwheel.verify.policy import Policy, matches
 
@@ -64,6 +64,5 @@ def _damage(package: Package, policy: Policy) -> Iterator[Finding]:
 
     for path in sorted(filter(is_library_name, contents.files)):
         if path not in contents.slices and path not in contents.unreadable and not path.endswith((".py", ".txt")):
-            severity: Severity = "error" if is_extension_name(path) and not policy.is_optional(path) else "warning"
             remedy = "Package the real file: this may be a symbolic link or a Git LFS pointer, saved as text."
-            yield Finding("damaged-binary", severity, path, "is named like a library, but is no binary", remedy)
+            yield Finding("damaged-binary", "warning", path, "is named like a library, but is no binary", remedy)

@@ -1,16 +1,13 @@
 """The GPU code in the fatbins: which GPUs it runs on, and with which driver."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from opwheel.binary import GpuCode
 from opwheel.cuda import GpuArch, cuda_major, known_toolkits
 from opwheel.verify.findings import Finding, GpuSupport
-from opwheel.verify.names import is_vendored
+from opwheel.verify.names import cudart_major, is_vendored
 from opwheel.verify.package import Package
 from opwheel.verify.policy import Policy
-
-_CUDART = re.compile(r"(?:libcudart[^/]*\.so\.|cudart64_)(\d\d)", re.IGNORECASE)
 
 
 def check(package: Package, policy: Policy) -> Iterator[Finding]:
@@ -71,9 +68,9 @@ def cuda_major_of(package: Package) -> str | None:
     """The CUDA major that the package was compiled with, if anything tells."""
     if (record := package.contents.record) and record.toolkit:
         return cuda_major(record.toolkit)
-    needed = (_CUDART.match(name) for binary in package.loadable.values() for name in binary.needed)
+    needed = (cudart_major(name) for binary in package.loadable.values() for name in binary.needed)
     compiled = (str(_cuda_of_ptx(code.ptx_version)[0]) for code in gpu_codes(package) if code.ptx_version)
-    return max((match[1] for match in needed if match), default=None) or max(compiled, key=int, default=None)
+    return max(filter(None, needed), default=None) or max(compiled, key=int, default=None)
 
 
 def runs(codes: Iterable[GpuCode], sm: int, kind: str | None = None) -> bool:

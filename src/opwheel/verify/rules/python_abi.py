@@ -15,7 +15,8 @@ _LIBRARY_OF = re.compile(r"(?:lib)?python3\.?(\d+t?)[dmu]*\.", re.IGNORECASE)
 
 
 def check(package: Package) -> Iterator[Finding]:
-    tags = package.contents.tags
+    if not (tags := package.contents.tags):  # installed by setup.py, so it promises no Python
+        return
     # Tags that name one Python each: cp312-cp312, and also cp312-none.
     exact = {
         match[1]

@@ -1,0 +1,48 @@
+"""Wheels that hold several builds of one library, and pick one on import. The Linux torch here has CUDA 13."""
+
+import pytest
+
+from kit.compilers import elf, pe
+from kit.linking import WINDOWS, codes
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "links"),
+    [
+        ("torch-2.5/a.so", "torch-2.4/a.so", True),
+        ("torch-2.4/a.so", "torch-2.5/a.so", False),
+        ("a_cuda130.so", "a_cuda118.so", True),
+        ("a_cuda118.so", "a_cuda130.so", False),
+        ("a_cuda130.so", "a_cuda132.so", True),
+        ("a_cuda130.so a_cpu.so", "a_cuda118.so a_xpu.so a_rocm64.so", True),
+        ("a_cpu.so", "a_cuda118.so", False),
+        ("a_cpu.so", "a_cuda118.so a_cuda128.so", False),
+        ("torch25-cu130/a.so", "torch25-cu128/a.so torch24-cu130/a.so", True),
+        ("torch24-cu130/a.so", "torch25-cu128/a.so", False),
+        ("a_sm80.so", "a_sm90.so", False),
+    ],
+)
+def test_the_alternative_that_would_be_picked_must_link(world, good, bad, links):
+    files = {f"ops/{path}": elf("a.so") for path in good.split()}
+    files |= {f"ops/{path}": elf("a.so", calls=["gone"]) for path in bad.split()}
+    result = world.verify(files)
+    assert (result.links, codes(result)) == (links, ["missing-symbol"])
+
+
+@pytest.mark.parametrize(("bad", "links"), [("cuda118 cuda128", True), ("cuda128", False), ("cuda", False)])
+def test_beside_a_framework_without_cuda_the_cpu_build_stands_in_for_a_choice_of_cudas(world, bad, links):
+    for_cuda = pe("a.dll", calls=["cudaMalloc"], needs=[pe("cudart64_12.dll", ["cudaMalloc"])])
+    files = {"ops/a_cpu.dll": pe("a.dll", ["f"])} | {f"ops/a_{name}.dll": for_cuda for name in bad.split()}
+    result = world.verify(files, WINDOWS)
+    assert (result.links, codes(result)) == (links, ["missing-library"])
+
+
+@pytest.mark.parametrize(("lacking", "links"), [("libav.so.56", True), ("libother.so.56", False)])
+def test_one_binary_for_each_version_of_a_library(world, lacking, links):
+    def codec(library):
+        return elf("codec.so", calls=["decode"], needs=[elf(library, ["decode"])], runpath="$ORIGIN")
+
+    files = {"ops/codec4.so": codec(lacking), "ops/codec6.so": codec("libav.so.58")}
+    assert not world.check(files).links
+    result = world.check(files | {"ops/libav.so.58": elf("libav.so.58", ["decode"])}, version="2")
+    assert (result.links, codes(result)) == (links, ["missing-library"])
