@@ -289,3 +289,11 @@ def test_files_that_record_does_not_describe(world, tmp_path):
 def test_a_library_that_has_lost_its_header(world, name, content, links):
     result = world.check({"ops/a.dll": pe("a.dll", ["f"]), f"ops/{name}": content()}, WINDOWS)
     assert (result.links, result.ok, codes(result)) == (links, links, ["damaged-binary"])
+
+
+@pytest.mark.parametrize(
+    ("version", "warnings"), [("1+cu128", ["no-gpu-code"]), ("1+pt29cu130", ["no-gpu-code"]), ("1+cpu", [])]
+)
+def test_a_wheel_that_is_named_for_cuda_needs_no_matrix_to_be_asked_for_gpu_code(world, version, warnings):
+    result = world.check(plain(), version=version)
+    assert result.ok and codes(result) == warnings

@@ -1,10 +1,11 @@
 """The GPU code in the fatbins: which GPUs it runs on, and with which driver."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from opwheel.binary import GpuCode
 from opwheel.cuda import GpuArch, cuda_major, known_toolkits
-from opwheel.verify.findings import Finding, GpuSupport
+from opwheel.verify.findings import Finding, GpuSupport, Severity
 from opwheel.verify.names import cudart_major, is_vendored
 from opwheel.verify.package import Package
 from opwheel.verify.policy import Policy
@@ -13,9 +14,12 @@ from opwheel.verify.policy import Policy
 def check(package: Package, policy: Policy) -> Iterator[Finding]:
     containers = _containers(package)
     label = package.contents.label
-    if policy.expects_cuda and not containers:
+    # A name proves less than a matrix: some CUDA builds only call NVIDIA's libraries.
+    is_named_for_cuda = re.search(r"\+.*cu(da)?\.?\d", package.version)
+    if (policy.expects_cuda or is_named_for_cuda) and not containers:
+        severity: Severity = "error" if policy.expects_cuda else "warning"
         remedy = "Make the build compile its .cu files without seeing a GPU (FORCE_CUDA=1), and fail if it cannot."
-        yield Finding("no-gpu-code", "error", label, "is a CUDA wheel, but no binary holds GPU code", remedy)
+        yield Finding("no-gpu-code", severity, label, "is a CUDA wheel, but no binary holds GPU code", remedy)
     if not containers:
         return
     codes = {code for _, container in containers for code in container}
