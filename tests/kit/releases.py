@@ -13,7 +13,7 @@ from opwheel.cli.app import make_app
 from opwheel.errors import OpwheelError
 from opwheel.files import sha256_of
 from opwheel.plan import load_project
-from opwheel.records import BuildResult, CellResult, WheelFile, result_path
+from opwheel.records import RECORD_NAME, BuildRecord, BuildResult, CellResult, WheelFile, result_path
 from opwheel.store import Store
 from opwheel.targets import Platform, Python
 
@@ -96,6 +96,13 @@ class Planned:
 
     def publish(self, *arguments, expect=0):
         return run("publish", "--plan", "plan.json", *arguments, expect=expect)
+
+
+def stamp(build):
+    """As `files`, for wheels with a build record."""
+    fields = build.model_dump() | {"build": build.id, "framework_specifier": ">=2.10"}
+    record = BuildRecord(**fields, package="tinyop", version=f"1.0+{build.local_version}")
+    return {f"tinyop/{RECORD_NAME}": record.to_json()}
 
 
 def list_torch(index, version):

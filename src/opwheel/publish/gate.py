@@ -16,14 +16,15 @@ from opwheel.errors import UsageError, WheelFault
 from opwheel.matrix import Matrix, fill, name_values
 from opwheel.plan import RELEASE, Project
 from opwheel.publish.github.releases import MAX_ASSET_BYTES, MAX_ASSETS
-from opwheel.publish.proof import Verdict, by_problem, judge
+from opwheel.publish.proof import Verdict, by_problem, is_reused, judge
 from opwheel.publish.supply import Wheelhouse
-from opwheel.records import Build, Coordinates, Dropped, Manifest, ReleasedCell, ReleasedWheel, WheelFile
+from opwheel.records import Build, BuildRecord, Coordinates, Dropped, Manifest, ReleasedCell, ReleasedWheel, WheelFile
 from opwheel.store import WheelArchive
 from opwheel.verify import Policy, check_parity
 
 ADDITION = "(addition)"  # the profile of a plan that only adds cells to a published release
 MAX_WHEELS = (MAX_ASSETS - 3) // 2  # each has its metadata; the manifest and the checksums need one place to swap
+_RECIPE = set(BuildRecord.model_fields) & set(Build.model_fields)
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def _examine(
     good = {each.build.id: (each.build, each.wheel) for each in verdicts if each.wheel and not each.problem}
     package, version, tag = _identity(matrix, list(good.values()), tag)
     metadata, reasons = {}, []
+    reused = {result.build for result in wheelhouse.results if is_reused(result)}
     by_variant = sorted(good.values(), key=lambda pair: pair[0].local_version)
     for _, siblings in groupby(by_variant, key=lambda pair: pair[0].local_version):
         one_for_each_os: dict[str, Path] = {}
@@ -79,6 +81,8 @@ def _examine(
             try:
                 with WheelArchive(wheelhouse.path(wheel)) as archive:
                     metadata[wheel.filename] = archive.read(f"{archive.dist_info}/METADATA")
+                    if build.id not in reused:  # that one was built on an earlier plan, and checked on this one
+                        _check_built_as_planned(archive, build)
                 one_for_each_os.setdefault(build.os, archive.path)
             except WheelFault as fault:
                 reasons.append(str(fault))
@@ -97,6 +101,17 @@ def _examine(
         missing=tuple(Dropped(**_coordinates(each), reason=each.problem) for each in verdicts if each.problem),
     )
     return Passed(manifest, metadata)
+
+
+def _check_built_as_planned(archive: WheelArchive, build: Build) -> None:
+    """The manifest describes a wheel by the plan, and a build keeps its id when its GPUs or patch release change."""
+    if record := BuildRecord.of_wheel(archive):
+        built, planned = (each.model_dump(mode="json", include=_RECIPE) for each in (record, build))
+        if changes := [f"{key} is {built[key]}, not {planned[key]}" for key in planned if built[key] != planned[key]]:
+            raise WheelFault(
+                f"{archive.path.name} is left from another plan: its {' and its '.join(changes)}; "
+                "build it again, or pass the --plan that it was built from"
+            )
 
 
 def _identity(matrix: Matrix, wheels: list[tuple[Build, WheelFile]], tag: str | None) -> tuple[str, Version, str]:

@@ -11,6 +11,8 @@ from opwheel.records import PROOFS, Build, BuildResult, Cell, CellResult, Proof,
 
 PROOF_WORDS: dict[Proof, str] = {"built": "built", "links": "links", "cpu": "ran on CPU", "gpu": "ran on GPU"}
 GPU_ADVICE = "list a runner in ci.gpu_runners, or say that the project has none with `gpu: none` under `ci`"
+FAILED = "failed: "  # starts the problem of a cell where a check found the wheel at fault
+PUBLISHED = "published"  # in a record instead of a builder, if the wheel was taken from the release
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Verdict:
     @property
     def blocks(self) -> bool:
         return self.problem is not None and not self.cell.optional
+
+
+def is_reused(result: BuildResult) -> bool:
+    return result.builder == PUBLISHED
 
 
 def demanded_proof(matrix: Matrix, build: Build) -> Proof:
@@ -47,6 +53,8 @@ def judge(project: Project, results: Iterable[BuildResult], *, for_release: bool
         cells = project.plan.cells_of(build)
         demanded = demanded_proof(project.matrix, build) if for_release else "built"
         faults = {cell.id: _fault(cell, result, recorded.get(cell.id), demanded, for_release) for cell in cells}
+        if for_release and (failed := [cell.id for cell in cells if (faults[cell.id] or "").startswith(FAILED)]):
+            faults = {cell: fault or _doubt(recorded[cell], failed[0], demanded) for cell, fault in faults.items()}
         passed = [recorded[cell] for cell, fault in faults.items() if fault is None]
         shortfall = _shortfall(project.matrix, build, result, passed, demanded) if passed and for_release else None
         for cell in cells:
@@ -75,13 +83,20 @@ def _fault(
     if outcome is None:
         return "missing: no build has left a record of it"
     if outcome.status == "failed":
-        return f"failed: {outcome.problem}"
+        return f"{FAILED}{outcome.problem}"
     if result.wheel is None or outcome.proof is None:
         return f"missing: {outcome.problem or 'no wheel was made'}"
     unlinked = outcome.proof == "built" and demanded != "built"
     if unlinked or (outcome.status == "unchecked" and not for_release):
         return f"not checked: {outcome.problem or 'its wheel was never verified against it'}"
     return None
+
+
+def _doubt(outcome: CellResult, failed: str, demanded: Proof) -> str | None:
+    """Once a wheel has failed on one cell, a run on another no longer speaks for the rest."""
+    if outcome.proof in ("gpu", "gpu" if demanded == "gpu" else "cpu"):
+        return None
+    return f"not checked: its wheel failed on {failed}, and has not run {'on a GPU ' * (demanded == 'gpu')}here"
 
 
 def _shortfall(

@@ -2,10 +2,11 @@ import hashlib
 
 import pytest
 
-from kit.releases import run
+from kit.releases import list_torch, run, stamp
 from kit.wheels import read_member
 from opwheel.publish.gate import describe_wheelhouse
-from opwheel.records import GpuRun, Manifest
+from opwheel.publish.proof import PUBLISHED
+from opwheel.records import BuildResult, GpuRun, Manifest
 
 T4 = GpuRun(name="T4", capability="7.5", driver="580", framework_version="2.10.0")
 
@@ -76,6 +77,17 @@ def test_optional_cells_are_left_out_with_their_reason(planned):
     assert [(cell.framework_version, cell.reason) for cell in found.missing] == [("2.11.0", "failed: no symbol")]
 
 
+@pytest.mark.parametrize("demand", ["links", "cpu"])
+def test_a_wheel_that_failed_on_an_optional_cell_serves_only_those_where_it_ran(planned, demand):
+    list_torch(planned.index, "2.12.0")
+    planned.plan(optional="{cuda: 13.0}", release=f"{{proof: {demand}}}").build()
+    planned.mark("cu130", 1, proof="links")
+    planned.mark("cu130", 2, status="failed", problem="smoke: wrong sum")
+    assert [cell.variant for cell in manifest(planned).cells if cell.cuda != "cpu"] == ["torch2.10-cu130"]
+    planned.mark("cu130", 0, status="failed", problem="smoke: wrong sum")
+    assert [wheel.filename for wheel in manifest(planned).wheels] == [planned.wheel("cpu").name]
+
+
 def test_a_release_of_nothing_is_refused(planned):
     planned.plan(optional='"*"')
     assert "missing" in refused(planned)
@@ -138,6 +150,17 @@ def test_wheels_left_from_another_version_or_matrix_are_refused(planned):
     assert "not of one package and version" in refused(planned)
     planned.build().plan("1.1", naming='{local_version: "pt{framework_digits}{cuda_tag}"}')
     assert "left from another matrix" in refused(planned)
+
+
+def test_wheels_left_from_another_plan_are_refused_though_their_names_fit(planned):
+    assert manifest(planned.plan(gpu_archs="7.5").build(files=stamp)).cells[-1].gpu_archs == ("7.5",)
+    assert "its gpu_archs is ['7.5'], not ['7.5', '9.0']" in refused(planned.plan(gpu_archs="[7.5, 9.0]"))
+    list_torch(planned.index, "2.10.1")
+    assert "its framework_version is 2.10.0, not 2.10.1" in refused(planned.plan(gpu_archs="7.5"))
+    for suffix in ("cpu", "cu130"):
+        result = BuildResult.read(planned.record(suffix))
+        result.model_copy(update={"builder": PUBLISHED}).write(planned.record(suffix))
+    assert len(manifest(planned).cells) == 4
 
 
 def test_a_pull_requests_plan_is_no_release(planned):

@@ -2,17 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from kit.releases import run
+from kit.releases import run, stamp
 from kit.wheels import read_member
-from opwheel.records import RECORD_NAME, BuildRecord
+from opwheel.records import RECORD_NAME
 
 GATE = ["ci", "gate", "--tag=v1.0", "--plan=plan.json", "--dir=wheelhouse", "--out=gate"]
-
-
-def stamp(build):
-    fields = build.model_dump() | {"build": build.id, "framework_specifier": ">=2.10"}
-    record = BuildRecord(**fields, package="tinyop", version=f"1.0+{build.local_version}")
-    return {f"tinyop/{RECORD_NAME}": record.to_json()}
 
 
 def prepare(planned, settings="", waivers="[{code: no-binary}]", **options):

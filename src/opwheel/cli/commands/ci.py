@@ -78,7 +78,7 @@ def build(job: JobName, plan: PlanFile, folder: Folder) -> None:
     from opwheel.cli.build_report import report
     from opwheel.pipeline.recheck import recheck
     from opwheel.pipeline.session import Session
-    from opwheel.publish.steps.reuse import is_reused
+    from opwheel.publish.proof import is_reused
     from opwheel.records import read_results
     from opwheel.store import Store
 

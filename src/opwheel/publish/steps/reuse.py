@@ -10,14 +10,9 @@ from opwheel.plan import Project
 from opwheel.publish.github import GitHub
 from opwheel.publish.github.releases import find_release
 from opwheel.publish.history import manifest_of
+from opwheel.publish.proof import PUBLISHED
 from opwheel.records import Build, BuildResult, CellResult, Manifest, ReleasedCell, result_path
 from opwheel.store import WheelRef
-
-_PUBLISHED = "published"  # in a record, instead of a builder
-
-
-def is_reused(result: BuildResult) -> bool:
-    return result.builder == _PUBLISHED
 
 
 def reuse_published(project: Project, job: Job, tag: str, wheelhouse: Path, github: GitHub) -> list[str]:
@@ -37,7 +32,7 @@ def reuse_published(project: Project, job: Job, tag: str, wheelhouse: Path, gith
             )
         release.download(wheel.filename, wheelhouse / Path(wheel.filename).name, wheel.sha256)
         cells = tuple(CellResult(id=cell, proof="built") for cell in build.cells)
-        BuildResult(build=build.id, wheel=wheel, cells=cells, builder=_PUBLISHED).write(
+        BuildResult(build=build.id, wheel=wheel, cells=cells, builder=PUBLISHED).write(
             result_path(wheelhouse, build.id)
         )
         taken.append(wheel.filename)

@@ -8,10 +8,9 @@ from opwheel.files import write_text
 from opwheel.plan import Project
 from opwheel.publish.gate import Refused, checksums, pass_gate
 from opwheel.publish.listing import LISTING_NAME, list_run
-from opwheel.publish.proof import by_problem, judge
+from opwheel.publish.proof import by_problem, is_reused, judge
 from opwheel.publish.pypi import prepare_pypi
 from opwheel.publish.steps.report import fetch_command, run_report
-from opwheel.publish.steps.reuse import is_reused
 from opwheel.publish.supply import Wheelhouse
 from opwheel.publish.upload import CHECKSUMS_NAME
 from opwheel.records import MANIFEST_NAME, read_results
