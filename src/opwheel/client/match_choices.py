@@ -8,8 +8,9 @@ from packaging.metadata import parse_email
 from packaging.version import Version
 
 from opwheel.errors import UsageError
-from opwheel.frameworks import FRAMEWORKS
-from opwheel.records import BuildRecord, Manifest, ReleasedCell
+from opwheel.frameworks import FRAMEWORKS, minor_of
+from opwheel.publish.proof import FAILED
+from opwheel.records import BuildRecord, Dropped, Manifest, ReleasedCell
 from opwheel.store import WheelArchive, WheelRef
 
 
@@ -26,6 +27,7 @@ class Choice:
     gpu_archs: tuple[str, ...] = ()
     cxx11_abi: bool | None = None  # None: unknown, or there is only one
     checked_minors: tuple[str, ...] = ()  # of the framework; empty if unknown
+    failed_on: tuple[tuple[str, str], ...] = ()  # Pythons and framework minors that its release failed on
 
     @classmethod
     def of_record(cls, wheel: WheelRef, record: BuildRecord) -> "Choice":
@@ -46,7 +48,7 @@ def choices_of_manifest(manifest: Manifest, asset_url: Callable[[str], str]) -> 
     for cell in manifest.cells:
         if cell.framework in FRAMEWORKS:
             served.setdefault(cell.wheel.filename, []).append(cell)
-    return [_of_cells(cells, asset_url(filename)) for filename, cells in served.items()]
+    return [_of_cells(cells, asset_url(filename), manifest.missing) for filename, cells in served.items()]
 
 
 def choices_of_wheels(paths: Iterable[Path]) -> list[Choice]:
@@ -62,9 +64,13 @@ def choices_of_wheels(paths: Iterable[Path]) -> list[Choice]:
     return choices
 
 
-def _of_cells(cells: list[ReleasedCell], url: str) -> Choice:
+def _of_cells(cells: list[ReleasedCell], url: str, missing: Iterable[Dropped]) -> Choice:
     versions = sorted({Version(cell.framework_version) for cell in cells})
     first, file = cells[0], cells[0].wheel
+    kinds = {(cell.os, cell.framework, cell.cuda) for cell in cells}
+    failed = [
+        each for each in missing if each.reason.startswith(FAILED) and (each.os, each.framework, each.cuda) in kinds
+    ]
     return Choice(
         _well_named(WheelRef(file.filename, url, file.sha256, file.size, file.requires_python)),
         first.framework,
@@ -74,6 +80,7 @@ def _of_cells(cells: list[ReleasedCell], url: str) -> Choice:
         first.cuda_abi,
         first.gpu_archs,
         checked_minors=tuple(f"{version.major}.{version.minor}" for version in versions),
+        failed_on=tuple((each.python, minor_of(Version(each.framework_version))) for each in failed),
     )
 
 

@@ -28,6 +28,8 @@ def obstacles(choice: Choice, environment: Environment) -> list[Obstacle]:
     found = list(_of_system(choice.wheel, environment))
     if installed := environment.frameworks.get(choice.framework):
         found += [*_of_framework(choice, installed), *_of_cuda(choice, installed, environment)]
+        if not found and (str(environment.python), minor := minor_of(installed.version)) in choice.failed_on:
+            found.append(Obstacle(3, f"its release failed the checks with {choice.framework} {minor} on this Python"))
     else:
         found.append(Obstacle(20, f"needs {choice.framework}{choice.specifier}, which is not installed"))
     return found
