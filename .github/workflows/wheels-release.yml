@@ -37,7 +37,7 @@ jobs:
       builds: ${{ steps.plan.outputs.builds }}
       gpu: ${{ steps.plan.outputs.gpu }}
       tag: ${{ steps.plan.outputs.tag }}
-      ref: ${{ steps.plan.outputs.ref }}
+      commit: ${{ steps.plan.outputs.commit }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -100,7 +100,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         if: inputs.tag
         with:
-          ref: ${{ needs.plan.outputs.ref }}
+          ref: ${{ needs.plan.outputs.commit }}
           submodules: recursive
           fetch-depth: 0
           persist-credentials: false
@@ -187,7 +187,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         if: inputs.tag
         with:
-          ref: ${{ needs.plan.outputs.ref }}
+          ref: ${{ needs.plan.outputs.commit }}
           submodules: recursive
           fetch-depth: 0
           persist-credentials: false
@@ -247,7 +247,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         if: inputs.tag
         with:
-          ref: ${{ needs.plan.outputs.ref }}
+          ref: ${{ needs.plan.outputs.commit }}
           submodules: recursive
           fetch-depth: 0
           persist-credentials: false
@@ -342,9 +342,10 @@ jobs:
       - name: Publish
         run: >-
           opwheel publish --tag "$TAG" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
-          --run "$GITHUB_RUN_ID"
+          --run "$GITHUB_RUN_ID" --commit "$COMMIT"
         env:
           TAG: ${{ needs.plan.outputs.tag }}
+          COMMIT: ${{ needs.plan.outputs.commit }}
           GH_TOKEN: ${{ github.token }}
 
   # A manual run that finds nothing to add still writes the site again.

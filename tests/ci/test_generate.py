@@ -79,6 +79,16 @@ def test_steps_only_call_opwheel_with_pinned_actions_and_no_expression_in_a_scri
     assert "write" not in str([job.get("permissions") for job in workflow("pr")["jobs"].values()])
 
 
+def test_a_release_is_built_from_and_published_for_the_commit_of_its_plan(planned):
+    generate(planned)
+    jobs, commit = workflow("release")["jobs"], "${{ needs.plan.outputs.commit }}"
+    assert jobs["plan"]["outputs"]["commit"] == "${{ steps.plan.outputs.commit }}"
+    refs = [step["with"]["ref"] for job in jobs.values() for step in job["steps"] if "ref" in step.get("with", {})]
+    assert refs == [commit] * 3
+    publish = jobs["publish"]["steps"][-1]
+    assert (publish["run"].endswith('--commit "$COMMIT"'), publish["env"]["COMMIT"]) == (True, commit)
+
+
 def test_a_maintainers_steps_arrive_as_written(planned):
     steps = """before_build:
     - 'echo "a: b" # ${{ matrix.job }}'

@@ -24,6 +24,7 @@ def refusal(status, message, **more):
 class GitHubStandIn:
     def __init__(self):
         self.tags = set()
+        self.commits = {}  # by tag; these tags are annotated
         self.releases = []
         self.runs = {}
         self.pulls = {}
@@ -69,6 +70,7 @@ class GitHubStandIn:
     def add_release(self, tag, files=(), *, draft=False, **fields):
         release = {"id": next(self.ids), "tag_name": tag, "draft": draft, "assets": [], **fields}
         self.releases.insert(0, release)
+        self.tags |= set() if draft else {tag}
         for name in files:
             release["assets"].append({"id": next(self.ids), "name": name, "state": "uploaded", "data": files[name]})
         return release
@@ -135,7 +137,8 @@ class GitHubStandIn:
             r"GET releases/(\d+)/assets": self._list_assets,
             r"POST releases/(\d+)/assets": self._upload,
             r"(?:GET|PATCH|DELETE) releases/assets/(\d+)": self._asset,
-            "GET git/ref/tags/(.+)": lambda _, tag: Answer(200, {}) if tag in self.tags else None,
+            "GET git/ref/tags/(.+)": self._tag,
+            "GET git/tags/(.+)": lambda _, sha: Answer(200, {"object": {"type": "commit", "sha": sha[::-1]}}),
             r"GET pulls/(\d+)": lambda _, number: (
                 Answer(200, self.pulls[int(number)]) if int(number) in self.pulls else None
             ),
@@ -163,6 +166,11 @@ class GitHubStandIn:
         shown = items[(number - 1) * size : number * size]
         headers = {"Link": f'<{following}>; rel="next"'} if number * size < len(items) else {}
         return Answer(200, {"total_count": len(items), key: shown} if key else shown, headers)
+
+    def _tag(self, _, tag):
+        # A tag object has a hash of its own.
+        kind, sha = ("tag", self.commits[tag][::-1]) if tag in self.commits else ("commit", "0" * 40)
+        return Answer(200, {"object": {"type": kind, "sha": sha}}) if tag in self.tags else None
 
     def _list_releases(self, request):
         sees_drafts = (request.permissions or {}).get("contents") == "write"

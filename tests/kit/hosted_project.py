@@ -132,9 +132,8 @@ class HostedProject:
     def tag(self, tag):
         git(self.root, "tag", tag)
         self.github.tags.add(tag)
-        return WorkflowRun(
-            self.hosting, "wheels-release.yml", "push", f"refs/tags/{tag}", git(self.root, "rev-parse", tag)
-        )
+        commit = self.github.commits[tag] = git(self.root, "rev-parse", tag)
+        return WorkflowRun(self.hosting, "wheels-release.yml", "push", f"refs/tags/{tag}", commit)
 
     def on_main(self, file, event_name, **inputs):
         head = git(self.root, "rev-parse", "main")

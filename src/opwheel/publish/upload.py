@@ -13,7 +13,7 @@ from packaging.version import Version
 from opwheel.errors import CannotCheck, UsageError, WheelFault
 from opwheel.publish.gate import MAX_WHEELS, Passed, checksums, too_many_wheels
 from opwheel.publish.github import GitHub
-from opwheel.publish.github.releases import Release, create_draft, find_release, tag_exists
+from opwheel.publish.github.releases import Release, commit_of_tag, create_draft, find_release
 from opwheel.publish.history import NEXT, manifest_of
 from opwheel.publish.supply import Wheelhouse
 from opwheel.records import MANIFEST_NAME, Manifest, WheelFile
@@ -36,14 +36,14 @@ def refuse_immutable(release: Release) -> None:
 
 
 class Upload:
-    def __init__(self, github: GitHub | None, passed: Passed, wheelhouse: Wheelhouse, *, only_adds: bool) -> None:
+    def __init__(
+        self, github: GitHub | None, passed: Passed, wheelhouse: Wheelhouse, *, only_adds: bool, commit: str | None
+    ) -> None:
         """With no `github`, the tasks are those of a new release, and can only be shown."""
-        self._github, self._passed, self._wheelhouse = github, passed, wheelhouse
+        self._github, self._passed, self._wheelhouse, self._commit = github, passed, wheelhouse, commit
         tag = passed.manifest.tag
         self.release = find_release(github, tag) if github else None
-        if github and not self._is_public and not tag_exists(github, tag):
-            # GitHub would make the tag itself, on whatever its default branch holds.
-            raise UsageError(f"{github.repository} has no tag {tag}; push it first")
+        self._check_tag()
         earlier = manifest_of(self.release) if self.release and self._is_public else None
         if only_adds and earlier is None:
             raise WheelFault(f"this plan only adds to the release {tag}, which is not published")
@@ -72,6 +72,19 @@ class Upload:
     def _target(self) -> Release:
         assert self.release
         return self.release
+
+    def _check_tag(self) -> None:
+        if self._github is None:
+            return
+        tag = self._passed.manifest.tag
+        if (tagged := commit_of_tag(self._github, tag)) is None:
+            # GitHub would make the tag itself, on whatever its default branch holds.
+            raise UsageError(f"{self._github.repository} has no tag {tag}; push it first")
+        if self._commit and not tagged.startswith(self._commit):
+            raise WheelFault(
+                f"the tag {tag} is now on the commit {tagged[:12]}, but these wheels are of {self._commit[:12]}; "
+                "build them again from the tag"
+            )
 
     def _stored_hash(self, name: str) -> str | None:
         return self.release.sha256(name) if self.release and self.release.has(name) else None
@@ -150,6 +163,7 @@ class Upload:
         names = [wheel.filename + suffix for wheel in self.manifest.wheels for suffix in ("", ".metadata")]
         if lost := [name for name in (*names, CHECKSUMS_NAME, MANIFEST_NAME) if not self._target.has(name)]:
             raise CannotCheck(f"the draft has lost {', '.join(lost)}, so it stays a draft; publish again")
+        self._check_tag()  # again, as the uploads can take an hour
         self._target.make_public()
 
 

@@ -121,6 +121,23 @@ def test_a_manual_run_plans_the_missing_cells_that_match(planned):
     assert subprocess.check_output(["git", "diff", "--name-only"], text=True) == "pyproject.toml\n"
 
 
+def test_the_plan_names_the_commit_that_is_built(planned):
+    planned.write_matrix()
+    tagged = commit()
+    git(".", "tag", "--annotate", "--message=Release", "v1.0")
+    head = commit()
+    assert outputs(plan_release("v1.0"))["commit"] == head
+    assert outputs(plan_release("v1.0", "--add", "*"))["commit"] == tagged
+
+
+def test_an_immutable_release_that_was_made_by_hand_stops_the_plan(planned, github):
+    planned.write_matrix()
+    release = github.add_release("v1.0")
+    plan_release("v1.0")
+    release["immutable"] = True
+    assert "the release v1.0 is immutable" in plan_release("v1.0", expect=1)
+
+
 def test_a_published_wheel_is_not_passed_off_as_one_for_other_gpus(planned):
     planned.plan().build().publish()
     job = planned.plan(gpu_archs="9.0").project.plan.builds[-1].id

@@ -149,3 +149,22 @@ def test_a_file_that_github_stored_wrongly_is_taken_back(planned, github):
     github.fail("POST", "assets", Answer(201, asset | {"url": url}))
     assert "as renamed.whl" in planned.plan().build().publish(expect=1)
     assert (github.files("v1.0"), github.release("v1.0")["draft"]) == ({}, True)
+
+
+@pytest.mark.parametrize("published", [False, True])
+def test_wheels_of_a_commit_that_the_tag_has_left_are_refused(planned, github, published):
+    if published:
+        github.add_release("v1.0")
+    github.commits["v1.0"] = "12" * 20
+    planned.plan().build()
+    assert "is now on the commit 121212121212" in planned.publish("--commit", "34" * 20, expect=1)
+    assert "takes a commit's hash" in planned.publish("--commit", "", expect=2)
+    assert not github.writes()
+    planned.publish("--commit", "1212121")
+    assert len(variants(github)) == 4
+
+
+def test_a_tag_that_is_deleted_during_the_uploads_leaves_a_draft(planned, github):
+    github.fail("GET", "git/ref/tags", refusal(404, "Not Found"), after=1)
+    assert "has no tag v1.0" in planned.plan().build().publish(expect=2)
+    assert (len(github.files("v1.0")), github.release("v1.0")["draft"]) == (6, True)

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,9 @@ def command(
     run: Annotated[
         int | None, typer.Option(metavar="ID", help="Take wheels that the folder lacks from this run's artifacts.")
     ] = None,
+    commit: Annotated[
+        str | None, typer.Option(metavar="HASH", help="What the wheels were built from. The tag must still be on it.")
+    ] = None,
     matrix: options.MatrixFile = None,
     plan: options.PlanFile = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the work, and change nothing on GitHub.")] = False,
@@ -24,6 +28,7 @@ def command(
     """Check a release, write its manifest, and upload both to GitHub. A second run resumes."""
     from opwheel.ci.tags import clean_tag
     from opwheel.cli.output import say, warn
+    from opwheel.errors import UsageError
     from opwheel.plan import load_project
     from opwheel.publish.gate import ADDITION, pass_gate
     from opwheel.publish.github import connect, default_repository
@@ -32,6 +37,9 @@ def command(
     from opwheel.records import MANIFEST_NAME
     from opwheel.store import Store
 
+    commit = commit and commit.strip().lower()
+    if commit is not None and not re.fullmatch("[0-9a-f]{7,64}", commit):
+        raise UsageError(f"--commit takes a commit's hash, as `git rev-parse HEAD` prints it, not {commit!r}")
     project = load_project(Store(), matrix, plan)
     wheelhouse = RunWheelhouse(folder, project, connect(repo), run) if run else Wheelhouse(folder)
     passed = pass_gate(project, wheelhouse, tag and clean_tag(tag))
@@ -43,7 +51,8 @@ def command(
 
     if unasked := dry_run and not (repo or default_repository()):
         warn("no GitHub repository is known, so this is the work for a new release; name one with --repo")
-    upload = Upload(None if unasked else connect(repo), passed, wheelhouse, only_adds=project.plan.profile == ADDITION)
+    github = None if unasked else connect(repo)
+    upload = Upload(github, passed, wheelhouse, only_adds=project.plan.profile == ADDITION, commit=commit)
     tasks = upload.tasks(project.matrix.release.site_url)
     for task in tasks:
         print(f"would {task.what}" if dry_run else task.what, flush=True)

@@ -122,8 +122,12 @@ def find_release(github: GitHub, tag: str) -> Release | None:
     return release
 
 
-def tag_exists(github: GitHub, tag: str) -> bool:
-    return github.find(f"git/ref/tags/{quote(tag)}") is not None
+def commit_of_tag(github: GitHub, tag: str) -> str | None:
+    """None if there is no such tag."""
+    found = github.find(f"git/ref/tags/{quote(tag)}")
+    while found and found["object"]["type"] == "tag":  # an annotated one
+        found = github.get(f"git/tags/{found['object']['sha']}")
+    return str(found["object"]["sha"]) if found else None
 
 
 def create_draft(github: GitHub, tag: str, notes: str, prerelease: bool) -> Release:

@@ -18,7 +18,7 @@ from opwheel.matrix import Matrix, load_matrix
 from opwheel.matrix.values import unknown
 from opwheel.plan import PULL_REQUEST, make_plan, read_pyproject, select_builds
 from opwheel.publish.gate import ADDITION, MAX_WHEELS, too_many_wheels
-from opwheel.publish.github import connect
+from opwheel.publish.github import connect, default_repository
 from opwheel.publish.github.releases import find_release
 from opwheel.publish.history import manifest_of
 from opwheel.publish.proof import GPU_ADVICE, demanded_proof
@@ -57,9 +57,24 @@ def plan_release(matrix_file: Path, tag: str, add: Sequence[str] | None, out: Pa
     if add is not None:
         plan = _only_missing(plan, tag, add)
     _check_releasable(matrix, plan)
+    if add is None and default_repository():
+        _check_not_sealed(tag)
     _hand_out(matrix, plan, out, gpu=True)
-    actions.set_outputs(tag=tag, ref=f"refs/tags/{tag}")
+    # Later jobs go by the commit, since a tag can be moved while they run.
+    actions.set_outputs(tag=tag, commit=_commit_of("HEAD" if add is None else f"refs/tags/{tag}", matrix_file.parent))
     return plan
+
+
+def _commit_of(name: str, folder: Path) -> str:
+    """Empty outside a repository, which `publish --commit` refuses."""
+    command = ["git", "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}"]
+    return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8").stdout.strip()
+
+
+def _check_not_sealed(tag: str) -> None:
+    """GitHub's release page pushes the tag and publishes at once, and an immutable release then takes no wheels."""
+    if (release := find_release(connect(), tag)) and not manifest_of(release):
+        refuse_immutable(release)
 
 
 def _hand_out(matrix: Matrix, plan: Plan, out: Path, *, gpu: bool) -> None:
