@@ -17,6 +17,10 @@ defaults:
   run:
     shell: bash
 
+env:
+  # As in .ci/run: the results must not depend on PyTorch's own index.
+  OPWHEEL_TORCH_INDEX: http://127.0.0.1:9/whl
+
 jobs:
   linux:
     name: lint, types and quick tests
