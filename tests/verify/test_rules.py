@@ -254,6 +254,13 @@ def test_entry_points_must_agree_across_systems(world):
     assert not check_parity([linux, windows], Policy(waivers=(Waiver("export-parity", "*win*", "known"),)))[0].blocks
 
 
+def test_what_msvcs_headers_and_pybind11_leak_is_no_entry_point(world):
+    linux = world.wheel({"ops/a.so": elf("a.so", ["entry"])})
+    leaked = ["pybind11_meta_call", "wmemcpy", "sprintf_s"]
+    windows = world.wheel({"ops/a.dll": pe("a.dll", ["entry", "scan_s", *leaked])}, WINDOWS)
+    assert [finding.evidence for finding in check_parity([linux, windows], Policy())] == [("scan_s",)]
+
+
 def test_a_renamed_wheel(world):
     wheel = world.wheel(plain())
     renamed = wheel.rename(wheel.with_name(wheel.name.replace("1.0", "1.0+cu130")))

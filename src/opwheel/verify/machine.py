@@ -78,7 +78,7 @@ class Machine:
 
     def supplies(self, symbol: str, assumed: Collection[str]) -> bool:
         """Whether the C library or one of these assumed libraries defines the name."""
-        if symbol in _c_symbols():
+        if symbol in c_symbols():
             return True
         stems = set(map(stem, assumed))
         if self.target.platform.system == "macos":
@@ -87,7 +87,7 @@ class Machine:
 
 
 @cache
-def _c_symbols() -> frozenset[str]:
+def c_symbols() -> frozenset[str]:
     return frozenset((Path(__file__).parent / "data" / "c_symbols.txt").read_text(encoding="utf-8").split())
 
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from opwheel.verify.findings import Finding
+from opwheel.verify.machine import c_symbols
 from opwheel.verify.package import Package
 from opwheel.verify.policy import Policy, matches
 from opwheel.verify.targeting import candidate_targets
 from opwheel.verify.wheel import read_wheel
 
-# Mangled names, ordinals, what compilers add, and the module stub that only Windows builds are made to define.
-_NO_ENTRY_POINT = re.compile(r"[_?#.]|PyInit_|NvOptimusEnablement|fatbinData|DllMain$")
+# Mangled names, ordinals, what compilers and pybind11 add, and the module stub that only Windows builds define.
+_NO_ENTRY_POINT = re.compile(r"[_?#.]|PyInit_|pybind11_|NvOptimusEnablement|fatbinData|DllMain$")
 _REMEDY = 'Declare it extern "C", with __declspec(dllexport) on Windows and default visibility elsewhere.'
 
 
@@ -59,5 +60,6 @@ def _entry_points(package: Package, policy: Policy) -> set[str]:
         for path, binary in package.loadable.items()
         if path not in package.bundled and not policy.is_optional(path)
         for name in binary.exports
-        if not _NO_ENTRY_POINT.match(name)
+        # MSVC's headers define printf, sprintf_s and the like inline, and CMake's "export all" exports them.
+        if not _NO_ENTRY_POINT.match(name) and name.removesuffix("_s") not in c_symbols()
     }
