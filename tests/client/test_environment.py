@@ -25,6 +25,8 @@ def frameworks(venv):
 def test_an_environment_by_its_python_or_its_folder(venv, tmp_path, monkeypatch):
     venv.add("My.Package", "1.0")
     (venv.site / "broken-1.0.dist-info").mkdir()
+    (venv.site / "latin-1.0.dist-info").mkdir()
+    (venv.site / "latin-1.0.dist-info/METADATA").write_bytes(b"Author: Ren\xe9\n")
     (venv.site / "noisy.pth").write_text("import sys; sys.stdout.write('a greeting')\n")
     (tmp_path / "json.py").write_text("raise SystemExit")
     monkeypatch.chdir(tmp_path)

@@ -104,3 +104,13 @@ def test_what_cannot_be_built_here_is_never_good(bench):
     assert "is unresolved" in bench.build(expect=3).stdout
     matrix.write_text(matrix.read_text().replace(HOST, "macos-arm64"))
     assert "these builds need macos-arm64" in bench.build(expect=3).stderr
+
+
+def test_only_the_matrixs_own_script_adds_proof(bench):
+    bench.write({"empty.py": ""}, torch="2.10")
+    bench.build("--no-smoke")
+    proofs = []
+    for script in ("empty.py", "./smoke.py"):
+        bench.run("smoke", *bench.wheels(), "--script", script)
+        proofs += [(cell["proof"], cell["framework_version"]) for cell in bench.record()["cells"]]
+    assert proofs == [("links", "2.10.0"), ("cpu", "2.10.0")]

@@ -148,7 +148,10 @@ def _installed(path: list[Path]) -> tuple[tuple[Path, ...], dict[str, importlib.
             sites.append(folder)
         for distribution in here:
             # An interrupted uninstall leaves a folder with no METADATA.
-            text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+            try:
+                text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+            except UnicodeDecodeError:
+                continue  # one damaged bystander must not hide the rest
             if name := re.search(r"^Name: *(\S+)", text, re.MULTILINE):
                 distributions.setdefault(canonicalize_name(name[1]), distribution)
     return tuple(sites), distributions

@@ -31,11 +31,16 @@ class Request:
     requires: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     timeout: float = 600
+    is_proof: bool = False  # only the matrix's own script speaks for a release
 
     def with_matrix(self, matrix: Matrix, root: Path) -> "Request":
-        script, smoke = self.script or smoke_script(matrix, root), matrix.smoke
         return replace(
-            self, script=script, requires=smoke.requires, optional=matrix.verify.optional, timeout=smoke.timeout
+            self,
+            script=self.script or smoke_script(matrix, root),
+            requires=matrix.smoke.requires,
+            optional=matrix.verify.optional,
+            timeout=matrix.smoke.timeout,
+            is_proof=self.script is None or self.script.resolve() == (root / (matrix.smoke.script or "")).resolve(),
         )
 
     def trial(self, wheel: Path, framework: str, record: BuildRecord | None) -> Trial:
@@ -73,7 +78,7 @@ def _in_environment(wheel: Path, environment: Environment, request: Request) -> 
     outcome = run_probe(request.trial(wheel, framework, record), environment.executable, request.store, request.log)
     installed = environment.frameworks[framework]
     if record and (record.cuda == CPU or cuda_major(record.cuda) == cuda_major(installed.cuda)):
-        _add_to_record(wheel, record, environment.target, Version(str(installed.version)), outcome)
+        _add_to_record(wheel, record, environment.target, Version(str(installed.version)), outcome, request)
     return outcome
 
 
@@ -88,7 +93,7 @@ def _in_clean_environment(wheel: Path, request: Request) -> Outcome:
         environment.install(wheel)
         outcome = run_probe(trial, environment.python, store, request.log, environment.bytecode)
     if record:
-        _add_to_record(wheel, record, target, offer.wheel.version, outcome)
+        _add_to_record(wheel, record, target, offer.wheel.version, outcome, request)
     return outcome
 
 
@@ -121,10 +126,14 @@ def _framework(wheel: Path, target: Target) -> str:
     raise UsageError(f"{wheel.name} neither requires nor links to a framework; stamp it with `opwheel repair`")
 
 
-def _add_to_record(wheel: Path, record: BuildRecord, target: Target, version: Version, outcome: Outcome) -> None:
+def _add_to_record(
+    wheel: Path, record: BuildRecord, target: Target, version: Version, outcome: Outcome, request: Request
+) -> None:
     """If the wheel lies beside its build's result, and this was one of its cells."""
-    if not (path := result_path(wheel.parent, record.build)).exists() or outcome.status == "unchecked":
+    path = result_path(wheel.parent, record.build)
+    if not request.is_proof or not path.exists() or outcome.status == "unchecked":
         return
     result, cell = BuildResult.read(path), f"{target}-{record.framework}{minor_of(version)}-{cuda_tag(record.cuda)}"
     if result.wheel == wheelhouse.describe(wheel):
-        wheelhouse.amend(wheel.parent, result, [outcome.added_to(each) for each in result.cells if each.id == cell])
+        smoked = [outcome.added_to(each) for each in result.cells if each.id == cell]
+        wheelhouse.amend(wheel.parent, result, smoked, request.gpu)

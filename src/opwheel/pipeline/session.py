@@ -59,7 +59,9 @@ class Progress:
 
     @classmethod
     def start(cls, session: Session, build: Build) -> "Progress":
-        return cls(session, build, {cell: CellResult(id=cell) for cell in build.cells})
+        cells = session.project.plan.cells_of(build)
+        results = {cell.id: CellResult(id=cell.id, framework_version=cell.framework_version) for cell in cells}
+        return cls(session, build, results)
 
     @property
     def log(self) -> Path:

@@ -31,5 +31,5 @@ def _smoke(session: Session, build: Build, earlier: BuildResult | None, gpu: boo
         progress.cells = {cell: recorded.get(cell, unproven) for cell, unproven in progress.cells.items()}
         cells = checks.smoked_cells(session.project, build, every)
         checks.smoke_cells(progress, session.out / earlier.wheel.filename, cells, gpu)
-        wheelhouse.amend(session.out, earlier, [progress.cells[cell.id] for cell in cells])
+        wheelhouse.amend(session.out, earlier, [progress.cells[cell.id] for cell in cells], gpu)
     return progress

@@ -37,7 +37,13 @@ def deliver(out: Path, wheel: Path) -> None:
         shutil.copyfile(wheel, partial)
 
 
-def amend(out: Path, result: BuildResult, cells: Iterable[CellResult]) -> None:
-    changed = {cell.id: cell for cell in cells}
-    merged = tuple(changed.get(cell.id, cell) for cell in result.cells)
+def amend(out: Path, result: BuildResult, smoked: Iterable[CellResult], gpu: bool) -> None:
+    changed = {cell.id: cell.model_copy(update={"smoked_on": "gpu" if gpu else "cpu"}) for cell in smoked}
+    merged = tuple(_later(cell, changed.get(cell.id, cell)) for cell in result.cells)
     result.model_copy(update={"cells": merged}).write(result_path(out, result.build))
+
+
+def _later(earlier: CellResult, later: CellResult) -> CellResult:
+    """A failure stands until the same check has been made again."""
+    is_same_check = later.smoked_on == earlier.smoked_on and later.status != "unchecked"
+    return earlier if earlier.status == "failed" and not is_same_check else later

@@ -82,6 +82,9 @@ def _fault(
         return f"unresolved: {cell.note}"
     if outcome is None:
         return "missing: no build has left a record of it"
+    if outcome.framework_version not in (None, cell.framework_version):
+        checked = f"{cell.framework} {outcome.framework_version}"
+        return f"not checked: its record is for {checked}, and the plan has {cell.framework_version}"
     if outcome.status == "failed":
         return f"{FAILED}{outcome.problem}"
     if result.wheel is None or outcome.proof is None:

@@ -38,6 +38,8 @@ class CellResult(Frozen):
     status: Status = "ok"  # of the last check that was tried
     problem: str | None = None
     gpu: GpuRun | None = None
+    framework_version: str | None = None  # the release that the plan had for this cell
+    smoked_on: Literal["cpu", "gpu"] | None = None  # where `smoke` gave that status
 
 
 class BuildResult(Stored):

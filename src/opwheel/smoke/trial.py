@@ -43,7 +43,8 @@ class Outcome:
         if self.ran_on and proof and proof != "built":
             proof = max(self.ran_on, proof, key=PROOFS.index)
         problem = self.problem and f"smoke: {self.problem}"
-        return CellResult(id=cell.id, proof=proof, status=self.status, problem=problem, gpu=self.gpu or cell.gpu)
+        changes = {"proof": proof, "status": self.status, "problem": problem, "gpu": self.gpu or cell.gpu}
+        return cell.model_copy(update=changes)
 
 
 def probe_source() -> str:

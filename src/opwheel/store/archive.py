@@ -1,5 +1,7 @@
 """Reads a wheel that anybody may have made: bad archives, escaping paths and huge content are clear errors."""
 
+import errno
+import lzma
 import re
 import struct
 import zipfile
@@ -26,6 +28,7 @@ _FAULTS: tuple[type[Exception], ...] = (
     RuntimeError,
     struct.error,
     zlib.error,
+    lzma.LZMAError,
     isal_zlib.IsalError,  # type: ignore[assignment]  # its stubs call the class an instance
 )
 _CHUNK = 1 << 20
@@ -43,7 +46,7 @@ class WheelArchive:
             raise UsageError(f"{path}: no such file")
         with self._reading("it is truncated or not a zip file"):
             self._zip = zipfile.ZipFile(path)
-        self.members = {info.filename: info for info in self._zip.infolist() if not info.is_dir()}
+        self.members = {info.filename: info for info in self._zip.infolist() if not info.filename.endswith("/")}
         try:
             self._check_listing()
         except BadWheel:
@@ -137,6 +140,8 @@ class WheelArchive:
         if sum(info.file_size for info in self.entries) > MAX_UNPACKED_BYTES:
             raise self._bad(f"its content is past the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
         for info in self.entries:
+            if not info.filename:
+                raise self._bad("a member has no name")
             if re.match(r"[/\\]|[A-Za-z]:", info.filename) or ".." in re.split(r"[/\\]", info.filename):
                 raise self._bad(f"the path {info.filename!r} leaves the wheel")
 
@@ -145,6 +150,10 @@ class WheelArchive:
         try:
             yield
         except _FAULTS as error:
+            raise self._bad(f"{problem} ({error})") from error
+        except OSError as error:
+            if error.errno not in (None, errno.EINVAL):  # those are a bad bzip2 stream and a negative offset
+                raise
             raise self._bad(f"{problem} ({error})") from error
 
     def _bad(self, problem: str) -> BadWheel:

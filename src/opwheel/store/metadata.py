@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -22,8 +23,11 @@ def active_requirements(
 ) -> list[Requirement]:
     """Those that an installer would follow on the target."""
     environments = [{**target.markers, "extra": extra} for extra in ("", *extras)]
-    return [
-        requirement
-        for requirement in requirements
-        if requirement.marker is None or any(map(requirement.marker.evaluate, environments))
-    ]
+    return [requirement for requirement in requirements if any(_applies(requirement, each) for each in environments)]
+
+
+def _applies(requirement: Requirement, environment: dict[str, str]) -> bool:
+    try:
+        return requirement.marker is None or requirement.marker.evaluate(environment)
+    except (UndefinedComparison, UndefinedEnvironmentName):
+        return False  # like a line that does not parse, it brings nothing

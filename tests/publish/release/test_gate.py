@@ -186,3 +186,8 @@ def test_the_gate_job_refuses_after_any_failed_job(planned):
     command = ["ci", "gate", "--tag=v1.0", "--plan=plan.json", "--dir=wheelhouse", "--out=gate", "--results"]
     assert "a job of this run failed" in run(*command, "success cancelled", expect=1)
     assert "passes the gate" in run(*command, "success skipped")
+
+
+def test_a_record_made_on_another_patch_of_the_framework_does_not_count(planned):
+    planned.plan().build().mark("cpu", 1, framework_version="2.11.9")
+    assert "its record is for torch 2.11.9, and the plan has 2.11.0" in refused(planned)
