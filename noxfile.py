@@ -13,6 +13,7 @@ def install(session: nox.Session, *groups: str) -> None:
     # The tests start opwheel hundreds of times, and without bytecode each start compiles its imports again.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
     session.install("--editable", ".", *(f"--group={group}" for group in groups))
+    session.env["UV_PYTHON"] = None  # nox sets it, and the tests' uv would then install into this environment
 
 
 @nox.session

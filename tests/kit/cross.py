@@ -24,8 +24,8 @@ def framework_wheel(requirement, os_name):
 
 def unpacked(wheel, folder):
     with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(folder / "site")
-    return folder / "site"
+        archive.extractall(folder / "framework")
+    return folder / "framework"
 
 
 def cross_compile(against, site, toolchain, platform, out, **variables):
