@@ -37,12 +37,9 @@ def test_beside_a_framework_without_cuda_the_cpu_build_stands_in_for_a_choice_of
     assert (result.links, codes(result)) == (links, ["missing-library"])
 
 
-@pytest.mark.parametrize(("lacking", "links"), [("libav.so.56", True), ("libother.so.56", False)])
-def test_one_binary_for_each_version_of_a_library(world, lacking, links):
-    def codec(library):
-        return elf("codec.so", calls=["decode"], needs=[elf(library, ["decode"])], runpath="$ORIGIN")
+def test_binaries_that_differ_in_a_mere_number_are_no_alternatives(world):
+    def op(library):
+        return elf("op.so", calls=["f"], needs=[elf(library, ["f"])], runpath="$ORIGIN")
 
-    files = {"ops/codec4.so": codec(lacking), "ops/codec6.so": codec("libav.so.58")}
-    assert not world.check(files).links
-    result = world.check(files | {"ops/libav.so.58": elf("libav.so.58", ["decode"])}, version="2")
-    assert (result.links, codes(result)) == (links, ["missing-library"])
+    files = {"ops/op1.so": op("lib1.so"), "ops/op2.so": op("lib2.so"), "ops/lib2.so": elf("lib2.so", ["f"])}
+    assert not world.verify(files).links

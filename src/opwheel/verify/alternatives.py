@@ -1,11 +1,11 @@
-"""Some wheels hold one binary for each version of a framework, of CUDA or of a library, and pick one on import."""
+"""Some wheels hold one binary for each version of a framework or of CUDA, and pick one on import."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from opwheel.verify.loaders import Load
-from opwheel.verify.names import cudart_major, stem
+from opwheel.verify.names import cudart_major
 from opwheel.verify.site import Site
 
 _VERSION = r"[-_]?(\d+(?:[._]\d+)*)"
@@ -13,26 +13,23 @@ _FRAMEWORK = re.compile(rf"(?<![a-z])(?:torch|pt|tensorflow|tf|jax){_VERSION}", 
 _CUDA = re.compile(rf"(?<![a-z])(?:cuda|cu){_VERSION}", re.I)
 _VARIANT = re.compile(rf"{_FRAMEWORK.pattern}|(?<![a-z])(?:cuda|cu|rocm|hip|xpu){_VERSION}", re.I)
 _DEVICE = re.compile(r"(?<![a-z])(?:cpu|xpu|mps|rocm|hip)(?![a-z])", re.I)
-_NUMBER = re.compile(r"\d+")
 
 
 def unused_alternatives(loads: Sequence[Load], site: Site) -> set[str]:
     """The files that do not load but have a stand-in that does: `torch-2.9/a.so` for `torch-2.10/a.so`."""
     unused: set[str] = set()
-    for good, bad in _families(loads, lambda path: _DEVICE.sub("*", _VARIANT.sub("*", path))):
+    for good, bad in _families(loads):
         # A mere `a_cpu` beside `a_cuda12` is no sign of a choice: such packages tend to load both.
         if sum(bool(_VARIANT.search(load.root)) for load in (*good, *bad)) > 1:
             unused |= {load.root for load in bad if not _would_be_picked(load.root, good, site)}
-    for good, bad in _families(loads, lambda path: path if _VARIANT.search(path) else _NUMBER.sub("*", path)):
-        unused |= {load.root for load in bad if any(_lacks_only_other_versions(load, other) for other in good)}
     return unused
 
 
-def _families(loads: Sequence[Load], key: Callable[[str], str]) -> Iterator[tuple[list[Load], list[Load]]]:
+def _families(loads: Sequence[Load]) -> Iterator[tuple[list[Load], list[Load]]]:
     """Those that load and those that do not, for each family that has both."""
     families = defaultdict(list)
     for load in loads:
-        families[key(load.root)].append(load)
+        families[_DEVICE.sub("*", _VARIANT.sub("*", load.root))].append(load)
     for family in families.values():
         good, bad = [load for load in family if load.succeeds], [load for load in family if not load.succeeds]
         if good and bad:
@@ -58,14 +55,3 @@ def _is_for_this_cuda(path: str, good: Sequence[Load], site: Site) -> bool:
 
 def _digits(pattern: re.Pattern[str], path: str) -> str:
     return re.sub(r"\D", "", match[1]) if (match := pattern.search(path)) else ""
-
-
-def _lacks_only_other_versions(load: Load, sibling: Load) -> bool:
-    """`codec4.so` lacks `libav.so.56`, and `codec6.so` has its `libav.so.58`."""
-
-    def unnumbered(name: str) -> str:
-        return _NUMBER.sub("", stem(name))
-
-    missing = {name for needs in load.needs.values() for name, library in needs.items() if library is None}
-    found = {name for needs in sibling.needs.values() for name in needs}
-    return bool(missing) and not missing & found and set(map(unnumbered, missing)) <= set(map(unnumbered, found))
