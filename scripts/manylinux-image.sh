@@ -3,7 +3,7 @@
 # on a machine that reaches no container registry. It is for tests: release from the stock image.
 #
 # Usage: manylinux-image.sh DIR && . DIR/env.sh && opwheel build --builder cibuildwheel
-# Needs Debian, root and micromamba. Podman's images and settings stay inside DIR.
+# Needs Debian, root and micromamba. Podman's images and settings stay inside DIR, and its state in /run.
 recipe=$(sha256sum <"$0" | cut -c1-12)
 # shellcheck source=scripts/rig-steps.sh
 . "$(dirname "$0")/rig-steps.sh"
@@ -14,11 +14,12 @@ image=localhost/opwheel-manylinux_2_28:$recipe
 root=$scratch/root
 
 configure_podman() {
+  # With a runroot of over 50 characters, Podman's clean-up fails, and each container takes 20 s to end.
   cat >"$dir/storage.conf" <<TOML
 [storage]
 driver = "overlay"
 graphroot = "$dir/podman/images"
-runroot = "$dir/podman/run"
+runroot = "/run/opwheel-$(sha256sum <<<"$dir" | cut -c1-12)"
 TOML
   cat >"$dir/containers.conf" <<TOML
 [containers]
