@@ -64,19 +64,14 @@ class Cibuildwheel:
         return timed(command, self.package, {f"CIBW_{name}": value for name, value in settings.items()})
 
 
-def as_documented(linscan: Path, minor: str = TORCH.rpartition(".")[0]) -> Cibuildwheel:
+def as_documented(linscan: Path) -> Cibuildwheel:
     """Outside opwheel, linscan's build requires torch. It is pinned for the build and the tests alike."""
     pins = {"UV_CONSTRAINT": "/pin.txt", "PIP_CONSTRAINT": "/pin.txt", "PIP_BUILD_CONSTRAINT": "/pin.txt"}
-    return Cibuildwheel(linscan, before_build=f"echo 'torch=={minor}.*' >/pin.txt", variables=pins)
-
-
-def run_for_each(linscan: Path, minors: list[str]) -> list[Cibuildwheel]:
-    """cibuildwheel has no axis for the framework, so its test step checks one minor in a run."""
-    return [replace(as_documented(linscan, minor), test_command="python {project}/smoke.py") for minor in minors]
+    return Cibuildwheel(linscan, before_build=f"echo 'torch=={TORCH}' >/pin.txt", variables=pins)
 
 
 def one_run_for_all(linscan: Path, minors: list[str]) -> Cibuildwheel:
-    """A hand-written test command that replaces torch, one minor after another."""
+    """One build, whose test step goes through the minors. A run for each minor, as most projects have, is slower."""
     steps = [f"UV_CONSTRAINT= uv pip install 'torch=={minor}.*' && python {{project}}/smoke.py" for minor in minors]
     return replace(as_documented(linscan), test_command=" && ".join(steps))
 

@@ -70,11 +70,11 @@ class Project:
         return build()
 
 
-def cibuildwheel(*setups: baselines.Cibuildwheel) -> Timing:
-    runs, phases = [setup.run() for setup in setups], Counter[str]()
-    for step, seconds in _STEP.findall("".join(run.output for run in runs)):
+def cibuildwheel(baseline: baselines.Cibuildwheel) -> Timing:
+    run, phases = baseline.run(), Counter[str]()
+    for step, seconds in _STEP.findall(run.output):
         phases.update({step.lower(): float(seconds)})
-    return Timing(sum(run.seconds for run in runs), dict(phases))
+    return Timing(run.seconds, dict(phases))
 
 
 def median(timings: list[Timing]) -> Timing:
@@ -129,15 +129,9 @@ def one(folder: Path) -> Targets:
 def minors(folder: Path) -> Targets:
     project = linscan(folder, "minors", MINORS)
     project.build()
-    everywhere = median([project.after_an_edit(project.build) for _ in range(3)])
-    matrix = project.root / "build_matrix.yaml"
-    matrix.write_text(matrix.read_text(encoding="utf-8").replace("cells: all", "cells: ends"), encoding="utf-8")
     ours = median([project.after_an_edit(project.build) for _ in range(3)])
-    theirs = cibuildwheel(*baselines.run_for_each(project.package, MINORS))
-    targets = compare("an edit, through to checked wheels for 4 torch minors", ours, theirs, 10)
-    show("opwheel, smoking all 4", everywhere)
-    show("cibuildwheel, in one run", cibuildwheel(baselines.one_run_for_all(project.package, MINORS)))
-    return targets
+    theirs = cibuildwheel(baselines.one_run_for_all(project.package, MINORS))
+    return compare("an edit, through to a wheel that ran on 4 torch minors", ours, theirs, 10)
 
 
 def classic(folder: Path) -> Targets:

@@ -4,6 +4,8 @@ if(APPLE)
   set(CMAKE_INSTALL_RPATH @loader_path/../torch/lib)
 endif()
 
+link_libraries(${CMAKE_DL_LIBS})  # newer headers call dlsym, which an old glibc keeps in libdl
+
 find_library(torch_cpu torch_cpu PATHS "${FRAMEWORK_DIR}/lib" NO_DEFAULT_PATH NO_CACHE REQUIRED)
 add_op_library(linscan_cpu ops.cpp ${cpu_kernels})
 target_link_libraries(linscan_cpu PRIVATE "${torch_cpu}")

@@ -31,7 +31,10 @@ profiles:
     include:
       - {framework: torch, python: 3.11, framework_version: 2.11, cuda: [cpu, 13.0]}
       - {framework: torch, python: 3.12, framework_version: 2.14, cuda: 13.0}
-  old-torch: {include: {framework: torch, python: 3.11, framework_version: 2.10, cuda: 12.8}}
+  other-torches:
+    include:
+      - {framework: torch, python: 3.11, framework_version: 2.10, cuda: 12.8}
+      - {framework: torch, python: 3.12, framework_version: 2.14, cuda: cpu}
   tensorflow: {include: {framework: tensorflow, python: 3.12}}
   jax: {include: {framework: jax, python: 3.12, cuda: [cpu, 13.0]}}
 """
@@ -98,10 +101,13 @@ def test_one_torch_wheel_is_right_on_two_minors_and_two_pythons(project, near_ca
     assert asked.returncode == (0 if shutil.which("nvidia-smi") else 3), asked.output
 
 
-def test_torch_for_cuda_12(project):
+def test_it_also_builds_on_a_torch_for_cuda_12_and_on_a_later_torch(project):
     # Not smoked, which would take a second set of CUDA libraries, of 7 GB.
-    built = build(project, "old-torch", "--no-smoke")
-    assert proofs_of(built) == {"torch2.10.stable.cu128": {"py3.11-torch2.10-cu128": "links"}}
+    built = build(project, "other-torches", "--no-smoke")
+    assert proofs_of(built) == {
+        "torch2.10.stable.cu128": {"py3.11-torch2.10-cu128": "links"},
+        "torch2.14.stable.cpu": {"py3.12-torch2.14-cpu": "links"},
+    }
 
 
 def test_tensorflow_and_its_cuda_wheel_beside_the_cpu_flavour(project, near_cache):
