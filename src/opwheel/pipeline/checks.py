@@ -74,7 +74,8 @@ def smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: boo
         # Failures come last, since a report shows the end of the log.
         for cell in sorted(cells, key=lambda cell: progress.cells[cell.id].status != "ok"):
             if (logs / cell.id).exists():
-                process.note(progress.log, f"== smoke in {cell.id}\n{(logs / cell.id).read_text(encoding='utf-8')}")
+                text = (logs / cell.id).read_text(encoding="utf-8", errors="replace")
+                process.note(progress.log, f"== smoke in {cell.id}\n{text}")
 
 
 def _smoke_cell(progress: Progress, trial: Trial, cell: Cell, log: Path) -> None:

@@ -21,6 +21,7 @@ from opwheel.process import stop_if_interrupted
 
 SEAL, LOCK = ".seal", ".lock"
 SCRATCH = "scratch"
+NEARLY_FULL = 50_000_000  # bytes free
 
 
 def key_of(*parts: object) -> str:
@@ -102,11 +103,9 @@ class Cache:
             if self.existing_folder(kind, key) is None:
                 remove_tree(folder)
                 folder.mkdir(exist_ok=True)
-            try:
-                yield folder
-            finally:
-                with suppress(OSError):
-                    write_text(beside(folder, SEAL), _fingerprint(folder))
+            yield folder
+            if shutil.disk_usage(folder).free > NEARLY_FULL:  # or a file in it may have been cut short
+                write_text(beside(folder, SEAL), _fingerprint(folder))
 
     @contextmanager
     def locked(self, kind: str, key: str) -> Iterator[None]:
