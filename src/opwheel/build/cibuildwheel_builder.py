@@ -33,8 +33,8 @@ def build_with_cibuildwheel(job: Job, providers: Providers, store: Store, log: P
     identifier = recipe.system.identifier(recipe.build.target)
     # -P: the staged sources must not shadow cibuildwheel's own imports.
     command = [sys.executable, "-P", "-m", "cibuildwheel", "--only", identifier, "--output-dir", str(out)]
-    command.append(recipe.sources.package.as_posix())
-    finished = process.run(command, env=environment, cwd=job.staged, log=log, timeout=timeout)
+    package = recipe.sources.package.as_posix()
+    finished = process.run([*command, package], env=environment, cwd=job.staged, log=log, timeout=timeout)
     if not finished.ok:
         raise explain_failure(finished, "cibuildwheel")
     return next(out.glob("*.whl"))

@@ -55,7 +55,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    gc.set_threshold(50_000)  # or a sixth of a short run goes to collecting among the imports
+    gc.set_threshold(50_000)  # imports make many objects and little garbage
     # On Windows this asks WMI, which can hang when two threads do so at once. The answer is kept.
     platform.uname()
     # A cancelled CI job gets SIGTERM, and must clean up as after Ctrl-C.

@@ -79,7 +79,7 @@ def _of_cells(cells: list[ReleasedCell], url: str, missing: Iterable[Dropped]) -
         tuple(dict.fromkeys(cell.cuda for cell in cells)),
         first.cuda_abi,
         first.gpu_archs,
-        checked_minors=tuple(f"{version.major}.{version.minor}" for version in versions),
+        checked_minors=tuple(map(minor_of, versions)),
         failed_on=tuple((each.python, minor_of(Version(each.framework_version))) for each in failed),
     )
 

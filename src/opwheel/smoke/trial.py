@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from opwheel.frameworks import FRAMEWORKS
 from opwheel.records import PROOFS, CellResult, GpuRun, Proof, Status
 from opwheel.smoke import probe
 from opwheel.store import Store
-from opwheel.store.cache import NEARLY_FULL
+from opwheel.store.cache import is_nearly_full
 from opwheel.targets import Platform
 
 _PARTS_GO_HERE = "# The frameworks' parts are inserted here.\n"
@@ -73,7 +72,7 @@ def run_probe(trial: Trial, python: Path, store: Store, log: Path, bytecode: Pat
             limit = trial.timeout * _STEPS + 60
             finished = process.run([*command, *more], env=environment, cwd=folder, log=log, timeout=limit)
             # Files that were cut short fail in every way, and none of that is the wheel's fault.
-            if not finished.ok and shutil.disk_usage(folder).free < NEARLY_FULL:
+            if not finished.ok and is_nearly_full(folder):
                 raise CannotCheck("the disk is full; see `opwheel cache`")
             if not (folder / "report").exists() or not (folder / "report").stat().st_size:
                 return {"status": "unchecked", "problem": f"the probe did not finish: {finished.tail(1)}"}

@@ -21,7 +21,7 @@ from opwheel.process import stop_if_interrupted
 
 SEAL, LOCK = ".seal", ".lock"
 SCRATCH = "scratch"
-NEARLY_FULL = 50_000_000  # bytes free
+_NEARLY_FULL = 50_000_000  # bytes free
 
 
 def key_of(*parts: object) -> str:
@@ -31,6 +31,10 @@ def key_of(*parts: object) -> str:
 
 def beside(entry: Path, suffix: str) -> Path:
     return entry.with_name(entry.name + suffix)
+
+
+def is_nearly_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < _NEARLY_FULL
 
 
 def remove_tree(folder: Path) -> None:
@@ -104,7 +108,7 @@ class Cache:
                 remove_tree(folder)
                 folder.mkdir(exist_ok=True)
             yield folder
-            if shutil.disk_usage(folder).free > NEARLY_FULL:  # or a file in it may have been cut short
+            if not is_nearly_full(folder):  # or a file in it may have been cut short
                 write_text(beside(folder, SEAL), _fingerprint(folder))
 
     @contextmanager

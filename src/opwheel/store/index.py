@@ -50,7 +50,7 @@ def _request(url: str, project: str, network: Network, earlier: _Page) -> _Page:
     response.raise_for_status()
     max_age = re.search(r"max-age=(\d+)", response.headers.get("Cache-Control", ""))
     expires = time.time() + (min(int(max_age[1]), 600) if max_age else 0)
-    # Parsing a framework's page takes ten times as long as getting it. Links with a login must be seen again.
+    # Parsing a framework's page takes longer than getting it. Links with a login must be seen again.
     digest = key_of(response.url, hashlib.sha256(response.content).hexdigest())
     if digest == earlier.digest and b"@" not in response.content:
         return earlier._replace(expires=expires)
