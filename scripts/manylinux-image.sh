@@ -49,7 +49,8 @@ into_image() {
 }
 
 add_compilers() {
-  into_image /opt/tools gxx=13 sysroot_linux-64=2.28 cmake make ninja patchelf git uv \
+  # gcc 14, as in the stock image, which some toolkits and some releases of torch refuse.
+  into_image /opt/tools gxx=14 sysroot_linux-64=2.28 cmake make ninja patchelf git uv \
     bash coreutils findutils grep gzip sed tar which
   # Or every library that is linked here would carry the compiler's folder as an RPATH.
   sed -i 's|-rpath /opt/tools/lib||' "$root"/opt/tools/lib/gcc/*/*/*specs
@@ -74,6 +75,37 @@ add_system() {
   echo 'hosts: files dns' >"$root/etc/nsswitch.conf"
 }
 
+# AlmaLinux's repositories are out of reach too. This dnf knows a few of their packages, and gets them from conda-forge.
+add_package_manager() {
+  cp "$(command -v micromamba)" "$root/opt/tools/bin/"
+  cat >"$root/usr/bin/dnf" <<'SCRIPT'
+#!/bin/sh
+set -e
+get() { micromamba create --yes --quiet --root-prefix /tmp/mamba --ssl-verify "$SSL_CERT_FILE" --channel conda-forge --prefix "$@"; }
+[ "$1" = install ] || { echo "No such command: $1" >&2; exit 1; }
+case " $* " in *" -y "* | *" --assumeyes "*) ;; *) echo "Operation aborted." >&2; exit 1 ;; esac
+shift
+for name; do
+  case $name in
+    -*) ;;
+    gcc-toolset-1[23]-gcc-c++)
+      toolset=/opt/rh/${name%-gcc-c++}/root/usr
+      get "$toolset" "gxx=$(echo "$name" | cut -d- -f3)" sysroot_linux-64=2.28
+      sed -i "s|-rpath $toolset/lib||" "$toolset"/lib/gcc/*/*/*specs ;;
+    fftw-devel)
+      get /opt/fftw --no-deps 'fftw=*=nompi*'
+      sysroot=$(echo /opt/tools/*-conda-linux-gnu/sysroot)
+      cp /opt/fftw/include/fftw3.h "$sysroot/usr/include/"
+      cp -a /opt/fftw/lib/libfftw3*.so* "$sysroot/usr/lib64/"
+      cp -a /opt/fftw/lib/libfftw3*.so* /usr/lib64/ ;;
+    *) echo "Error: Unable to find a match: $name" >&2; exit 1 ;;
+  esac
+done
+SCRIPT
+  chmod +x "$root/usr/bin/dnf"
+  ln -s dnf "$root/usr/bin/yum"
+}
+
 add_pythons() {
   local minor
   for minor in 9 10 11 12 13; do  # 3.9 is what cibuildwheel runs its own helpers with
@@ -95,13 +127,14 @@ if ! podman image exists "$image"; then
   podman image prune --all --force >/dev/null
   add_compilers
   add_system
+  add_package_manager
   add_pythons
   # --exclude-libs hides the static part of libstdc++ from a wheel's exports.
   tar -C "$root" -c . | TMPDIR=$scratch podman import --quiet \
     --change 'ENV PATH=/usr/bin:/opt/tools/bin' \
     --change 'ENV LANG=C.UTF-8' \
     --change 'ENV AUDITWHEEL_PLAT=manylinux_2_28_x86_64' \
-    --change 'ENV LDFLAGS="-L/opt/old-libstdcxx/link -Wl,--exclude-libs,ALL -s"' \
+    --change 'ENV LDFLAGS="-L/opt/old-libstdcxx/link -Wl,--exclude-libs,ALL"' \
     - "$image" >/dev/null
   podman run --rm --pull=never "$image" auditwheel --version
 fi

@@ -64,6 +64,16 @@ repository](../schemas/build_matrix.json). Name it in the matrix's first line:
 ```
 """
 
+FORMS = """\
+A variable's value may also hold these:
+
+| Form | Becomes |
+| --- | --- |
+| `{cuda?ON:OFF}` | `ON` in a CUDA cell, and `OFF` in a cpu cell. Either text may be empty |
+| `{torch?1:0}` | `1` in torch's cells, and `0` in the others. So too for `tensorflow` and `jax` |
+| `{archs_plain:,}`, `{archs_dotted: }` | The list with commas or spaces in place of semicolons |
+"""
+
 
 def reference_page() -> str:
     places = {"`build.environment`": VARIABLE_PLACEHOLDERS, "`naming.local_version`": LOCAL_VERSION_PLACEHOLDERS}
@@ -79,6 +89,7 @@ def reference_page() -> str:
         *sections(Selector, "", "Selectors"),
         "## Placeholders\n\nFor `naming`, `build.environment` and `overrides[].environment`.\n",
         table(("Placeholder", "Becomes", "In"), placeholders),
+        FORMS,
     ]
     return "\n".join(parts)
 

@@ -10,7 +10,9 @@ import opwheel
 from opwheel.frameworks import FRAMEWORKS
 
 SOURCE = Path(opwheel.__file__).parent
-TOP_DOWN = "cli pipeline adopt client publish ci smoke build verify plan matrix records frameworks cuda binary store"
+TOP_DOWN = """
+cli pipeline adopt client publish ci smoke build verify plan matrix records frameworks cuda binary store runtime
+"""
 LAYERS = TOP_DOWN.split()
 
 

@@ -4,6 +4,10 @@
 class OpwheelError(Exception):
     exit_code: int
 
+    def __init__(self, message: str = "", excerpt: str = "") -> None:
+        super().__init__(message)
+        self.excerpt = excerpt  # the lines of a tool's output that show the cause
+
 
 class WheelFault(OpwheelError):
     """A wheel, a build or a release is at fault."""

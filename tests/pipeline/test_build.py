@@ -80,6 +80,7 @@ def test_the_packages_cibuildwheel_settings_are_merged(bench):
     bench.write(
         {"package/op.c": '#include "all.h"\n#include "build.h"\nint tinyop_triple(int x) { return A + B + C + D; }'},
         torch="2.10",
+        matrix="build: {before_all: always}",
         pyproject="""
         [tool.cibuildwheel]
         environment = {TINYOP_FLAGS = "-DC=$(echo 4)", OPWHEEL_CUDA = "9.9"}

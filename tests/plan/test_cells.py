@@ -45,7 +45,36 @@ def test_on_windows_the_default_build_is_the_cpu_one(plan):
 def test_cuda_auto_is_what_the_release_is_published_for(plan, frameworks, os, cudas):
     planned = plan(frameworks=frameworks, os=os, cuda="auto")
     assert [cell.cuda for cell in planned.cells] == cudas
-    assert planned.dropped == ()
+    if cudas[1:]:
+        assert [cell.cuda for cell in plan(frameworks=frameworks, os=os, cuda="GPU").cells] == cudas[1:]
+        assert planned.dropped == ()
+
+
+def test_each_cell_that_auto_loses_has_a_reason_and_none_is_required(plan):
+    frameworks = "{tensorflow: 2.21, jax: 0.7}"
+    planned = plan("required: [{os: [windows, macos]}]", os="[windows, macos]", frameworks=frameworks, cuda="auto")
+    assert reasons(planned) == {
+        "windows-amd64-py3.12-tensorflow2.21-cu125": "TensorFlow has no CUDA build for windows-amd64 after 2.10",
+        "windows-amd64-py3.12-jax0.7-cu126": "JAX has CUDA builds for Linux only",
+        "macos-arm64-py3.12-tensorflow2.21-cu125": "macOS has no CUDA",
+        "macos-arm64-py3.12-jax0.7-cu126": "macOS has no CUDA",
+    }
+    older_python = reasons(plan(python="[3.10, 3.12]", frameworks="{torch: [2.10, 2.14]}", cuda="gpu"))
+    assert sorted(older_python) == [f"linux-x86_64-py3.10-torch2.14-{cuda}" for cuda in ("cu126", "cu130")]
+    with pytest.raises(UsageError, match="os: macos-arm64 yields no cell: macOS has no CUDA"):
+        plan(os="[linux, macos]", cuda="gpu")
+
+
+@pytest.mark.parametrize("cuda", ["gpu", "[11.8, 12.6]"])
+def test_cuda_11_is_dropped_with_a_warning_unless_the_toolkit_is_the_maintainers(empty, cuda):
+    publish_torch(empty.default, empty.own, "2.7.1", "12.6", ["11.8", "12.6"])
+    planned = empty(frameworks="{torch: 2.7}", cuda=cuda)
+    reason = "opwheel provisions toolkits from CUDA 12.0 on; for 11.8, name one of your own with build.toolkit_path"
+    assert reasons(planned) == {"linux-x86_64-py3.12-torch2.7-cu118": reason}
+    assert planned.warnings == (f"1 of the cells are dropped: {reason}",)
+    own = "overrides: [{match: {cuda: 11}, toolkit_path: '/opt/cuda-{toolkit}'}]"
+    builds = empty(own, frameworks="{torch: 2.7}", cuda=cuda).builds
+    assert [build.toolkit_path for build in builds] == ["/opt/cuda-11.8", None]
 
 
 def test_each_impossible_cell_has_its_reason(plan):
@@ -82,8 +111,7 @@ def test_tensorflow_matches_by_major_and_takes_its_cpu_flavour(plan):
 def test_tensorflow_2_10_has_cuda_on_windows(empty):
     publish(empty.default, "tensorflow", "2.10.1", "3.10", [WINDOWS])
     planned = empty(os="windows", python="3.10", frameworks="{tensorflow: 2.10}", cuda="auto")
-    assert [cell.cuda for cell in planned.cells] == ["cpu", "11.2"]
-    assert "builds for CUDA 11.2 will fail: toolkits can be had only from 12.0 on" in planned.warnings
+    assert "for 11.2, name one of your own" in reasons(planned)["windows-amd64-py3.10-tensorflow2.10-cu112"]
 
 
 def test_an_empty_tensorflow_wheel_leads_to_the_one_with_the_code(empty):

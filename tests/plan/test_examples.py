@@ -60,7 +60,8 @@ def test_pyg_lib(example):
     ours = [(build.os, build.framework_version, build.id.rpartition("-")[2], build.python_tag) for build in plan.builds]
     assert sorted(ours) == sorted(theirs) and len(ours) == 39
     # They count a wheel once; each of its five Pythons is a cell here.
-    assert len(plan.cells) == 5 * 39 and plan.dropped == ()
+    assert len(plan.cells) == 5 * 39
+    assert {cell.reason for cell in plan.dropped} == {"macOS has no CUDA"}
     # Their six pull request wheels leave out Linux on Arm.
     subset = example("pyg-lib", "pr").builds
     assert len(subset) == 4 and {build.os for build in subset} == set(systems.values())

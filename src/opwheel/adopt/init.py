@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from collections.abc import Iterator
 from importlib.metadata import distribution
 from pathlib import Path
@@ -16,6 +17,7 @@ from opwheel.adopt.survey import survey_package
 from opwheel.errors import UsageError
 from opwheel.files import write_text
 from opwheel.frameworks import FRAMEWORKS, Catalog, minor_of
+from opwheel.matrix import DEFAULT_MATRIX
 from opwheel.matrix.ci import CiSettings
 from opwheel.store import Store
 from opwheel.targets import PLATFORMS, Python, Target
@@ -34,12 +36,16 @@ def initialise(
     survey = survey_package(package.resolve(), frameworks)
     releases = {name: _newest_minors(name, admitted, store) for name, admitted in survey.frameworks.items()}
     template = Path(__file__).with_name("build_matrix.yaml.j2").read_text(encoding="utf-8")
+    pythons = [python for python in _PYTHONS if python in survey.requires_python and _served(python, releases, store)]
+    # Below the Python that it names, such a package builds for the full API.
+    floor = survey.oldest_limited_api
+    starts_too_late = floor and any(Version(python) < Version(floor) for python in pythons)
     text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
         survey=survey,
         package=json.dumps(Path(os.path.relpath(package, matrix_file.parent)).as_posix(), ensure_ascii=False),
-        pythons=[
-            python for python in _PYTHONS if python in survey.requires_python and _served(python, releases, store)
-        ],
+        pythons=pythons,
+        python_abi="versioned" if starts_too_late else survey.python_abi,
+        quoted=json.dumps,
         versions={name: list(map(minor_of, versions)) for name, versions in releases.items()},
         source=source and json.dumps(source, ensure_ascii=False),
     )
@@ -53,6 +59,10 @@ def initialise(
             yield f"wrote {os.path.relpath(path)}"
     if source is None:
         yield "the workflows cannot install opwheel yet: set ci.source in the matrix, and run `opwheel generate`"
+    elsewhere = (
+        "" if matrix_file.resolve() == DEFAULT_MATRIX.resolve() else f" --matrix {shlex.quote(str(matrix_file))}"
+    )
+    yield f"next: `opwheel build --check{elsewhere}` tries the build script against the matrix, and compiles nothing"
 
 
 def _newest_minors(name: str, admitted: SpecifierSet, store: Store) -> list[Version]:

@@ -3,22 +3,26 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
+from opwheel.build.needs import imported_build_tools, needs_cuda
+from opwheel.build.scripts import BuildScripts, own_files, without_comments
 from opwheel.build.sources import Sources, find_sources
+from opwheel.build.switches import Switches, find_switches
+from opwheel.cuda import GpuArch, library_with
 from opwheel.errors import UsageError
 from opwheel.frameworks import FRAMEWORKS, Framework, framework_of
+from opwheel.matrix import Matrix
 from opwheel.plan import read_pyproject
 from opwheel.plan.package import requires_python
 
 _CODE = (".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
-_NOT_ITS_OWN = {"third_party", "3rdparty", "external", "vendor", "test", "tests", "examples", "benchmarks", "docs"}
 _MOST_FILES = 3000
-# Linked or included by name; cuBLAS, cuSPARSE and cuSOLVER come with torch's headers.
-_LIBRARY_HEADERS = ("cudnn", "cufft", "curand", "nccl", "nvjpeg", "nvrtc")
 
 
 @dataclass(frozen=True)
@@ -26,42 +30,103 @@ class Survey:
     frameworks: dict[str, SpecifierSet]  # with the versions that the package admits
     stable: frozenset[str]  # the frameworks whose stable interface is all that it uses
     requires_python: SpecifierSet
-    limited_api: bool
+    python_abi: str
+    oldest_limited_api: str | None  # the Python that an abi3 package names, like 3.9
     has_kernels: bool
+    needs_cuda: bool
+    gpu_archs: tuple[str, ...]
     cuda_libraries: tuple[str, ...]
-    environment: dict[str, str]  # variables that make it compile rather than download or skip
-    other_variables: tuple[str, ...]  # the rest of those that its build reads
+    requires: tuple[str, ...]  # what its build imports or runs without declaring it
+    switches: Switches
 
 
 def survey_package(package: Path, named: list[str]) -> Survey:
     sources = find_sources(package)
+    scripts, pyproject = sources.scripts, read_pyproject(package)
     code = "\n".join(_own_code(sources))
-    frameworks = _named(named) if named else _used(package, sources.scripts + code)
+    frameworks = _named(named) if named else _used(package, scripts.text + code)
     declared = list(_declared_requirements(package))
-    has_kernels = any(file.suffix == ".cu" or ".cu." in file.name for file in sources.files)
-    read = re.findall(r"""(?:getenv\(|environ(?:\.get\(|\[))\s*["'](\w+)["']|\$ENV\{(\w+)\}""", sources.scripts)
-    variables = sorted({python or cmake for python, cmake in read})
-    environment = {name: value for name in variables if (value := _value_for(name, sources.scripts))}
-    ours = {name for framework in frameworks for name in (*framework.build_variables([]), "TORCH_CUDA_ARCH_LIST")}
+    switches = find_switches(scripts)
+    is_cuda_only = needs_cuda(scripts)
+    python_abi, oldest_limited_api = _python_abi(scripts, code)
     return Survey(
         frameworks={framework.name: _admitted(framework, declared) for framework in frameworks},
         stable=frozenset(framework.name for framework in frameworks if framework.is_used_stably(code)),
         requires_python=requires_python(package),
-        limited_api=bool(
-            re.search(r"""py_limited_api['"]?\s*[=:]\s*(True|['"]cp3)|py-api\s*=\s*"cp3""", sources.scripts)
-        ),
-        has_kernels=has_kernels,
-        cuda_libraries=tuple(name for name in _LIBRARY_HEADERS if re.search(rf"#\s*include\s*[<\"]{name}", code)),
-        environment=environment,
-        other_variables=tuple(name for name in variables if name not in {*environment, *ours, "MAX_JOBS", "CUDA_HOME"}),
+        python_abi=python_abi,
+        oldest_limited_api=oldest_limited_api,
+        has_kernels=is_cuda_only or any(".cu" in file.suffixes for file in sources.files),
+        needs_cuda=is_cuda_only,
+        gpu_archs=_gpu_archs(scripts, switches),
+        cuda_libraries=_cuda_libraries(scripts, code, frameworks),
+        requires=_undeclared_build_tools(scripts, pyproject),
+        switches=switches,
     )
 
 
 def _own_code(sources: Sources) -> Iterator[str]:
-    inside = [file for file in sources.files if sources.package in file.parents and file.suffix in _CODE]
-    for file in [file for file in inside if _NOT_ITS_OWN.isdisjoint(file.parts)][:_MOST_FILES]:
-        if (path := sources.top / file).is_file():
+    inside = [file.relative_to(sources.package) for file in sources.files if sources.package in file.parents]
+    own = own_files([PurePosixPath(file.as_posix()) for file in inside])
+    for file in [file for file in own if file.suffix in _CODE][:_MOST_FILES]:
+        if (path := sources.top / sources.package / file).is_file():
             yield path.read_text(encoding="utf-8", errors="replace")
+
+
+def _python_abi(scripts: BuildScripts, code: str) -> tuple[str, str | None]:
+    if re.search(r"(?m)^\s*PYBIND11_MODULE\b", code):  # which cannot keep to the limited API
+        return "versioned", None
+    if re.search(r"""py-api\s*=\s*["']py[23]""", scripts.text):
+        return "none", None
+    if tag := re.search(r"""(?:py_limited_api['"]?|py-api)\s*[=:]\s*['"]?cp3(\d+)""", scripts.text):
+        return "abi3", f"3.{tag[1]}"
+    return "abi3" if re.search(r"""py_limited_api['"]?\s*[=:]\s*True""", scripts.text) else "versioned", None
+
+
+def _gpu_archs(scripts: BuildScripts, switches: Switches) -> tuple[str, ...]:
+    """The default ones, as far as the archs that the script itself lists allow."""
+    defaults = [GpuArch.parse(arch) for arch in Matrix.model_fields["gpu_archs"].default]
+    spelt = re.findall(r"\b\d{1,2}\.?\d[af]?\b", switches.default_archs) or re.findall(
+        r"code=\W*sm_(\d+[af]?)", scripts.text
+    )
+    listed = sorted({GpuArch.parse(text) for text in spelt if int(re.sub(r"\D", "", text)) >= 30})
+    # A script that takes any arch may still have no code for GPUs older than those that it names.
+    usable = [
+        arch
+        for arch in defaults
+        if not listed or any(each.sm <= arch.sm if switches.archs else each.runs_on(arch.sm) for each in listed)
+    ]
+    takes_ptx = all(
+        value in ("{archs_cmake}", "{archs_nvcc}") or re.match(r"\{archs\b", value) for value in switches.archs.values()
+    )
+    has_plain_target = not listed or any(not each.suffix and each.sm == defaults[-1].sm for each in listed)
+    chosen = [arch if takes_ptx and has_plain_target else GpuArch(arch.sm) for arch in usable]
+    return tuple(map(str, chosen or [arch for arch in listed if arch.sm >= defaults[0].sm] or defaults))
+
+
+def _cuda_libraries(scripts: BuildScripts, code: str, frameworks: list[Framework]) -> tuple[str, ...]:
+    cmake = without_comments(" ".join((scripts.cmake | scripts.vendored_cmake).values()))
+    linked = " ".join(re.findall(r"libraries\W+\[([^\]]*)\]", scripts.text))
+    names = [
+        *re.findall(r"""#\s*include\s*[<"]((?:cu|nv|nccl|npp)\w*)(?:/\w+)?\.h(?:pp)?[>"]""", code),
+        *re.findall(r"\bCUDA::(\w+)", cmake),
+        *re.findall(r"""["'\s]-l(\w+)""", scripts.text),
+        *re.findall(r"\w+", linked),
+    ]
+    supplied = set.intersection(*(set(framework.cuda_headers) for framework in frameworks))
+    return tuple(sorted({library for name in names if (library := library_with(name))} - supplied))
+
+
+def _undeclared_build_tools(scripts: BuildScripts, pyproject: dict[str, Any]) -> tuple[str, ...]:
+    declared = pyproject.get("build-system", {}).get("requires", ["setuptools", "wheel"])
+    names = {canonicalize_name(Requirement(text).name) for text in declared}
+    tools = list(imported_build_tools(scripts))
+    if (
+        scripts.cmake
+        and re.search(r"""["']cmake["' ]""", " ".join(scripts.python.values()))
+        and "scikit-build-core" not in names
+    ):
+        tools.append("cmake")
+    return tuple(tool for tool in tools if tool not in names)
 
 
 def _named(names: list[str]) -> list[Framework]:
@@ -97,13 +162,3 @@ def _declared_requirements(package: Path) -> Iterator[Requirement]:
 def _admitted(framework: Framework, declared: list[Requirement]) -> SpecifierSet:
     """The first requirement on it, which is the one for run time if there is one."""
     return next((each.specifier for each in declared if framework_of(each.name) is framework), SpecifierSet())
-
-
-def _value_for(name: str, scripts: str) -> str | None:
-    """For a switch against downloading a prebuilt wheel, or the package's own switch for CUDA."""
-    spelt_out = re.search(rf"""{name}["'][^\n]*==\s*["']TRUE["']""", scripts)
-    if re.search(r"FORCE_BUILD$", name):
-        return "TRUE" if spelt_out else "1"
-    if re.search(r".(FORCE|WITH|USE|BUILD|ENABLE)_CUDA$|^(WITH|USE|BUILD|ENABLE)_CUDA$", name):
-        return "{cuda_true}" if spelt_out else "{cuda_on}"
-    return None

@@ -1,10 +1,9 @@
 """What a container keeps for the next run of the same build, besides the compiler cache."""
 
 import shlex
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from opwheel.build.job import CONTAINER_PROJECT, Job
 from opwheel.build.recipe import Recipe
@@ -32,16 +31,14 @@ def _keep_bytecode(job: Job, folder: Path) -> None:
 
 
 def _leaves_build_folder_to_us(recipe: Recipe) -> bool:
-    settings = f"{recipe.sources.scripts} {recipe.settings.inputs} {recipe.build.environment}"
+    settings = f"{recipe.sources.scripts.text} {recipe.settings.inputs} {recipe.build.environment}"
     is_chosen = "build-dir" in settings or "SKBUILD_BUILD_DIR" in settings
-    return recipe.build_system.get("build-backend") == "scikit_build_core.build" and not is_chosen
+    return recipe.uses_scikit_build_core and not is_chosen
 
 
 def _keep_compiler_detection(job: Job, folder: Path) -> None:
     """Identifying nvcc takes CMake as long as compiling a small kernel."""
-    shutil.copy(Path(__file__).with_name("cmake_part.py"), job.folder / "prepare")
-    script = str(PurePosixPath(job.prepare_script).with_name("cmake_part.py"))
     kept = str(job.share(folder, "cmake", writable=True))
     job.defaults["SKBUILD_BUILD_DIR"] = _CMAKE_BUILD_FOLDER
-    job.before_build.append(shlex.join(["python", "-I", script, kept, _CMAKE_BUILD_FOLDER]))
-    job.after_build.append(shlex.join(["python", "-I", script, _CMAKE_BUILD_FOLDER, kept]))
+    job.before_build.append(shlex.join(["python", "-IS", job.program, "cmake", kept, _CMAKE_BUILD_FOLDER]))
+    job.after_build.append(shlex.join(["python", "-IS", job.program, "cmake", _CMAKE_BUILD_FOLDER, kept]))

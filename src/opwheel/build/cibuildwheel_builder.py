@@ -6,21 +6,23 @@ import sys
 from pathlib import Path
 
 from opwheel import process
-from opwheel.build.diagnosis import explain_failure
+from opwheel.build.diagnosis import StepFailed
 from opwheel.build.engine import Container
 from opwheel.build.job import JOB_MARK, Job
 from opwheel.build.providers import Providers
+from opwheel.build.user_settings import IGNORED_VARIABLES, write_config
 from opwheel.store import Store, key_of
 from opwheel.store.uv import uv_environment, uv_program
 
 _CA_BUNDLE = "/cibuildwheel-ca-bundle.pem"  # where it copies the host's certificates
+_NOT_PASSED = ("CIBW_INHERIT", *IGNORED_VARIABLES)
 _NETWORK_VARIABLES = "HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy UV_INDEX UV_EXTRA_INDEX_URL"
 
 
 def build_with_cibuildwheel(job: Job, providers: Providers, store: Store, log: Path, timeout: float | None) -> Path:
     """The wheel, already repaired if it was built in a container."""
     recipe, out = job.recipe, job.folder / "built"
-    environment = {name: value for name, value in uv_environment(store).items() if name != "CIBW_INHERIT"}
+    environment = {name: value for name, value in uv_environment(store).items() if name not in _NOT_PASSED}
     settings = _settings(job, environment)
     if container := recipe.container:
         settings |= _container_settings(job, container, providers)
@@ -33,10 +35,12 @@ def build_with_cibuildwheel(job: Job, providers: Providers, store: Store, log: P
     identifier = recipe.system.identifier(recipe.build.target)
     # -P: the staged sources must not shadow cibuildwheel's own imports.
     command = [sys.executable, "-P", "-m", "cibuildwheel", "--only", identifier, "--output-dir", str(out)]
+    config = write_config(recipe.settings.table, job.folder)
+    command += ["--config-file", str(config)]
     package = recipe.sources.package.as_posix()
     finished = process.run([*command, package], env=environment, cwd=job.staged, log=log, timeout=timeout)
     if not finished.ok:
-        raise explain_failure(finished, "cibuildwheel")
+        raise StepFailed("cibuildwheel", finished)
     return next(out.glob("*.whl"))
 
 
@@ -72,8 +76,8 @@ def _settings(job: Job, environment: dict[str, str]) -> dict[str, str]:
     return {
         "ENVIRONMENT": " ".join(filter(None, assignments)),
         "ENVIRONMENT_PASS": " ".join([*user.passed, *_NETWORK_VARIABLES.split(), *carried]),
-        "BEFORE_ALL": user.options.before_all,
-        "BEFORE_BUILD": " && ".join([_then(user.options.before_build, job.prepare_script), *job.before_build]),
+        "BEFORE_ALL": _before_all(job),
+        "BEFORE_BUILD": " && ".join([_then(user.options.before_build, job.program), *job.before_build]),
         "CONFIG_SETTINGS": " ".join(config_settings),
         "BUILD_FRONTEND": f"build{'' if in_container else '[uv]'}; args: --no-isolation --skip-dependency-check",
         "REPAIR_WHEEL_COMMAND": "",
@@ -82,11 +86,24 @@ def _settings(job: Job, environment: dict[str, str]) -> dict[str, str]:
     }
 
 
-def _then(users_command: str | None, script: str) -> str:
+def _before_all(job: Job) -> str:
+    users_command = job.recipe.settings.options.before_all if job.recipe.runs_before_all else ""
+    if not (job.recipe.container and job.recipe.build.system_packages):
+        return users_command
+    installing = shlex.join(["python", "-IS", job.program, "system"])
+    return f"{installing} && {_enclosed(users_command)}" if users_command else installing
+
+
+def _then(users_command: str | None, program: str) -> str:
     if sys.platform == "win32":
-        return " && ".join(filter(None, [users_command, f'python "{script}"']))
-    # In a subshell on its own lines, since theirs may change folder or end in a comment.
-    return (f"(\n{users_command}\n) && " if users_command else "") + f"python {shlex.quote(script)}"
+        return " && ".join(filter(None, [users_command, f'python "{program}" prepare']))
+    preparing = shlex.join(["python", program, "prepare"])
+    return f"{_enclosed(users_command)} && {preparing}" if users_command else preparing
+
+
+def _enclosed(users_command: str) -> str:
+    """In a subshell on its own lines, since theirs may change folder or end in a comment."""
+    return f"(\n{users_command}\n)"
 
 
 def _container_settings(job: Job, container: Container, providers: Providers) -> dict[str, str]:
@@ -101,10 +118,11 @@ def _container_settings(job: Job, container: Container, providers: Providers) ->
     host_mount = f"disable_host_mount: {engine.disable_host_mount}"
     # Always in quotes: the option's parser splits at a bare colon.
     quoted = " ".join("'" + argument.replace("'", "'\"'\"'") + "'" for argument in arguments)
-    repair = job.recipe.system.container_repair_command(providers, job.library_paths)
+    strip = [f"python -IS {job.program} strip {{wheel}}"] if job.recipe.strips else []
+    repair = [*job.after_build, *strip, job.recipe.system.container_repair_command(providers, job.library_paths)]
     return {
         "CONTAINER_ENGINE": f"{container.engine}; create_args: {quoted}; {host_mount}",
         f"MANYLINUX_{job.recipe.build.platform.arch.upper()}_IMAGE": container.image,
         "DEPENDENCY_VERSIONS": "latest",  # its pins are for the test step alone here, and copying them takes time
-        "REPAIR_WHEEL_COMMAND": " && ".join([*job.after_build, repair]),
+        "REPAIR_WHEEL_COMMAND": "" if job.is_check else " && ".join(repair),
     }

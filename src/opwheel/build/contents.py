@@ -1,26 +1,33 @@
 """The native libraries inside a wheel."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from opwheel.binary import HEAD_SIZE, Binary, Kind, read_binary, sniff
-from opwheel.errors import WheelFault
+from opwheel.binary import HEAD_SIZE, Binary, GpuCode, Kind, read_binary, sniff
 from opwheel.store import WheelArchive
+from opwheel.verify.rules.gpu import own_gpu_code
 
-NO_BINARY = (
-    "the build made a wheel with no binary in it, so the op would be missing after a successful install; "
-    "most likely a compiler failed and the package's build script went on regardless"
-)
+
+@dataclass(frozen=True)
+class Holdings:
+    binaries: list[str]
+    gpu_code: set[GpuCode]
 
 
 def binary_members(archive: WheelArchive) -> list[str]:
     return [name for name in archive.members if sniff(archive.head(name, HEAD_SIZE))]
 
 
-def require_binary(wheel: Path) -> None:
+def has_binary(wheel: Path) -> bool:
     with WheelArchive(wheel) as archive:
-        if not binary_members(archive):
-            raise WheelFault(f"{wheel.name}: {NO_BINARY}")
+        return bool(binary_members(archive))
+
+
+def read_holdings(wheel: Path, scratch: Path, arch: str) -> Holdings:
+    with WheelArchive(wheel) as archive:
+        binaries = {name: binary for name, _, binary in extract_binaries(archive, scratch, arch)}
+    return Holdings(list(binaries), own_gpu_code(binaries))
 
 
 def extract_binaries(archive: WheelArchive, folder: Path, arch: str) -> Iterator[tuple[str, Path, Binary]]:

@@ -1,9 +1,12 @@
 """Finds a container engine that works and has the image, and cleans up after it."""
 
+import os
 import shutil
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from opwheel import process
 from opwheel.errors import CannotCheck
@@ -23,6 +26,17 @@ class Container:
         if leftovers := listed.split():
             grace = ["--time=0"] if self.engine == "podman" else []
             process.run_to_the_end([self.engine, "rm", "--force", "--volumes", *grace, *leftovers])
+
+    def hand_back(self, folders: Sequence[Path], made_inside: Path) -> None:
+        """Under a rootful engine what a container writes is root's, and the user could never remove it.
+
+        `made_inside` is a folder in which every container makes a file, which tells what kind of engine this is.
+        """
+        if all(entry.lstat().st_uid == os.geteuid() for entry in made_inside.iterdir()):
+            return
+        mounts = [f"--volume={folder}:/written/{number}" for number, folder in enumerate(folders)]
+        start = [self.engine, "run", "--rm", "--security-opt=label=disable", "--entrypoint=chown", *mounts, self.image]
+        process.run_to_the_end([*start, "-R", "--no-dereference", f"{os.geteuid()}:{os.getegid()}", "/written"])
 
 
 def find_container(engines: tuple[str, ...], image: str, offline: bool) -> Container:

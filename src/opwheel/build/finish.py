@@ -3,18 +3,24 @@
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from opwheel.binary import GpuCode
 from opwheel.build.contents import extract_binaries
 from opwheel.build.providers import Providers
 from opwheel.build.stamp import Stamp, stamp
 from opwheel.build.systems import system_of
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.records import Build, BuildRecord
-from opwheel.store import WheelArchive
+from opwheel.store import WheelArchive, WheelRef
+from opwheel.verify.manylinux import glibc_minor
+from opwheel.verify.rules.gpu import archs_of, own_gpu_code
 
 
-def stamp_of(build: Build, cxx11_abi: bool | None, site_url: str | None) -> Stamp:
+def stamp_of(
+    build: Build, cxx11_abi: bool | None, site_url: str | None, framework_file: WheelRef | None = None
+) -> Stamp:
     pins = FRAMEWORKS[build.framework].pins(Version(build.framework_version), build.abi == "stable")
     shared = build.model_dump(include=set(BuildRecord.model_fields))
     record = BuildRecord(
@@ -26,17 +32,28 @@ def stamp_of(build: Build, cxx11_abi: bool | None, site_url: str | None) -> Stam
         cxx11_abi=cxx11_abi,
         index=site_url,
     )
-    return Stamp(record, build.local_version, pins)
+    floor = glibc_minor(parse_wheel_filename(framework_file.filename)[3]) if framework_file else None
+    return Stamp(record, build.local_version, pins, glibc_floor=floor)
 
 
 def finish(repaired: Path, build: Build, marks: Stamp, providers: Providers, scratch: Path, out: Path) -> Path:
     """Tidy the binaries' search paths, require the providers that they need, and stamp."""
-    system, patched, needed = system_of(build.platform), {}, set[str]()
+    system, patched, binaries = system_of(build.platform), {}, {}
     with WheelArchive(repaired) as archive:
         for member, path, binary in extract_binaries(archive, scratch / "binaries", build.platform.arch):
-            needed.update(binary.needed)
+            binaries[member] = binary
             if system.tidy(member, path, binary, providers):
                 patched[member] = path
             else:
                 path.unlink()
-    return stamp(repaired, out, replace(marks, requires=tuple(providers.requirements_for(needed))), patched)
+    requires = providers.requirements_for(name for binary in binaries.values() for name in binary.needed)
+    record = _with_gpu_code(marks.record, own_gpu_code(binaries))
+    return stamp(repaired, out, replace(marks, record=record, requires=tuple(requires)), patched)
+
+
+def _with_gpu_code(record: BuildRecord, codes: set[GpuCode]) -> BuildRecord:
+    """What the binaries hold may be more than the matrix asks for."""
+    held = archs_of(codes)
+    machine_code = {(code.sm, code.suffix) for code in codes if code.kind == "sass"}
+    ptx_only = [arch for arch in held if (arch.sm, arch.suffix) not in machine_code]
+    return record.model_copy(update={"gpu_archs": tuple(map(str, held)), "ptx_only": tuple(map(str, ptx_only))})

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from opwheel import process
-from opwheel.build.diagnosis import explain_failure
+from opwheel.build.diagnosis import StepFailed
 from opwheel.build.job import JOB_MARK, Job
 from opwheel.errors import WheelFault
 from opwheel.store import Store
@@ -34,15 +34,16 @@ def build_on_host(
     def run(what: str, *command: str | Path) -> None:
         remaining = deadline and max(deadline - time.monotonic(), 0.001)
         if not (finished := process.run(command, env=environment, cwd=job.staged, log=log, timeout=remaining)).ok:
-            raise explain_failure(finished, what)
+            raise StepFailed(what, finished)
 
-    if options.before_all or options.before_build:
+    before_all = options.before_all if job.recipe.runs_before_all else ""
+    if before_all or options.before_build or job.recipe.build.before:
         # Such commands count on pip, which must be this environment's and not the machine's.
         run("installing pip", uv_program(), "pip", "install", "--no-config", "--python", python, "pip")
-    for what, command in (("before-all", options.before_all), ("before-build", options.before_build)):
+    for what, command in (("before-all", before_all), ("before-build", options.before_build)):
         if command:
             run(what, *_SHELL, prepare_command(command, **places))
-    run("installing the build requirements", python, job.prepare_script)
+    run("preparing the build", python, job.program, "prepare")
     config_settings = [
         f"--config-setting={key}={value}"
         for settings in (prepare_config_settings(options.config_settings, **places), job.config_settings)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from opwheel.build.systems import System, system_of
 from opwheel.build.user_settings import UserSettings, read_user_settings
 from opwheel.cuda import ToolkitFacts, toolkit_facts
 from opwheel.errors import CannotCheck, UsageError
+from opwheel.files import sha256_of
 from opwheel.frameworks import FRAMEWORKS, Framework
 from opwheel.own_code import code_digest
 from opwheel.plan import Project, read_pyproject
@@ -59,7 +61,7 @@ class Recipe:
     def imports_framework(self) -> bool:
         if (mode := self.project.matrix.build.framework) != "auto":
             return mode == "installed"
-        return bool(re.search(self.framework.import_pattern, self.sources.scripts))
+        return bool(re.search(self.framework.import_pattern, self.sources.scripts.text))
 
     @cached_property
     def build_system(self) -> dict[str, Any]:
@@ -69,6 +71,48 @@ class Recipe:
     @property
     def uses_setuptools(self) -> bool:
         return str(self.build_system.get("build-backend", "setuptools")).startswith("setuptools")
+
+    @property
+    def uses_scikit_build_core(self) -> bool:
+        return self.build_system.get("build-backend") == "scikit_build_core.build"
+
+    @property
+    def runs_before_all(self) -> bool:
+        return _runs_before_all(self.project, self.system, self.container)
+
+    @property
+    def strips(self) -> bool:
+        """MSVC keeps its debug information in files of its own."""
+        return self.project.matrix.build.strip and self.build.platform.system != "windows"
+
+    @cached_property
+    def patches(self) -> list[Path]:
+        files = [self.project.root / path for path in self.build.patches]
+        if missing := [str(file) for file in files if not file.is_file()]:
+            raise UsageError(f"build.patches: {', '.join(missing)} does not exist")
+        return files
+
+    @cached_property
+    def patch_digests(self) -> list[str]:
+        return [sha256_of(patch) for patch in self.patches]
+
+    @cached_property
+    def own_toolkit(self) -> Path | None:
+        """The maintainer's toolkit, if it is on this machine and not in the container."""
+        if self.build.toolkit_path is None:
+            return None
+        folder = (self.project.root / Path(self.build.toolkit_path).expanduser()).resolve()
+        if self.container and (self.build.image or not folder.exists()):
+            return None
+        if not shutil.which("nvcc", path=folder / "bin"):
+            raise CannotCheck(f"toolkit_path: {folder} has no bin/nvcc")
+        return folder
+
+    @cached_property
+    def own_toolkit_identity(self) -> object:
+        """Changes when that toolkit's compilers do."""
+        folders = [self.own_toolkit / "bin", self.own_toolkit / "nvvm/bin"] if self.own_toolkit else []
+        return _sizes_and_times(folders)
 
     @property
     def supplied(self) -> list[str]:
@@ -86,12 +130,6 @@ class Recipe:
         return [str(each) for each in parsed if canonicalize_name(each.name) not in self.supplied]
 
     @cached_property
-    def compiler_variables(self) -> dict[str, str]:
-        if self.container:
-            return {}
-        return self.system.compiler_variables(self.build.target, self.framework_file, self.toolkit_facts)
-
-    @cached_property
     def digest(self) -> str:
         """Equal digests give the same wheel, so one that was made before can be used again."""
         return key_of(self.setup_digest, self.sources.digest)
@@ -101,7 +139,7 @@ class Recipe:
         """Of every input but the content of the sources that are no build scripts."""
         matrix = self.project.matrix
         return key_of(
-            code_digest("build", "frameworks", "cuda"),
+            code_digest("build", "frameworks", "cuda", "runtime"),
             self.sources.scripts_digest,
             self.build.model_dump(exclude={"cells", "runner"}),
             [self.framework_file.identity, self.cell.requires, self.cell.gpu_requires],
@@ -109,7 +147,7 @@ class Recipe:
             [matrix.release.site_url, os.environ.get("SOURCE_DATE_EPOCH")],
             [self.builder, self.settings.inputs],
             self._container_inputs(self.container) if self.container else self._machine_inputs(),
-            self._bundled_inputs(),
+            [_sizes_and_times(self.library_paths), self.patch_digests, self.own_toolkit_identity],
         )
 
     @property
@@ -121,13 +159,23 @@ class Recipe:
 
     def _machine_inputs(self) -> object:
         """The compiler, and each variable that it reads or that the build's scripts and settings mention."""
-        mentioned = set(re.findall(r"[A-Z][A-Z0-9_]+", f"{self.sources.scripts} {self.settings.inputs}")) - {"PATH"}
+        mentioned = set(re.findall(r"[A-Z][A-Z0-9_]+", f"{self.sources.scripts.text} {self.settings.inputs}")) - {
+            "PATH"
+        }
         names = [name for name in os.environ if name in mentioned or _COMPILER_VARIABLES.fullmatch(name)]
-        return [self.system.compiler_identity(self.compiler_variables), {name: os.environ[name] for name in names}]
+        chosen = self.system.compiler_variables(self.build.target, self.framework_file, self.toolkit_facts)
+        return [self.system.compiler_identity(chosen), {name: os.environ[name] for name in names}]
 
-    def _bundled_inputs(self) -> object:
-        files = [file for folder in self.library_paths for file in sorted(folder.glob("*")) if file.is_file()]
-        return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+def _sizes_and_times(folders: list[Path]) -> object:
+    files = [file for folder in folders for file in sorted(folder.glob("*")) if file.is_file()]
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def _runs_before_all(project: Project, system: System, container: Container | None) -> bool:
+    """On Linux that command is written for a container, and may install packages as root."""
+    choice = project.matrix.build.before_all
+    return choice == "always" or (choice == "auto" and (container is not None or not system.uses_container))
 
 
 def make_recipe(project: Project, build: Build, sources: Sources, builder: Builder, offline: bool) -> Recipe:
@@ -146,6 +194,14 @@ def make_recipe(project: Project, build: Build, sources: Sources, builder: Build
                 raise CannotCheck(f"cibuildwheel needs a container, but {error}") from error
             builder = "host"
             notices.append(f"using the host builder, because {error}")
+    is_unasked = project.matrix.build.before_all == "auto" and not _runs_before_all(project, system, container)
+    if settings.options.before_all and is_unasked:
+        notices.append(
+            "the cibuildwheel setting `before-all` is for a container, so it does not run on this machine; "
+            "`build: {before_all: always}` runs it"
+        )
+    if build.system_packages and not container:
+        notices.append(f"this machine must have its own {', '.join(build.system_packages)}: only a container gets them")
     chosen: Literal["cibuildwheel", "host"] = "host" if builder == "host" else "cibuildwheel"
     return Recipe(project, build, cell, cell.framework_file, sources, settings, chosen, container, tuple(notices))
 

@@ -3,8 +3,10 @@
 import shutil
 from pathlib import Path
 
+from opwheel.build.compiling import explain
+from opwheel.build.diagnosis import StepFailed
 from opwheel.build.host_builder import build_on_host
-from opwheel.build.job import lay_out
+from opwheel.build.layout import lay_out
 from opwheel.build.recipe import make_recipe
 from opwheel.build.sources import project_sources
 from opwheel.build.supplies import gather_supplies
@@ -29,7 +31,10 @@ def build_sdist(project: Project, store: Store, out: Path) -> Path:
         job = lay_out(recipe, gather_supplies(recipe, store, folder / "log"), store, folder, jobs=1)
         # An sdist serves every cell, so it must not learn of this one.
         job.variables = {name: value for name, value in job.variables.items() if not name.startswith("OPWHEEL_")}
-        sdist, _ = build_on_host(job, store, folder / "log", None, "sdist")
+        try:
+            sdist, _ = build_on_host(job, store, folder / "log", None, "sdist")
+        except StepFailed as failure:
+            raise explain(job, failure, folder / "log") from failure
         with replacing(out / sdist.name) as partial:
             shutil.copyfile(sdist, partial)
     return out / sdist.name

@@ -8,8 +8,9 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from opwheel.build.scripts import BuildScripts, find_scripts
 from opwheel.errors import UsageError
 from opwheel.files import sha256_of
 from opwheel.plan import Project
@@ -28,12 +29,8 @@ class Sources:
     package: Path  # relative to it, as are the files
     files: tuple[Path, ...]
     revision: str | None  # set if the build asks git, for instance for its version
+    scripts: BuildScripts
     missing_submodules: tuple[Path, ...] = ()
-
-    @cached_property
-    def scripts(self) -> str:
-        """The text of the package's own build scripts."""
-        return build_scripts(self.top / self.package)
 
     @cached_property
     def digest(self) -> str:
@@ -42,7 +39,10 @@ class Sources:
     @cached_property
     def scripts_digest(self) -> str:
         """Of every build script, however deep."""
-        return self._digest_of([file for file in self.files if _BUILD_SCRIPT.fullmatch(file.name)], None)
+        helpers = {self.package / path for path in self.scripts.paths}
+        return self._digest_of(
+            [file for file in self.files if file in helpers or _BUILD_SCRIPT.fullmatch(file.name)], None
+        )
 
     def _digest_of(self, files: Sequence[Path], revision: str | None) -> str:
         digest = hashlib.sha256(repr((self.package.as_posix(), revision)).encode())
@@ -86,13 +86,15 @@ def find_sources(package: Path, extra: Sequence[Path] = (), skip: Sequence[Path]
     if missing := [str(path) for path in extra if not path.exists()]:
         raise UsageError(f"build.sources: {', '.join(missing)} does not exist")
     anchors, revision = [package, *(path if path.is_dir() else path.parent for path in extra)], None
-    files = list(_known_to_git(package))
-    if files and _USES_GIT.search(build_scripts(package)) and (head := _git(package, "rev-parse", "--verify", "HEAD")):
+    known = list(_known_to_git(package))
+    files = known or [file for file in _walk(package) if file.relative_to(package).parts[0] not in _LEFTOVERS]
+    inside = [PurePosixPath(file.relative_to(package).as_posix()) for file in files]
+    scripts = find_scripts(package, [file for file in inside if _NEVER_SOURCES.isdisjoint(file.parts[:-1])])
+    if known and _USES_GIT.search(scripts.text) and (head := _git(package, "rev-parse", "--verify", "HEAD")):
         # With only part of the checkout staged, git would call it dirty, and the version would change.
         anchors.append(Path(_git(package, "rev-parse", "--show-toplevel").strip()).resolve())
         files = list(_known_to_git(anchors[-1]))
         revision = " ".join([head.strip(), *_git(package, "describe", "--tags", "--always", "--dirty").split()])
-    files = files or [file for file in _walk(package) if file.relative_to(package).parts[0] not in _LEFTOVERS]
     files += [file for path in extra for file in _walk(path)]
     top = Path(os.path.commonpath(anchors))
     inner = [folder for folder in skip if not any(anchor.is_relative_to(folder) for anchor in anchors)]
@@ -100,16 +102,7 @@ def find_sources(package: Path, extra: Sequence[Path] = (), skip: Sequence[Path]
     empty = {file.relative_to(top) for file in kept if file.is_dir() and not file.is_symlink()}
     relative = {file.relative_to(top) for file in kept} - empty
     wanted = sorted(file for file in relative if _NEVER_SOURCES.isdisjoint(file.parts[:-1]))
-    return Sources(top, package.relative_to(top), tuple(wanted), revision, tuple(sorted(empty)))
-
-
-def build_scripts(package: Path) -> str:
-    """Comments are left out, so that prose about a framework or git is not taken for a use of it."""
-    nearby = sorted([*package.glob("*"), *package.glob("*/*")])
-    scripts = [path for path in nearby if _BUILD_SCRIPT.fullmatch(path.name) and path.is_file()]
-    own = [path for path in scripts if path.parent == package or path.parent.name not in _LEFTOVERS | _NEVER_SOURCES]
-    text = "\n".join(path.read_text(encoding="utf-8", errors="replace") for path in own)
-    return re.sub(r"(?m)(^|\s)#.*", "", text)
+    return Sources(top, package.relative_to(top), tuple(wanted), revision, scripts, tuple(sorted(empty)))
 
 
 def _known_to_git(folder: Path) -> Iterator[Path]:

@@ -15,6 +15,7 @@ from opwheel.errors import WheelFault
 from opwheel.frameworks import Pins
 from opwheel.records import RECORD_NAME, BuildRecord
 from opwheel.store import WheelArchive
+from opwheel.verify.manylinux import glibc_minor
 
 _NO_PINS = Pins("")
 
@@ -25,6 +26,7 @@ class Stamp:
     local_version: str
     pins: Pins
     requires: tuple[str, ...] = ()  # of providers that the framework does not always bring
+    glibc_floor: int | None = None  # the minor that the framework's own wheel needs
 
 
 def stamp(wheel: Path, out: Path, marks: Stamp, patched: Mapping[str, Content] | None = None) -> Path:
@@ -33,7 +35,7 @@ def stamp(wheel: Path, out: Path, marks: Stamp, patched: Mapping[str, Content] |
     stamped = f"{version.public}+{marks.local_version}"
     record = marks.record.model_copy(update={"package": name, "version": stamped})
     with WheelArchive(wheel) as archive:
-        return _write(archive, out, record, marks.pins, marks.requires, patched or {})
+        return _write(archive, out, record, marks.pins, marks.requires, patched or {}, marks.glibc_floor)
 
 
 def restamp_plain(wheel: Path, out: Path) -> Path:
@@ -52,8 +54,14 @@ def _write(
     pins: Pins,
     requires: Sequence[str],
     patched: Mapping[str, Content],
+    glibc_floor: int | None = None,
 ) -> Path:
     name, _, *build_tag, _, _, platforms = archive.path.stem.split("-")
+    # A small binary may earn manylinux1, but it loads only where its framework does.
+    earned = glibc_minor(parse_wheel_filename(archive.path.name)[3])
+    if earned and glibc_floor and earned < glibc_floor:
+        arch = re.sub(r"^manylinux(_\d+_\d+|\d+)_", "", platforms.rpartition(".")[2])
+        platforms = f"manylinux_2_{glibc_floor}_{arch}"
     stem = f"{canonicalize_name(name).replace('-', '_')}-{record.version}"
     old_stem = archive.dist_info.removesuffix(".dist-info")
     pythons, abi = record.python_tag.split("-")

@@ -8,12 +8,12 @@ from typing import Literal
 
 from packaging.version import Version
 
-from opwheel.build.contents import extract_binaries, require_binary
+from opwheel.build.contents import has_binary, read_holdings
 from opwheel.build.finish import finish, stamp_of
 from opwheel.build.providers import RepairRequest, find_providers
 from opwheel.build.systems import system_of
-from opwheel.cuda import CPU, GpuArch, cuda_tag, parse_cuda
-from opwheel.errors import OpwheelError, UsageError
+from opwheel.cuda import CPU, cuda_tag, parse_cuda
+from opwheel.errors import OpwheelError, UsageError, WheelFault
 from opwheel.files import replacing
 from opwheel.frameworks import Catalog, Framework, Offer, framework_of, minor_of
 from opwheel.matrix import fill, name_values
@@ -22,6 +22,7 @@ from opwheel.records import Build, BuildRecord
 from opwheel.store import Store, WheelArchive, WheelRef
 from opwheel.targets import PLATFORMS, Target
 from opwheel.verify.against import choose
+from opwheel.verify.rules.gpu import archs_of
 from opwheel.verify.wheel import read_wheel
 
 
@@ -34,7 +35,8 @@ def repair_wheel(
     cuda: str | None,
     library_paths: Sequence[Path],
 ) -> Path:
-    require_binary(wheel)
+    if not has_binary(wheel):
+        raise WheelFault(f"{wheel.name} is a wheel with no binary in it, so the op would be missing after an install")
     against, target = _built_on(wheel, framework_named, store)
     if (framework := framework_of(against.name)) is None:
         raise UsageError(f"--against: {against.name} is not a framework")
@@ -52,7 +54,7 @@ def repair_wheel(
         except OpwheelError as error:
             tail = log.read_text(encoding="utf-8").splitlines()[1:][-8:] if log.exists() else []
             raise type(error)("\n".join([str(error), *tail])) from error
-        marks = stamp_of(build, _cxx11_abi(framework, against, store, scratch / "framework"), None)
+        marks = stamp_of(build, _cxx11_abi(framework, against, store, scratch / "framework"), None, against)
         final = finish(repaired, build, marks, providers, scratch, scratch / "final")
         with replacing(out / final.name) as partial:
             shutil.copyfile(final, partial)
@@ -78,17 +80,11 @@ def _parse_cuda(text: str) -> str:
 
 
 def _gpu_archs(wheel: Path, target: Target, scratch: Path) -> tuple[str, ...]:
-    """What the wheel has machine code for."""
+    """What the wheel has code for."""
     with WheelArchive(wheel) as archive:
         if record := BuildRecord.of_wheel(archive):
             raise UsageError(f"{wheel.name} is already stamped for {record.build}; repair the wheel as it was built")
-        binaries = [binary for _, _, binary in extract_binaries(archive, scratch, target.platform.arch)]
-    code = {entry for binary in binaries for unit in binary.gpu_code for entry in unit}
-    everywhere = {entry for entry in code if all(entry in unit for binary in binaries for unit in binary.gpu_code)}
-    kept = everywhere or code
-    with_ptx = {(entry.sm, entry.suffix) for entry in kept if entry.kind == "ptx"}
-    archs = {GpuArch(entry.sm, entry.suffix, (entry.sm, entry.suffix) in with_ptx) for entry in kept}
-    return tuple(map(str, sorted(archs)))
+    return tuple(map(str, archs_of(read_holdings(wheel, scratch, target.platform.arch).gpu_code)))
 
 
 def _cuda_of(framework: Framework, against: WheelRef, target: Target, store: Store, archs: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """What a build needs from the cache: the framework, the toolkit, ccache and the providers' listings."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,6 @@ from opwheel.store.uv import find_python, uv_install
 from opwheel.targets import Platform
 
 NVCC_LAUNCHER = Path(__file__).with_name("nvcc_launcher.sh")
-_MASQUERADES = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Supplies:
     framework_site: Path  # laid out like site-packages
     cxx11_abi: bool | None
     cxx_standard: int
-    toolkit: Toolkit | None
+    toolkit: Toolkit | None  # None in a cpu build, and if the toolkit is inside the container
     ccache: Path | None  # its prefix
     providers: Providers
 
@@ -64,7 +64,13 @@ def _framework_site(recipe: Recipe, store: Store, log: Path) -> Path:
 def _toolkit(recipe: Recipe, store: Store) -> Toolkit | None:
     if recipe.build.toolkit is None:
         return None
-    headers = () if recipe.build.abi == "stable" and not recipe.imports_framework else recipe.framework.cuda_headers
+    if recipe.build.toolkit_path:
+        home = recipe.own_toolkit
+        return Toolkit(recipe.build.toolkit, home, home / "bin" / "nvcc") if home else None
+    framework = recipe.framework
+    uses_cmake_package = framework.cmake_pattern and re.search(framework.cmake_pattern, recipe.sources.scripts.text)
+    keeps_apart = recipe.build.abi == "stable" and not recipe.imports_framework and not uses_cmake_package
+    headers = () if keeps_apart else framework.cuda_headers
     settings = recipe.project.matrix.build
     # A library that comes by its headers alone is a stub, which must never be what repair bundles.
     libraries = [*settings.cuda_libraries, *(headers if settings.bundle else ())]
@@ -80,17 +86,13 @@ def _ccache(recipe: Recipe, store: Store, log: Path) -> Path | None:
 
 
 def provide_ccache(store: Store, platform: Platform) -> Path:
-    """Its prefix, with our launchers."""
+    """Its prefix, with our launcher for nvcc."""
     launcher = NVCC_LAUNCHER.read_text(encoding="utf-8")
 
-    def add_launchers(prefix: Path) -> None:
+    def add_launcher(prefix: Path) -> None:
         if platform.system == "windows":
             return
         write_text(prefix / "bin" / NVCC_LAUNCHER.name, launcher)
         (prefix / "bin" / NVCC_LAUNCHER.name).chmod(0o755)
-        # setuptools has no launcher setting, so ccache stands first on PATH under the compilers' names.
-        (prefix / "masquerade").mkdir()
-        for name in _MASQUERADES:
-            (prefix / "masquerade" / name).symlink_to("../bin/ccache")
 
-    return conda_prefix(store, "tools", ["ccache >=4.10"], platform, finish=add_launchers, version=launcher)
+    return conda_prefix(store, "tools", ["ccache >=4.10"], platform, finish=add_launcher, version=launcher)

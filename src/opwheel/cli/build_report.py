@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import sys
+import textwrap
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from opwheel.errors import CannotCheck, WheelFault
 from opwheel.pipeline.session import Progress
 from opwheel.records import CellResult, GpuRun, Proof, Status
 
-_LOG_LINES = 30
+_LOG_LINES = 15
 _PROOFS = {None: "not built", "built": "built", "links": "links", "cpu": "ran on CPU", "gpu": "ran on GPU"}
 
 
@@ -37,6 +38,14 @@ def describe_proof(proof: Proof | None, gpu: GpuRun | None) -> str:
     return _PROOFS[proof] + (f" ({gpu.name}, {gpu.capability}, driver {gpu.driver})" if gpu else "")
 
 
+def print_cause(excerpt: str, log: Path) -> None:
+    """The first error, or the end of the log if none was recognised."""
+    if excerpt:
+        print(textwrap.indent(excerpt, "  | ", lambda line: True))
+    elif log.exists():
+        print_log_tail(log)
+
+
 def print_log_tail(log: Path) -> None:
     with log.open(encoding="utf-8", errors="replace") as lines:
         print("".join(f"  | {line[:400].rstrip()}\n" for line in deque(lines, _LOG_LINES)), end="")
@@ -47,7 +56,7 @@ def _print_details(run: Progress, repeat: Callable[[Progress], list[str]] | None
     findings = list(dict.fromkeys(finding for result in run.verified for finding in result.findings))
     has_log = not run.ok and run.log.exists()
     if has_log and not any(finding.blocks for finding in findings):
-        print_log_tail(run.log)
+        print_cause(run.excerpt, run.log)
     print_findings(findings)
     problems: dict[str, list[str]] = {}
     for cell in run.cells.values():
@@ -55,10 +64,10 @@ def _print_details(run: Progress, repeat: Callable[[Progress], list[str]] | None
             problems.setdefault(cell.problem, []).append(cell.id)
     for problem, cells in problems.items():
         others = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
-        print(f"  {problem}" if len(cells) == len(run.cells) else f"  {cells[0]}{others}: {problem}")
+        print(textwrap.indent(problem if len(cells) == len(run.cells) else f"{cells[0]}{others}: {problem}", "  "))
     if has_log:
         print(f"  the whole log: {run.log}")
-    if has_log and repeat:
+    if has_log and repeat and not run.session.keep:
         join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join  # cmd.exe has no single quotes
         print(f"  to repeat this build and keep its folder: {join(repeat(run))}")
 

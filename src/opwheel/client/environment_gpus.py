@@ -43,10 +43,19 @@ def describe_machine() -> Machine:
             with suppress(pynvml.NVMLError):  # a scheduler may deny us some of the GPUs
                 handle = pynvml.nvmlDeviceGetHandleByIndex(number)
                 major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
-                gpus.append(Gpu(pynvml.nvmlDeviceGetName(handle), major * 10 + minor))
+                gpus.append(Gpu(_name_of(handle), major * 10 + minor))
         cuda = pynvml.nvmlSystemGetCudaDriverVersion()
         return Machine(pynvml.nvmlSystemGetDriverVersion(), f"{cuda // 1000}.{cuda % 1000 // 10}", tuple(gpus))
     except pynvml.NVMLError as error:
         return Machine(problem=str(error))
     finally:
         pynvml.nvmlShutdown()
+
+
+def _name_of(handle: object) -> str:
+    import pynvml
+
+    try:
+        return str(pynvml.nvmlDeviceGetName(handle))
+    except UnicodeDecodeError:  # driver 555 under WSL gives bytes that are no text
+        return "NVIDIA GPU"

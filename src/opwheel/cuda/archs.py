@@ -39,9 +39,12 @@ def for_cmake(archs: Iterable[GpuArch]) -> str:
     return ";".join(arch.target + ("" if arch.ptx else "-real") for arch in archs)
 
 
+def nvcc_targets(archs: Iterable[GpuArch]) -> list[str]:
+    """`sm_90` for machine code, and `compute_90` for PTX."""
+    return [f"{kind}_{arch.target}" for arch in archs for kind in (["sm", "compute"] if arch.ptx else ["sm"])]
+
+
 def for_nvcc(archs: Iterable[GpuArch]) -> str:
     return " ".join(
-        f"-gencode=arch=compute_{arch.target},code={kind}_{arch.target}"
-        for arch in archs
-        for kind in (["sm", "compute"] if arch.ptx else ["sm"])
+        f"-gencode=arch={target.replace('sm_', 'compute_')},code={target}" for target in nvcc_targets(archs)
     )

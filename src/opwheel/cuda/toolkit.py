@@ -1,14 +1,18 @@
 """Provisions a CUDA toolkit from conda-forge, laid out as build systems expect of NVIDIA's installer."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from opwheel.cuda.versions import cuda_order
 from opwheel.errors import CannotCheck
 from opwheel.store import Store
 from opwheel.store.conda import conda_prefix
 from opwheel.targets import Platform
+
+OLDEST_PROVISIONED = "12.0"  # conda-forge has no compiler for earlier ones
 
 # The name that a matrix uses, and the package with that library's headers.
 LIBRARIES = {
@@ -30,6 +34,15 @@ LIBRARIES = {
     "nvtx": "cuda-nvtx-dev",
     "profiler": "cuda-profiler-api",
 }
+# Headers and link names that do not start with their library's name.
+_OTHER_NAMES = {"cuda_profiler_api": "profiler", "nvtoolsext": "nvtx", "nvidia-ml": "nvml"}
+
+
+def library_with(file: str) -> str | None:
+    """The library that has this header or link name, like `curand` for curand_kernel.h."""
+    name = file.lower().removeprefix("lib")
+    by_start = {library: library for library in LIBRARIES if library not in ("driver", "profiler")} | _OTHER_NAMES
+    return next((library for start, library in by_start.items() if name.startswith(start)), None)
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,10 @@ class Toolkit:
     version: str
     home: Path  # CUDA_HOME: holds bin/nvcc, include and the libraries
     nvcc: Path
+
+
+def can_provision(version: str) -> bool:
+    return cuda_order(version) >= cuda_order(OLDEST_PROVISIONED)
 
 
 def provision_toolkit(
@@ -52,13 +69,13 @@ def provision_toolkit(
     # The driver's stub is a package of its own on Linux, and comes with the runtime on Windows.
     named = {*libraries, *headers, "driver"} - ({"driver"} if platform.system == "windows" else set())
     specs += sorted(LIBRARIES[name] for name in named)
-    left_out = [LIBRARIES[name].removesuffix("-dev") for name in headers if name not in libraries]
-    if not libraries:
-        left_out += ["cuda-nvrtc", "libnvjitlink"]  # only the libraries' binaries need these
+    left_out = {LIBRARIES[name].removesuffix("-dev") for name in headers if name not in libraries}
+    needed_by_libraries = {"cuda-nvrtc", "libnvjitlink"}
+    left_out = left_out - needed_by_libraries if libraries else left_out | needed_by_libraries
     # conda's own C++ runtime must stay out: linked by accident, it is too new for manylinux.
     only = "".join(f"(?!{name}$)" for name in sorted(left_out)) + "(cuda-|libcu|libnv|libnpp|nccl)"
     if platform.system == "windows":
-        home = conda_prefix(store, "toolkits", specs, platform, only, _arrange_for_windows) / "Library"
+        home = conda_prefix(store, "toolkits", specs, platform, only, arrange_for_windows, "2") / "Library"
         return Toolkit(version, home, home / "bin" / "nvcc.exe")
     home = conda_prefix(store, "toolkits", specs, platform, only, _arrange_for_linux)
     return Toolkit(version, home, home / "bin" / "nvcc")
@@ -91,7 +108,11 @@ def _link(link: Path, destination: Path) -> None:
         link.symlink_to(os.path.relpath(destination, link.parent))
 
 
-def _arrange_for_windows(prefix: Path) -> None:
+def arrange_for_windows(prefix: Path) -> None:
+    # conda keeps CCCL's headers apart, and counts on its activation to add them to INCLUDE.
+    headers = prefix / "Library" / "include"
+    if (headers / "targets" / "x64").is_dir():
+        shutil.copytree(headers / "targets" / "x64", headers, dirs_exist_ok=True)
     libraries = prefix / "Library" / "lib"
     (libraries / "x64").mkdir(parents=True, exist_ok=True)
     for library in libraries.glob("*.lib"):

@@ -70,7 +70,8 @@ class Framework(ABC):
     folder: str  # the top folder of those wheels
     linkage: Linkage
     build_only: tuple[str, ...] = ()  # further projects that a package may list for its build, and that we supply
-    cuda_headers: tuple[str, ...] = ()  # CUDA libraries that its own (unstable) headers include
+    cuda_headers: tuple[str, ...] = ()  # CUDA libraries that its own (unstable) headers include or link
+    cmake_pattern: str | None = None  # finds a use of its CMake package, which needs those libraries too
     built_per_cuda_minor = False  # otherwise one release serves a whole CUDA major
     import_pattern: str  # finds a build script that imports it
     usage_pattern: str  # finds a package that is an op for it
@@ -78,7 +79,7 @@ class Framework(ABC):
     standard_source: tuple[str, str] | None = None  # a file, and a pattern for the C++ standard in it
 
     def part(self, name: str) -> Path:
-        """Standard-library-only source that runs inside a user's environment: `loader_part` or `probe_part`."""
+        """Source that runs in other people's Pythons: a `loader_part`, `probe_part` or `build_part`."""
         return Path(__file__).parent / self.name / f"{name}.py"
 
     def releases(self, catalog: Catalog) -> Listing:
@@ -128,6 +129,14 @@ class Framework(ABC):
 
     def cmake_prefix(self) -> str | None:
         """The folder, under site-packages, where `find_package` finds it."""
+        return None
+
+    def gcc_max(self, site: Path, toolkit: str) -> int | None:
+        """The newest gcc that the unpacked framework's build helpers accept with this toolkit, if they say."""
+        return None
+
+    def cxx_floor(self, site: Path) -> int | None:
+        """The C++ standard below which the unpacked framework's headers stop with an error."""
         return None
 
     def cxx11_abi(self, site: Path) -> bool | None:

@@ -3,7 +3,18 @@
 from opwheel.matrix.load import DEFAULT_MATRIX, load_matrix
 from opwheel.matrix.model import Matrix
 from opwheel.matrix.selector import Point, Selector
-from opwheel.matrix.templates import fill, name_values
-from opwheel.matrix.values import AUTO
+from opwheel.matrix.templates import fill, fill_variable, name_values
+from opwheel.matrix.values import AUTO, GPU
 
-__all__ = ["AUTO", "DEFAULT_MATRIX", "Matrix", "Point", "Selector", "fill", "load_matrix", "name_values"]
+__all__ = [
+    "AUTO",
+    "DEFAULT_MATRIX",
+    "GPU",
+    "Matrix",
+    "Point",
+    "Selector",
+    "fill",
+    "fill_variable",
+    "load_matrix",
+    "name_values",
+]

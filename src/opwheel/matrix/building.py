@@ -11,12 +11,13 @@ from opwheel.matrix.values import (
     Archs,
     CudaLibraries,
     CudaVersion,
-    Listed,
     Lowercase,
     RelativePath,
+    RelativePaths,
     Requirements,
     Section,
     Strings,
+    Words,
     cleaned,
 )
 
@@ -25,6 +26,12 @@ def _variable_name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII):
         raise ValueError(f"{text!r} is not the name of an environment variable")
     return text
+
+
+def _system_package(text: str) -> str:
+    if not re.fullmatch(r"\w\S*", text.strip()):
+        raise ValueError(f"{text!r} is not the name of one package; list them like [fftw-devel, zlib-devel]")
+    return text.strip()
 
 
 def _unquoted_placeholder(value: Any) -> Any:
@@ -38,6 +45,7 @@ Variables = dict[
     Annotated[str, cleaned(_variable_name)],
     Annotated[str, template(VARIABLE_PLACEHOLDERS), BeforeValidator(_unquoted_placeholder)],
 ]
+SystemPackages = Annotated[tuple[Annotated[str, cleaned(_system_package)], ...], Words]
 
 
 class BuildSettings(Section):
@@ -47,22 +55,39 @@ class BuildSettings(Section):
     """Build requirements beyond those in pyproject.toml."""
     environment: Variables = {}  # noqa: RUF012 (pydantic copies defaults)
     """Variables for the build. Their values may hold placeholders, and replace opwheel's own."""
+    trim_archs: bool = False
+    """Hold nvcc to `gpu_archs`: drop the targets that the script asks for beyond them, except special ones such as
+    `90a`. Otherwise they are compiled too, with a warning."""
+    patches: RelativePaths = ()
+    """Diffs to apply, in order, to the staged copy of the package."""
+    before: Strings = ()
+    """Shell commands to run in the staged package's folder, once it is patched and its build requirements are in."""
+    before_all: Annotated[Literal["auto", "always", "never"], Lowercase] = "auto"
+    """Whether the package's own cibuildwheel `before-all` runs. With `auto` it does, except on Linux outside a
+    container, where it would change the machine."""
+    system_packages: SystemPackages = ()
+    """Packages to install in a Linux build's container, with its dnf, yum or apt-get."""
+    strip: bool = False
+    """Remove the symbols and debug information that loading does not need, before repair."""
+    toolkit_path: RelativePath | None = None
+    """The folder of a CUDA toolkit of your own, in place of a provisioned one. It is inside the container if the
+    matrix names an `image`, or if the machine has no such folder. It may hold `{toolkit}`, for its version."""
     framework: Annotated[Literal["auto", "headers", "installed"], Lowercase] = "auto"
     """`headers` unpacks the framework's wheel alone, which cannot be imported. `installed` adds its dependencies.
     `auto` installs it if a build script imports it."""
     cuda_libraries: CudaLibraries = ()
     """CUDA libraries to add to the toolkit, such as `curand`. A torch op off the stable ABI gets the headers of
-    cuBLAS, cuSPARSE and cuSOLVER without asking."""
+    cuBLAS, cuSPARSE, cuSOLVER and NVRTC without asking."""
     bundle: Strings = ()
     """Globs of library names to bundle even though a wheel that the framework requires has them."""
-    library_paths: Annotated[tuple[RelativePath, ...], Listed] = ()
+    library_paths: RelativePaths = ()
     """Further folders where repair looks for libraries to bundle; a relative one is inside the package's folder."""
-    sources: Annotated[tuple[RelativePath, ...], Listed] = ()
+    sources: RelativePaths = ()
     """Files and folders outside the package's own folder that the build reads."""
     image: str | None = None
     """The container image of Linux builds. The default is cibuildwheel's setting, by default manylinux_2_28."""
     memory_per_job: ByteSize = ByteSize(2 * 2**30)
-    """What one compiler process may need, like `6GiB`. Memory limits the number of jobs, as cores do."""
+    """What one compiler, or one thread of nvcc, may need, like `6GiB`. It limits the jobs, as cores do."""
 
 
 class Override(Section):
@@ -70,6 +95,12 @@ class Override(Section):
     """The cells that this applies to. Later overrides win."""
     environment: Variables = {}  # noqa: RUF012 (pydantic copies defaults)
     """Added to `build.environment`."""
+    patches: RelativePaths = ()
+    """Added to `build.patches`."""
+    before: Strings = ()
+    """Added to `build.before`."""
+    system_packages: SystemPackages = ()
+    """Added to `build.system_packages`."""
     image: str | None = None
     """Replaces `build.image`."""
     runner: Strings = ()
@@ -78,6 +109,8 @@ class Override(Section):
     """Replaces `gpu_archs`."""
     toolkit: CudaVersion | None = None
     """The toolkit to compile with. It must be of the cell's CUDA major; cpu cells ignore it."""
+    toolkit_path: RelativePath | None = None
+    """Replaces `build.toolkit_path`."""
 
 
 class SmokeSettings(Section):

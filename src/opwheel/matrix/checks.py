@@ -31,6 +31,7 @@ FINDING_CODES = (
     "stale-signature",
     "no-gpu-code",
     "gpu-arch-not-covered",
+    "gpu-code-in-cpu-wheel",
     "missing-export",
     "export-parity",
     "metadata-mismatch",

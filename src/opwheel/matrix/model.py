@@ -13,7 +13,7 @@ from opwheel.matrix.selector import Selectors
 from opwheel.matrix.templates import LOCAL_VERSION_PLACEHOLDERS, NAME_PLACEHOLDERS, parse_index_path, template
 from opwheel.matrix.values import (
     Archs,
-    CudaOrAuto,
+    CudaChoice,
     Distinct,
     FrameworkName,
     Listed,
@@ -80,8 +80,9 @@ class Matrix(Section):
     """How much of Python the binaries use. With `none` or `abi3`, one wheel serves every Python."""
     frameworks: Annotated[dict[FrameworkName, FrameworkSettings], _NotEmpty]
     """Any of torch, tensorflow and jax."""
-    cuda: Annotated[tuple[CudaOrAuto, ...], Words, Distinct, _NotEmpty] = ("auto",)
-    """`cpu` and CUDA versions, or `auto` for cpu and every CUDA that each framework release is published for."""
+    cuda: Annotated[tuple[CudaChoice, ...], Words, Distinct, _NotEmpty] = ("auto",)
+    """`cpu` and CUDA versions. `gpu` stands for every CUDA that each framework release is published for, and `auto`
+    for those and cpu."""
     cuda_abi: Annotated[Literal["minor", "major"], Lowercase] = "minor"
     """`major`: one wheel serves every CUDA minor of its major."""
     gpu_archs: Annotated[Archs, _NotEmpty] = ("7.5", "8.0", "9.0+PTX")

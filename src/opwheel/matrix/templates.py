@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from packaging.version import Version
 from pydantic import AfterValidator
 
-from opwheel.cuda import cuda_major, cuda_tag
+from opwheel.cuda import CPU, cuda_major, cuda_tag
+from opwheel.frameworks import FRAMEWORKS
 from opwheel.matrix.values import unknown
 
 NAME_PLACEHOLDERS = {
@@ -28,6 +29,7 @@ VARIABLE_PLACEHOLDERS = {
     "cuda_off": "`0`, or `1` for cpu",
     "cuda_true": "`TRUE`, or `FALSE` for cpu",
     "archs": "`8.0;9.0+PTX`",
+    "archs_dotted": "`8.0;9.0`",
     "archs_plain": "`80;90`",
     "archs_cmake": "`80-real;90`",
     "archs_nvcc": "`-gencode=arch=compute_80,code=sm_80 ...`",
@@ -40,6 +42,10 @@ _SITE_NAMES = ("files", "index", "index.html", "picker.js", "releases", "release
 
 # `${NAME}` is left alone.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z][a-z0-9_]*)\}")
+# {cuda?ON:OFF} and {torch?1:0}
+_CHOICE = re.compile(rf"(?<!\$)\{{(cuda|{'|'.join(FRAMEWORKS)})\?([^{{}}:]*):([^{{}}]*)\}}")
+# {archs_plain:,}
+_SEPARATED_ARCHS = re.compile(r"(?<!\$)\{(archs(?:_dotted|_plain|_cmake)?):([, ])\}")
 
 
 def template(placeholders: Mapping[str, str]) -> AfterValidator:
@@ -65,6 +71,18 @@ def parse_index_path(text: str) -> str:
 
 def fill(text: str, values: Mapping[str, str]) -> str:
     return _PLACEHOLDER.sub(lambda match: values[match[1]], text)
+
+
+def fill_variable(text: str, values: Mapping[str, str]) -> str:
+    """A variable's value may also choose between two texts, and give a list of archs another separator."""
+
+    def choose(match: re.Match[str]) -> str:
+        condition, if_so, if_not = match.groups()
+        holds = values["cuda"] != CPU if condition == "cuda" else values["framework"] == condition
+        return if_so if holds else if_not
+
+    text = _SEPARATED_ARCHS.sub(lambda match: values[match[1]].replace(";", match[2]), text)
+    return _CHOICE.sub(choose, fill(text, values))
 
 
 def name_values(framework: str, framework_version: str, cuda: str) -> dict[str, str]:

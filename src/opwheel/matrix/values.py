@@ -15,7 +15,8 @@ from opwheel.cuda import LIBRARIES, GpuArch, parse_cuda
 from opwheel.frameworks import FRAMEWORKS, framework_of
 from opwheel.targets import PLATFORMS, Python
 
-AUTO = "auto"
+AUTO = "auto"  # cpu, and every CUDA that a release is published for
+GPU = "gpu"  # the same without cpu
 
 _SYSTEM_WORDS = {
     "linux": "(?:many)?linux|ubuntu",
@@ -108,6 +109,11 @@ def is_range(text: str) -> bool:
     return text.startswith(("<", ">", "=", "!", "~"))
 
 
+def _parse_cuda_choice(text: str) -> str:
+    word = text.strip().lower()
+    return word if word in (AUTO, GPU) else parse_cuda(text)
+
+
 def _parse_requirement(text: str) -> str:
     try:
         return str(Requirement(text))
@@ -154,11 +160,12 @@ WholeRanges = AfterValidator(_no_split_range)
 
 OsName = Annotated[str, cleaned(parse_os)]
 PythonVersion = Annotated[str, cleaned(parse_python)]
-CudaOrAuto = Annotated[str, cleaned(lambda text: AUTO if text.strip().lower() == AUTO else parse_cuda(text))]
+CudaChoice = Annotated[str, cleaned(_parse_cuda_choice)]
 CudaVersion = Annotated[str, cleaned(parse_cuda)]
 FrameworkName = Annotated[str, cleaned(parse_framework)]
 RelativePath = Annotated[str, cleaned(_parse_path)]
 Strings = Annotated[tuple[str, ...], Listed]
+RelativePaths = Annotated[tuple[RelativePath, ...], Listed]
 Requirements = Annotated[tuple[Annotated[str, cleaned(_parse_requirement)], ...], Listed]
 Versions = Annotated[tuple[Annotated[str, cleaned(parse_versions)], ...], Words, Distinct, WholeRanges]
 Archs = Annotated[tuple[Annotated[str, cleaned(GpuArch.parse)], ...], Words, Distinct]

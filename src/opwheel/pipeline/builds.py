@@ -5,7 +5,8 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 
 from opwheel import process
-from opwheel.build.make import Conditions, make_wheel
+from opwheel.build.conditions import Conditions
+from opwheel.build.make import make_wheel
 from opwheel.build.recipe import Recipe, make_recipe
 from opwheel.build.sources import Sources, project_sources
 from opwheel.pipeline import checks, wheelhouse
@@ -19,9 +20,10 @@ def run_builds(session: Session, builds: Sequence[Build]) -> list[Progress]:
     """One build's failure does not stop the others."""
     project = session.project
     checks.smoke_script(project.matrix, project.root)
-    sources = project_sources(project, skip=[session.out.resolve(), session.store.cache.root])
-    jobs = session.jobs or usable_jobs(project.matrix.build.memory_per_job)
-    at_once, jobs_each = share_jobs(jobs, 1 if session.low_disk else sum(build.resolved for build in builds))
+    sources = sources_of(session)
+    at_once, jobs_each = share_jobs(
+        jobs_of(session), 1 if session.low_disk else sum(build.resolved for build in builds)
+    )
     (session.out / "logs").mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(1) as downloader, ThreadPoolExecutor(at_once) as workers:
         try:
@@ -37,7 +39,8 @@ def _run(session: Session, build: Build, sources: Sources, jobs: int, downloader
     progress, cells = Progress.start(session, build), session.project.plan.cells_of(build)
     recipe = None
     with progress.blaming(*cells):
-        recipe = _recipe(progress, sources)
+        recipe = recipe_of(progress, sources)
+        progress.inputs, progress.checks = recipe.digest, checks.checks_digest(session, build)
         if _is_unchanged(progress):
             return progress
     with progress.blaming(*cells):
@@ -65,13 +68,27 @@ def _stages(progress: Progress, recipe: Recipe, jobs: int, downloader: Executor)
         process.note(progress.log, f"the wheel that did not pass is {wheel}")
 
 
-def _recipe(progress: Progress, sources: Sources) -> Recipe:
+def sources_of(session: Session) -> Sources:
+    return project_sources(session.project, skip=[session.out.resolve(), session.store.cache.root])
+
+
+def jobs_of(session: Session) -> int:
+    return session.jobs or usable_jobs(session.project.matrix.build.memory_per_job)
+
+
+def conditions_of(progress: Progress, jobs: int, log: Path) -> Conditions:
+    session = progress.session
+    return Conditions(
+        log, jobs, session.deadline, session.keep, progress.phase, session.say, session.notice, session.warn
+    )
+
+
+def recipe_of(progress: Progress, sources: Sources) -> Recipe:
     session = progress.session
     recipe = make_recipe(session.project, progress.build, sources, session.builder, session.store.offline)
     for notice in recipe.notices:
         session.notice(notice)
-    progress.builder, progress.inputs = recipe.builder, recipe.digest
-    progress.checks = checks.checks_digest(session, progress.build)
+    progress.builder = recipe.builder
     return recipe
 
 
@@ -91,12 +108,12 @@ def _is_unchanged(progress: Progress) -> bool:
 def _make(progress: Progress, recipe: Recipe, jobs: int, on_supplied: Callable[[], object]) -> Path:
     """The stamped wheel, in the cache: a run that is killed while checking it need not compile again."""
     session, cache = progress.session, progress.session.store.cache
-    conditions = Conditions(
-        progress.log, jobs, session.deadline, session.keep, progress.phase, session.notice, on_supplied
-    )
+    conditions = conditions_of(progress, jobs, progress.log)
     if session.keep:
         forget(cache, cache.root / "built" / recipe.digest)
-    folder = cache.folder("built", recipe.digest, lambda out: make_wheel(recipe, session.store, conditions, out))
+    folder = cache.folder(
+        "built", recipe.digest, lambda out: make_wheel(recipe, session.store, conditions, out, on_supplied)
+    )
     for cell in session.project.plan.cells_of(progress.build):
         progress.update(cell, proof="built")
     return next(folder.glob("*.whl"))

@@ -32,11 +32,17 @@ class Session:
     _saying: threading.Lock = field(default_factory=threading.Lock)
 
     def notice(self, text: str) -> None:
-        """Said once, however many builds it concerns."""
+        self._say_once(f"note: {text}")
+
+    def warn(self, text: str) -> None:
+        self._say_once(f"warning: {text}")
+
+    def _say_once(self, line: str) -> None:
+        """However many builds it concerns."""
         with self._saying:
-            if text not in self._said:
-                self._said.add(text)
-                self.say(f"note: {text}")
+            if line not in self._said:
+                self._said.add(line)
+                self.say(line)
 
     def log_of(self, build: Build) -> Path:
         return self.out / "logs" / f"{build.id}.log"
@@ -56,6 +62,7 @@ class Progress:
     seconds: dict[str, float] = field(default_factory=dict)
     verified: list[Result] = field(default_factory=list)
     unchanged: bool = False
+    excerpt: str = ""  # the lines of the log that show why it failed
 
     @classmethod
     def start(cls, session: Session, build: Build) -> "Progress":
@@ -88,6 +95,8 @@ class Progress:
             yield
         except (OpwheelError, OSError) as error:
             status: Status = "unchecked" if isinstance(error, CannotCheck | OSError) else "failed"
+            if isinstance(error, OpwheelError):
+                self.excerpt = self.excerpt or error.excerpt
             for cell in cells:
                 self.update(cell, status=status, problem=redact(str(error)))
 

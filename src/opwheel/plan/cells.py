@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from opwheel.cuda import CPU, cuda_order, cuda_tag
+from opwheel.cuda import CPU, can_provision, cuda_order, cuda_tag
 from opwheel.errors import UsageError
 from opwheel.frameworks import FRAMEWORKS, Catalog, Framework, Offer, Unavailable, minor_of
-from opwheel.matrix import AUTO, Matrix
-from opwheel.plan.recipes import Settings, settings_of, split_archs
+from opwheel.matrix import AUTO, GPU, Matrix
+from opwheel.plan.recipes import Settings, settings_of, why_unbuildable
 from opwheel.plan.releases import choose_releases
 from opwheel.store import Store, Unreachable
 from opwheel.targets import PLATFORMS, Python, Target
@@ -44,10 +44,18 @@ class Candidate(NamedTuple):
     age: tuple[Version, Python, tuple[int, ...]]  # the oldest cell of a build sorts first
 
 
+class Drop(NamedTuple):
+    spot: Spot
+    reason: str
+    # Only other systems or Pythons have this CUDA, so `auto` does not stand for it here, and `required` cannot mean it.
+    is_elsewhere_only: bool = False
+    lacks_toolkit: bool = False
+
+
 @dataclass
 class Expansion:
     candidates: list[Candidate] = field(default_factory=list)
-    dropped: list[tuple[Spot, str]] = field(default_factory=list)
+    dropped: list[Drop] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -71,9 +79,9 @@ def expand(matrix: Matrix, store: Store, requires_python: SpecifierSet) -> Expan
             expansion.notes += catalog.notes
             catalog = catalogs[framework.name] = Catalog(store, catalog.own_index, str(error))
             outcomes = walk.outcomes(framework, catalog, version, target)
-        for spot, outcome in outcomes:
-            if isinstance(outcome, str):
-                expansion.dropped.append((spot, outcome))
+        for outcome in outcomes:
+            if isinstance(outcome, Drop):
+                expansion.dropped.append(outcome)
             else:
                 expansion.candidates.append(outcome)
     expansion.notes += [note for catalog in catalogs.values() for note in catalog.notes]
@@ -100,7 +108,9 @@ class _Walk:
 
     def __init__(self, matrix: Matrix, requires_python: SpecifierSet) -> None:
         self._matrix = matrix
-        self._listed = sorted(set(matrix.cuda) - {AUTO}, key=cuda_order)
+        self._takes_published = AUTO in matrix.cuda or GPU in matrix.cuda
+        self._listed = {CPU if cuda == AUTO else cuda for cuda in matrix.cuda if cuda != GPU}
+        self._published_anywhere: dict[tuple[str, Version], set[str]] = {}
         self._refusals = {
             str(python): f"the package requires Python {requires_python}"
             for python in map(Python.parse, matrix.python)
@@ -109,32 +119,46 @@ class _Walk:
 
     def outcomes(
         self, framework: Framework, catalog: Catalog, version: Version, target: Target
-    ) -> list[tuple[Spot, Candidate | str]]:
-        """Each cell, or the reason for dropping it."""
-        cudas = self._listed
-        if AUTO in self._matrix.cuda:
-            cudas = sorted({CPU, *cudas, *framework.published_cudas(catalog, version, target)}, key=cuda_order)
+    ) -> list[Candidate | Drop]:
+        wanted, elsewhere = self._listed, set[str]()
+        if self._takes_published:
+            wanted = wanted | set(framework.published_cudas(catalog, version, target))
+            elsewhere = self._cudas_anywhere(framework, catalog, version) - wanted
         os, python, whole, release = target.platform.name, str(target.python), str(version), minor_of(version)
-        spots = (
-            Spot(f"{os}-py{python}-{variant}", os, python, framework.name, whole, cuda, variant)
-            for cuda in cudas
-            for variant in [f"{framework.name}{release}-{cuda_tag(cuda)}"]
-        )
-        return [(spot, self._judge(catalog, spot, version, target)) for spot in spots]
+        outcomes: list[Candidate | Drop] = []
+        for cuda in sorted(wanted | elsewhere, key=cuda_order):
+            variant = f"{framework.name}{release}-{cuda_tag(cuda)}"
+            spot = Spot(f"{os}-py{python}-{variant}", os, python, framework.name, whole, cuda, variant)
+            outcome = self._judge(catalog, spot, version, target)
+            if cuda in wanted:
+                outcomes.append(outcome)
+            elif isinstance(outcome, Drop):
+                outcomes.append(Drop(spot, outcome.reason, is_elsewhere_only=True))
+        return outcomes
 
-    def _judge(self, catalog: Catalog, spot: Spot, version: Version, target: Target) -> Candidate | str:
+    def _cudas_anywhere(self, framework: Framework, catalog: Catalog, version: Version) -> set[str]:
+        """What the release is published for on the matrix's systems, or on Linux, which has the most."""
+        key = framework.name, version
+        if key not in self._published_anywhere:
+            platforms = [PLATFORMS[name] for name in {*self._matrix.os, "linux-x86_64"}]
+            targets = [Target(each, Python.parse(python)) for each in platforms for python in self._matrix.python]
+            self._published_anywhere[key] = {
+                cuda for target in targets for cuda in framework.published_cudas(catalog, version, target)
+            }
+        return self._published_anywhere[key]
+
+    def _judge(self, catalog: Catalog, spot: Spot, version: Version, target: Target) -> Candidate | Drop:
         for selector in self._matrix.exclude:
             if selector.matches(spot):
-                return f"excluded by {{{selector}}}"
+                return Drop(spot, f"excluded by {{{selector}}}")
         if spot.python in self._refusals:
-            return self._refusals[spot.python]
+            return Drop(spot, self._refusals[spot.python])
         if spot.cuda != CPU and target.platform.system == "macos":
-            return "macOS has no CUDA"
+            return Drop(spot, "macOS has no CUDA")
         offer = FRAMEWORKS[spot.framework].offer(catalog, version, target, spot.cuda)
         if isinstance(offer, Unavailable):
-            return offer.reason
+            return Drop(spot, offer.reason)
         settings = settings_of(self._matrix, spot)
-        if spot.cuda != CPU and not split_archs(settings.gpu_archs, toolkit := settings.toolkit or spot.cuda)[0]:
-            archs = ", ".join(settings.gpu_archs)
-            return f"CUDA {toolkit} compiles none of the gpu_archs ({archs}); add one that it can"
+        if spot.cuda != CPU and (reason := why_unbuildable(spot, settings)):
+            return Drop(spot, reason, lacks_toolkit=not (settings.toolkit_path or can_provision(spot.cuda)))
         return Candidate(spot, offer, settings, (version, target.python, cuda_order(spot.cuda)))

@@ -6,24 +6,22 @@ from operator import attrgetter
 
 from packaging.version import Version
 
-from opwheel.cuda import cuda_order, toolkit_facts
-from opwheel.matrix import AUTO, Matrix, Selector, fill, name_values
+from opwheel.cuda import toolkit_facts
+from opwheel.matrix import AUTO, GPU, Matrix, Selector, fill, name_values
 from opwheel.plan.cells import Expansion, Spot
 from opwheel.plan.recipes import toolkit_problem
 from opwheel.plan.releases import stands_for
 from opwheel.records import Build, Cell
 
-_OLDEST_PROVISIONED = "12.0"  # conda-forge has no compiler for earlier ones
-
 
 def matrix_problems(matrix: Matrix, expansion: Expansion) -> Iterator[str]:
     if not expansion.candidates:
-        yield f"the plan is empty: {_commonest([reason for _, reason in expansion.dropped])}"
+        yield f"the plan is empty: {_commonest([drop.reason for drop in expansion.dropped])}"
         return
     yield from _fruitless_values(matrix, expansion)
     for selector in matrix.required:
-        lost = [(spot, reason) for spot, reason in expansion.dropped if selector.matches(spot)]
-        yield from (f"the required cell {spot.id} is dropped: {reason}" for spot, reason in lost[:10])
+        lost = [drop for drop in expansion.dropped if selector.matches(drop.spot) and not drop.is_elsewhere_only]
+        yield from (f"the required cell {drop.spot.id} is dropped: {drop.reason}" for drop in lost[:10])
         if not lost and not any(selector.matches(candidate.spot) for candidate in expansion.candidates):
             yield f"required: {{{selector}}} matches no cell"
     yield from filter(None, (toolkit_problem(each.spot, each.settings) for each in expansion.candidates))
@@ -42,7 +40,7 @@ def naming_problems(builds: Sequence[Build]) -> Iterator[str]:
 
 
 def warnings(matrix: Matrix, expansion: Expansion, cells: Sequence[Cell], builds: Sequence[Build]) -> Iterator[str]:
-    spots = [*(candidate.spot for candidate in expansion.candidates), *(spot for spot, _ in expansion.dropped)]
+    spots = [*(candidate.spot for candidate in expansion.candidates), *(drop.spot for drop in expansion.dropped)]
     selectors = {
         "exclude": matrix.exclude,
         "optional": matrix.optional,
@@ -60,12 +58,12 @@ def warnings(matrix: Matrix, expansion: Expansion, cells: Sequence[Cell], builds
             )
             break
     yield from expansion.notes
+    for reason, count in Counter(drop.reason for drop in expansion.dropped if drop.lacks_toolkit).items():
+        yield f"{count} of the cells are dropped: {reason}"
     for note, count in Counter(cell.note for cell in cells if not cell.resolved).items():
         yield f"{count} of the cells cannot be resolved, so they cannot be built or released: {note}"
     yield from (cell.note for cell in cells if cell.resolved and cell.note)
     for build in {(build.toolkit, build.gpu_archs, build.skipped_archs): build for build in builds}.values():
-        if build.toolkit and cuda_order(build.toolkit) < cuda_order(_OLDEST_PROVISIONED):
-            yield f"builds for CUDA {build.toolkit} will fail: toolkits can be had only from {_OLDEST_PROVISIONED} on"
         if build.toolkit and (known := toolkit_facts(build.toolkit).version) != build.toolkit:
             yield f"opwheel has no facts on CUDA {build.toolkit}; assuming the GPUs and compilers of {known}"
         if build.skipped_archs:
@@ -74,10 +72,13 @@ def warnings(matrix: Matrix, expansion: Expansion, cells: Sequence[Cell], builds
 
 
 def _fruitless_values(matrix: Matrix, expansion: Expansion) -> Iterator[str]:
-    spots = [candidate.spot for candidate in expansion.candidates]
+    # A value whose cells lack only a toolkit is no mistake, and gets a warning.
+    spots = [each.spot for each in expansion.candidates] + [
+        drop.spot for drop in expansion.dropped if drop.lacks_toolkit
+    ]
     barren = []
     for axis in ("os", "python", "cuda"):
-        present = {AUTO, *map(attrgetter(axis), spots)}
+        present = {AUTO, GPU, *map(attrgetter(axis), spots)}
         barren += [(f"{axis}: {value}", {axis: value}) for value in getattr(matrix, axis) if value not in present]
     releases = {(spot.framework, spot.framework_version) for spot in spots}
     for name, settings in matrix.frameworks.items():
@@ -89,7 +90,7 @@ def _fruitless_values(matrix: Matrix, expansion: Expansion) -> Iterator[str]:
         ]
     for label, keys in barren:
         selector = Selector.model_validate(keys)
-        reasons = [reason for spot, reason in expansion.dropped if selector.matches(spot)]
+        reasons = [drop.reason for drop in expansion.dropped if selector.matches(drop.spot)]
         yield f"{label} yields no cell: {_commonest(reasons)}"
 
 

@@ -41,6 +41,10 @@ def make_build(matrix: Matrix, members: list[Candidate]) -> Build:
         gpu_archs=archs,
         skipped_archs=skipped,
         environment=dict(settings.environment),
+        patches=settings.patches,
+        before=settings.before,
+        system_packages=settings.system_packages,
+        toolkit_path=settings.toolkit_path and settings.toolkit_path.replace("{toolkit}", toolkit or ""),
         image=settings.image,
         runner=settings.runner,
     )

@@ -58,7 +58,11 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.
         matrix=json.loads(redact(matrix.model_dump_json(exclude_defaults=True))),
         cells=tuple(cells),
         builds=tuple(builds),
-        dropped=tuple(Dropped(**spot.coordinates(), reason=why) for spot, why in expansion.dropped if in_profile(spot)),
+        dropped=tuple(
+            Dropped(**drop.spot.coordinates(), reason=drop.reason)
+            for drop in expansion.dropped
+            if in_profile(drop.spot)
+        ),
         warnings=tuple(dict.fromkeys(checks.warnings(matrix, expansion, cells, builds))),
     )
 

@@ -4,7 +4,16 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from opwheel.cuda import CPU, GpuArch, cuda_major, cuda_order, known_toolkits, toolkit_facts
+from opwheel.cuda import (
+    CPU,
+    OLDEST_PROVISIONED,
+    GpuArch,
+    can_provision,
+    cuda_major,
+    cuda_order,
+    known_toolkits,
+    toolkit_facts,
+)
 from opwheel.matrix import Matrix, Point
 
 
@@ -14,24 +23,50 @@ class Settings(NamedTuple):
     toolkit: str | None  # only if overridden
     gpu_archs: tuple[str, ...]
     environment: tuple[tuple[str, str], ...]
+    patches: tuple[str, ...]
+    before: tuple[str, ...]
+    system_packages: tuple[str, ...]
+    toolkit_path: str | None
     image: str | None
     runner: tuple[str, ...]
 
 
 def settings_of(matrix: Matrix, cell: Point) -> Settings:
-    toolkit, archs, image = None, matrix.gpu_archs, matrix.build.image
-    environment = dict(matrix.build.environment)
+    build = matrix.build
+    toolkit, toolkit_path, archs, image = None, build.toolkit_path, matrix.gpu_archs, build.image
+    patches, before, system_packages = build.patches, build.before, build.system_packages
+    environment = dict(build.environment)
     runner: tuple[str, ...] = ()
     for override in matrix.overrides:
         if override.match.matches(cell):
             toolkit = override.toolkit or toolkit
+            toolkit_path = override.toolkit_path or toolkit_path
             archs = override.gpu_archs or archs
             image = override.image or image
             runner = override.runner or runner
             environment |= override.environment
+            patches += override.patches
+            before += override.before
+            system_packages += override.system_packages
     if cell.cuda == CPU:
-        toolkit, archs = None, ()
-    return Settings(toolkit, archs, tuple(environment.items()), image if cell.os.startswith("linux") else None, runner)
+        toolkit, toolkit_path, archs = None, None, ()
+    if not cell.os.startswith("linux"):
+        image, system_packages = None, ()
+    variables = tuple(environment.items())
+    return Settings(toolkit, archs, variables, patches, before, system_packages, toolkit_path, image, runner)
+
+
+def why_unbuildable(cell: Point, settings: Settings) -> str | None:
+    """Why a CUDA cell that exists cannot be compiled."""
+    toolkit = settings.toolkit or cell.cuda
+    if not split_archs(settings.gpu_archs, toolkit)[0]:
+        return f"CUDA {toolkit} compiles none of the gpu_archs ({', '.join(settings.gpu_archs)}); add one that it can"
+    if not settings.toolkit_path and not can_provision(toolkit):
+        return (
+            f"opwheel provisions toolkits from CUDA {OLDEST_PROVISIONED} on; "
+            f"for {toolkit}, name one of your own with build.toolkit_path"
+        )
+    return None
 
 
 def toolkit_problem(cell: Point, settings: Settings) -> str | None:

@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import Any, Literal
 
+from opwheel.cuda import GpuArch
+from opwheel.cuda.archs import nvcc_targets
 from opwheel.records.stored import Frozen, Stored
 from opwheel.store import WheelRef
 from opwheel.targets import PLATFORMS, Platform, Python, Target
@@ -59,8 +61,20 @@ class Build(Coordinates):
     gpu_archs: tuple[str, ...] = ()
     skipped_archs: tuple[str, ...] = ()  # asked for, but beyond this toolkit
     environment: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    patches: tuple[str, ...] = ()
+    before: tuple[str, ...] = ()
+    system_packages: tuple[str, ...] = ()
+    toolkit_path: str | None = None  # None: the toolkit is provisioned
     image: str | None = None
     runner: tuple[str, ...] = ()  # labels from the matrix; empty for the default runner of its OS
+
+    @property
+    def archs(self) -> list[GpuArch]:
+        return [GpuArch.parse(arch) for arch in self.gpu_archs]
+
+    @property
+    def nvcc_targets(self) -> list[str]:
+        return nvcc_targets(self.archs)
 
 
 class Plan(Stored):

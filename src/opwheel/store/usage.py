@@ -55,16 +55,18 @@ def entries(cache: Cache) -> list[Entry]:
     return found
 
 
-def prune(cache: Cache, unused_days: float) -> list[Entry]:
-    """Remove what has not been used for that long."""
+def prune(cache: Cache, unused_days: float) -> tuple[list[Entry], list[Entry]]:
+    """Remove what has not been used for that long. Returns what went, and what the system would not let go."""
     limit = time.time() - unused_days * 24 * 3600
-    return [entry for entry in entries(cache) if entry.last_used <= limit and forget(cache, entry.path)]
+    tried = [entry for entry in entries(cache) if entry.last_used <= limit and forget(cache, entry.path)]
+    return [entry for entry in tried if not entry.path.exists()], [entry for entry in tried if entry.path.exists()]
 
 
 def forget(cache: Cache, path: Path) -> bool:
     """False if another run is filling or working in the entry."""
     if path.is_file():
-        path.unlink()
+        with suppress(PermissionError):
+            path.unlink()
         return True
     if path.parent == cache.root:
         remove_tree(path)

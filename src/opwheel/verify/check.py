@@ -81,4 +81,6 @@ def _with_record(policy: Policy, package: Package) -> Policy:
     record = package.contents.record
     if record is None or record.cuda == CPU or policy.expects_cuda:
         return policy
-    return replace(policy, expects_cuda=True, gpu_archs=policy.gpu_archs or tuple(map(GpuArch.parse, record.gpu_archs)))
+    return replace(
+        policy, expects_cuda=True, gpu_archs=policy.gpu_archs or tuple(map(GpuArch.parse, record.machine_code_archs))
+    )

@@ -41,10 +41,11 @@ class Linux(System):
         if toolkit is None or (major := _gcc_major(compiler)) <= toolkit.gcc_max:
             return {}
         for older in range(toolkit.gcc_max, _OLDEST_GCC - 1, -1):
-            if (cxx := shutil.which(f"g++-{older}")) and (cc := shutil.which(f"gcc-{older}")):
+            cc, cxx = f"gcc-{older}", f"g++-{older}"  # by name, so that the calls pass our launchers on PATH
+            if shutil.which(cc) and shutil.which(cxx):
                 return {"CC": cc, "CXX": cxx, "CUDAHOSTCXX": cxx, "NVCC_PREPEND_FLAGS": f"-ccbin={cxx}"}
         raise CannotCheck(
-            f"CUDA {toolkit.version} takes gcc up to {toolkit.gcc_max}, and this machine has {major}; "
+            f"this build for CUDA {toolkit.version} takes gcc up to {toolkit.gcc_max}, and this machine has {major}; "
             f"install g++-{toolkit.gcc_max}, or build in a container"
         )
 

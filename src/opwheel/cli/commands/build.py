@@ -16,10 +16,19 @@ def command(
         typer.Option(help="auto is cibuildwheel, or the host builder if no container can be had. [default: auto]"),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where proven wheels go.")] = Path("wheelhouse"),
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check", help="Compile nothing: list what the script would compile, and hold that to the matrix."
+        ),
+    ] = False,
     no_smoke: Annotated[bool, typer.Option("--no-smoke", help="Stop after verify.")] = False,
     keep: Annotated[bool, typer.Option("--keep", help="Build even if nothing changed, and keep the folder.")] = False,
     jobs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Compilers at once. [default: by cores and memory]")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Compilers at once, counting each thread of nvcc. [default: by cores and memory]"
+        ),
     ] = None,
     time_budget: Annotated[
         float | None, typer.Option(min=0, metavar="MINUTES", help="Stop compiling after this long, with exit code 3.")
@@ -47,7 +56,18 @@ def command(
         warn(warning)
     chosen = builder or project.matrix.build.builder
     session = Session(project, store, out, say, chosen, not no_smoke, keep, low_disk, jobs, deadline)
-    runs = run_builds(session, local_builds(session, only))
+    builds = local_builds(session, only)
+    if check:
+        from opwheel.cli.check_report import report_checks
+        from opwheel.pipeline.build_checks import check_builds, one_of_each_kind
+
+        chosen_builds = builds if only else one_of_each_kind(builds)
+        if len(chosen_builds) < len(builds):
+            session.notice(
+                f"checking {len(chosen_builds)} of {len(builds)} builds, one of each kind; --only '*' checks all"
+            )
+        raise typer.Exit(report_checks(check_builds(session, chosen_builds)))
+    runs = run_builds(session, builds)
 
     given = {"--matrix": matrix, "--plan": plan, "--profile": profile, "--out": out != Path("wheelhouse") and out}
     same = [word for flag, value in given.items() if value for word in (flag, str(value))]

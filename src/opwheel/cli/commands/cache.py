@@ -29,7 +29,11 @@ def prune(
 ) -> None:
     """Remove what has not been used lately."""
     from opwheel.cli.output import format_size
+    from opwheel.errors import CannotCheck
     from opwheel.store import Cache, usage
 
-    removed = usage.prune(Cache(), 0 if everything else days)
+    removed, stuck = usage.prune(Cache(), 0 if everything else days)
     print(f"removed {len(removed)} entries, {format_size(sum(entry.size for entry in removed))}")
+    if stuck:
+        paths = "".join(f"\n  {entry.path}" for entry in stuck)
+        raise CannotCheck(f"these stay, as another user owns files in them, such as a container's root:{paths}")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from importlib.metadata import Distribution
 from itertools import chain
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -25,7 +26,8 @@ class Torch(Framework):
     aliases = ("pytorch",)
     distributions = ("torch",)
     folder = "torch"
-    cuda_headers = ("cublas", "cusolver", "cusparse")
+    cuda_headers = ("cublas", "cusolver", "cusparse", "nvrtc")
+    cmake_pattern = r"find_package\s*\(\s*Torch\b"
     linkage = LINKAGE
     built_per_cuda_minor = True
     import_pattern = r"\b(?:import|from)\s+torch\b"
@@ -97,6 +99,18 @@ class Torch(Framework):
 
     def cmake_prefix(self) -> str:
         return "torch/share/cmake"
+
+    def gcc_max(self, site: Path, toolkit: str) -> int | None:
+        table = re.search(
+            r"(?s)CUDA_GCC_VERSIONS\b[^=]*= \{(.*?)\}", read_if_there(site / "torch/utils/cpp_extension.py")
+        )
+        # A row is like '12.8': ((6, 0, 0), (14, 0)), and its second version is the first one refused.
+        row = table and re.search(rf"""['"]{re.escape(toolkit)}['"]:.*, \((\d+), \d+\)\)""", table[1])
+        return int(row[1]) - 1 if row else None
+
+    def cxx_floor(self, site: Path) -> int | None:
+        demanded = re.search(r"#\s*error C\+\+(\d\d) or later", read_if_there(site / "torch/include/ATen/ATen.h"))
+        return int(demanded[1]) if demanded else None
 
     def _why_not(self, catalog: Catalog, version: Version, target: Target, cuda: str) -> str:
         has_cpu = self._default_offer(catalog, version, target) or self._own_offer(catalog, version, target, CPU)

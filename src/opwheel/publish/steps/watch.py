@@ -105,7 +105,7 @@ def _check(
         if isinstance(offer, Unavailable):
             return Sighting(name, candidates[0].wheel.filename, None, offer.reason)
         if offer.wheel is None:
-            raise CannotCheck(offer.note)
+            raise CannotCheck(offer.note or "")
         wheel = release.download(cell.wheel.filename, folder / Path(cell.wheel.filename).name, cell.wheel.sha256)
         policy = Policy.from_matrix(matrix, framework.name)
         result = verify_wheel(wheel, offer.wheel, cell.target, store, policy)

@@ -1,10 +1,10 @@
 """The GPU code in the fatbins: which GPUs it runs on, and with which driver."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from opwheel.binary import GpuCode
-from opwheel.cuda import GpuArch, cuda_major, known_toolkits
+from opwheel.binary import Binary, GpuCode
+from opwheel.cuda import CPU, GpuArch, cuda_major, known_toolkits
 from opwheel.verify.findings import Finding, GpuSupport, Severity
 from opwheel.verify.names import cudart_major, is_vendored
 from opwheel.verify.package import Package
@@ -12,19 +12,22 @@ from opwheel.verify.policy import Policy
 
 
 def check(package: Package, policy: Policy) -> Iterator[Finding]:
-    containers = _containers(package)
+    containers = _containers(package.loadable)
     label = package.contents.label
     # A name proves less than a matrix: some CUDA builds only call NVIDIA's libraries.
     is_named_for_cuda = re.search(r"\+.*cu(da)?\.?\d", package.version)
     if (policy.expects_cuda or is_named_for_cuda) and not containers:
         severity: Severity = "error" if policy.expects_cuda else "warning"
-        remedy = "Make the build compile its .cu files without seeing a GPU (FORCE_CUDA=1), and fail if it cannot."
+        remedy = "Turn on the package's own switch for CUDA, which `opwheel build --check` looks for."
         yield Finding("no-gpu-code", severity, label, "is a CUDA wheel, but no binary holds GPU code", remedy)
     if not containers:
         return
+    if package.contents.record and package.contents.record.cuda == CPU:
+        remedy = "Turn off the package's own switch for CUDA in cpu cells, or leave those out with `cuda: gpu`."
+        yield Finding("gpu-code-in-cpu-wheel", "error", containers[0][0], "holds GPU code, in a wheel for cpu", remedy)
     codes = {code for _, container in containers for code in container}
-    remedy = "Pass the architectures to nvcc: the build may be ignoring TORCH_CUDA_ARCH_LIST or CUDAARCHS."
-    if uncovered := [str(arch) for arch in policy.gpu_archs if not _covers(codes, arch)]:
+    remedy = "The build script chooses its own architectures; `opwheel build --check` gives the matrix line for that."
+    if uncovered := [str(arch) for arch in policy.gpu_archs if not covers(codes, arch)]:
         has = f"machine code for {', '.join(_names(codes, 'sass')) or 'no GPU'}"
         lead = f"has {has} and PTX for {', '.join(_names(codes, 'ptx')) or 'none'}, which does not cover"
         yield Finding.listing("gpu-arch-not-covered", "error", label, lead, uncovered, remedy)
@@ -65,7 +68,19 @@ def support(package: Package) -> GpuSupport | None:
 
 
 def gpu_codes(package: Package) -> set[GpuCode]:
-    return {code for _, container in _containers(package) for code in container}
+    return own_gpu_code(package.loadable)
+
+
+def own_gpu_code(binaries: Mapping[str, Binary]) -> set[GpuCode]:
+    return {code for _, container in _containers(binaries) for code in container}
+
+
+def archs_of(codes: Iterable[GpuCode]) -> list[GpuArch]:
+    """Each GPU that there is code for, with `ptx` set if that includes PTX."""
+    has_ptx: dict[tuple[int, str], bool] = {}
+    for code in codes:
+        has_ptx[code.sm, code.suffix] = has_ptx.get((code.sm, code.suffix), False) or code.kind == "ptx"
+    return sorted(GpuArch(sm, suffix, ptx) for (sm, suffix), ptx in has_ptx.items())
 
 
 def cuda_major_of(package: Package) -> str | None:
@@ -87,15 +102,15 @@ def runs(codes: Iterable[GpuCode], sm: int, kind: str | None = None) -> bool:
     return False
 
 
-def _covers(codes: set[GpuCode], arch: GpuArch) -> bool:
+def covers(codes: set[GpuCode], arch: GpuArch) -> bool:
     """PTX does not stand in for machine code: nvcc's default PTX would cover everything, slowly."""
     fitting = {code for code in codes if not arch.suffix or code.suffix in (arch.suffix, "a")}
     return runs(fitting, arch.sm, "sass") and (not arch.ptx or runs(fitting, arch.sm, "ptx"))
 
 
-def _containers(package: Package) -> list[tuple[str, frozenset[GpuCode]]]:
+def _containers(binaries: Mapping[str, Binary]) -> list[tuple[str, frozenset[GpuCode]]]:
     """The package's own kernels; those of a bundled library count only if there are no others."""
-    every = [(path, container) for path, binary in package.loadable.items() for container in binary.gpu_code]
+    every = [(path, container) for path, binary in binaries.items() for container in binary.gpu_code]
     return [(path, container) for path, container in every if not is_vendored(path)] or every
 
 

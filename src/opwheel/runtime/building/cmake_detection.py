@@ -1,6 +1,4 @@
-"""Runs in the container, and carries what CMake found out about the compilers from one run of a build to the next.
-
-    python cmake_part.py FROM TO
+"""Carries what CMake found out about the compilers from one run of a build in a container to the next.
 
 Objects and the project's own cache entries are never carried, so everything that the sources decide is done afresh.
 """
@@ -8,7 +6,6 @@ Objects and the project's own cache entries are never carried, so everything tha
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 
 
@@ -23,6 +20,6 @@ def carry(source: Path, destination: Path) -> None:
     (destination / "CMakeCache.txt").write_bytes(b"".join(entries))
 
 
-if __name__ == "__main__":
+def run(arguments: list[str]) -> None:
     os.umask(0)  # Docker writes as root, and the user must still be able to prune
-    carry(Path(sys.argv[1]), Path(sys.argv[2]))
+    carry(*map(Path, arguments))

@@ -1,0 +1,129 @@
+"""Gives a job its compilers: the host's, the CUDA toolkit, ccache, and our launchers in front of them all."""
+
+import subprocess
+from dataclasses import replace
+from pathlib import Path, PurePath, PurePosixPath
+
+from opwheel.build.job import Job
+from opwheel.build.supplies import NVCC_LAUNCHER, Supplies
+from opwheel.cuda import archs
+from opwheel.runtime.building import launchers
+from opwheel.runtime.building.instructions import Instructions
+from opwheel.store import Store, key_of
+
+# Shorter than any real one, since gcc records a system header by the shorter of its paths.
+_PYTHON_INCLUDE = "/tmp/pyinc"
+_MIRROR_IN_IMAGE = PurePosixPath("/tmp/opwheel-cuda")
+
+
+def add_compilers(job: Job, supplies: Supplies, store: Store, instructions: Instructions) -> Instructions:
+    """Returns the instructions with the compilers filled in."""
+    instructions = _add_ccache(job, supplies, store, instructions)
+    instructions = _add_toolkit(job, supplies, instructions)
+    if _is_windows(job):
+        _add_windows_launchers(job, instructions)
+    else:
+        _add_launchers(job, supplies, instructions)
+    return _add_host_compiler(job, supplies, instructions)
+
+
+def _is_windows(job: Job) -> bool:
+    return job.recipe.build.platform.system == "windows"
+
+
+def _add_ccache(job: Job, supplies: Supplies, store: Store, instructions: Instructions) -> Instructions:
+    if job.is_check:  # its empty objects must not reach the cache of a package's own launcher, or of pip
+        job.variables |= {"CCACHE_DISABLE": "1", "PIP_NO_CACHE_DIR": "1"}
+    if supplies.ccache is None:
+        return instructions
+    prefix = job.share(supplies.ccache, "ccache")
+    if _is_windows(job):
+        program = for_nvcc = prefix / "Library/bin/ccache.exe"
+        job.defaults["CCACHE_DEPEND"] = "1"  # nvcc_launcher.sh says why
+    else:
+        program, for_nvcc = prefix / "bin/ccache", prefix / "bin" / NVCC_LAUNCHER.name
+    container, build = job.recipe.container, job.recipe.build
+    if container:
+        # Docker writes as root, and the user must still be able to prune.
+        job.defaults |= {"OPWHEEL_PYTHON_INCLUDE": _PYTHON_INCLUDE, "CCACHE_UMASK": "000"}
+    job.defaults |= {
+        "CCACHE_DIR": str(job.share(store.cache.root / "ccache", "ccache-data", writable=True)),
+        # Staging gives every file a new time, and build tools compile in folders with random names.
+        "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
+        "CCACHE_NOHASHDIR": "1",
+        "CCACHE_IGNOREOPTIONS": "--threads=*",  # they vary with the free slots
+        # nvcc is a small driver, which need not change when the compilers behind it do.
+        "CCACHE_COMPILERCHECK": "content",
+        "CCACHE_NAMESPACE": key_of(build.toolkit, job.recipe.own_toolkit_identity, container and container.image_id),
+    }
+    return instructions._replace(ccache=str(program), nvcc_ccache=str(for_nvcc))
+
+
+def _add_toolkit(job: Job, supplies: Supplies, instructions: Instructions) -> Instructions:
+    build = job.recipe.build
+    if build.toolkit is None:
+        return instructions
+    real: PurePath
+    if supplies.toolkit is None:  # it is the image's
+        real, home = job.project / (build.toolkit_path or ""), PurePath(_MIRROR_IN_IMAGE)
+    else:
+        real = job.share(supplies.toolkit.home, "toolkit")
+        home = real if _is_windows(job) else job.share(job.folder / "cuda", "cuda")
+    nvcc = home / "bin" / ("nvcc.exe" if _is_windows(job) else "nvcc")
+    job.variables |= {name: str(home) for name in ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")}
+    job.variables |= {"CUDACXX": str(nvcc), "CUDAARCHS": archs.for_cmake(build.archs)}
+    job.prepend("PATH", nvcc.parent)
+    if _is_windows(job):
+        job.library_paths.append(str(real / "bin"))
+    else:
+        job.library_paths.append(str(real / "lib64"))
+        job.prepend("LIBRARY_PATH", real / "lib64" / "stubs")  # for -lcuda, as in NVIDIA's images
+        # Or torch's helper would put any ccache that it finds in front, in a mode that gives stale kernels.
+        if " " not in str(nvcc):
+            job.defaults["PYTORCH_NVCC"] = str(nvcc)
+    return instructions._replace(toolkit_version=build.toolkit, toolkit=str(real), cuda_home=str(home))
+
+
+def _add_launchers(job: Job, supplies: Supplies, instructions: Instructions) -> None:
+    launchers.write_script(job.state / "launch", launchers.script(instructions, job.program, is_compiler=False))
+    launch = str(PurePath(instructions.state, "launch"))
+    job.defaults |= {f"CMAKE_{language}_COMPILER_LAUNCHER": launch for language in ("C", "CXX", "CUDA")}
+    job.defaults["CMAKE_EXPORT_COMPILE_COMMANDS"] = "1"  # which tells how many files there are
+    # CMake takes the launcher, except for assembly, which only a check needs to see.
+    if job.is_check or not job.recipe.uses_scikit_build_core:
+        on_path = launchers.folder_on_path(instructions)
+        (job.state / on_path.name).mkdir()
+        job.prepend("PATH", on_path)
+    if supplies.toolkit and instructions.toolkit:
+        script = launchers.script(instructions, job.program, is_compiler=True)
+        launchers.mirror_toolkit(supplies.toolkit.home, Path(instructions.toolkit), job.folder / "cuda", script)
+
+
+def _add_windows_launchers(job: Job, instructions: Instructions) -> None:
+    """A script cannot take an .exe's place, so only the calls of nvcc that take a launcher come to us."""
+    if instructions.ccache:
+        job.defaults |= {f"CMAKE_{language}_COMPILER_LAUNCHER": instructions.ccache for language in ("C", "CXX")}
+    if instructions.toolkit:
+        launcher = [instructions.python, "-IS", job.program, "compile"]
+        job.defaults["CMAKE_CUDA_COMPILER_LAUNCHER"] = ";".join(launcher)
+        # torch's helper pastes this into a command line unquoted.
+        command = [*launcher, job.variables["CUDACXX"]]
+        if not any(" " in word for word in command):
+            job.defaults["PYTORCH_NVCC"] = subprocess.list2cmdline(command)
+
+
+def _add_host_compiler(job: Job, supplies: Supplies, instructions: Instructions) -> Instructions:
+    recipe, facts = job.recipe, job.recipe.toolkit_facts
+    if facts and recipe.imports_framework:  # its build helpers may refuse a gcc that nvcc takes
+        frameworks_limit = recipe.framework.gcc_max(supplies.framework_site, recipe.build.toolkit or "")
+        facts = replace(facts, gcc_max=min(facts.gcc_max, frameworks_limit or facts.gcc_max))
+    if not recipe.container:
+        variables = recipe.system.compiler_variables(recipe.build.target, recipe.framework_file, facts)
+        if path := variables.pop("PATH", None):
+            job.prefixes.setdefault("PATH", []).append(path)
+        job.defaults |= variables
+    elif facts:
+        # Where an older gcc is installed, if the image's is too new.
+        job.prepend("PATH", PurePosixPath(f"/opt/rh/gcc-toolset-{facts.gcc_max}/root/usr/bin"))
+        return instructions._replace(gcc_max=facts.gcc_max)
+    return instructions

@@ -1,0 +1,123 @@
+"""Turns a recipe and its supplies into a job: stages the sources, and writes what the code inside the build needs."""
+
+import shutil
+import sys
+from pathlib import Path, PurePath
+
+from opwheel.build import compilers
+from opwheel.build.job import Job
+from opwheel.build.patches import apply_patches
+from opwheel.build.recipe import Recipe
+from opwheel.build.supplies import Supplies
+from opwheel.cuda import GpuArch, archs
+from opwheel.matrix import fill_variable, name_values
+from opwheel.records import Build
+from opwheel.runtime import building
+from opwheel.runtime.building import ledger
+from opwheel.runtime.building.instructions import Instructions
+from opwheel.runtime.building.prepare import SUPPLIED
+from opwheel.runtime.building.startup import FRAMEWORK_PART
+from opwheel.store import Store, key_of
+from opwheel.store.uv import index_variables, uv_program
+
+_RUNTIME_PACKAGE = "opwheel_building"
+_CONTAINER_PYTHON = "/opt/python/cp39-cp39/bin/python"  # cibuildwheel needs it in every image
+
+
+def lay_out(recipe: Recipe, supplies: Supplies, store: Store, folder: Path, jobs: int, is_check: bool = False) -> Job:
+    job = Job(recipe, folder, jobs, is_check)
+    recipe.sources.stage(job.staged)
+    apply_patches(recipe.patches, job.staged, recipe.sources.package)
+    # Unbuffered, so that a script's lines come as it prints them, and in order with its compilers'.
+    job.defaults |= {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), "PYTHONUNBUFFERED": "1"}
+    job.variables |= index_variables(store)
+    site = _add_framework(job, supplies)
+    instructions = _instructions(job, supplies, store, site)
+    instructions = compilers.add_compilers(job, supplies, store, instructions)
+    _add_runtime(job, instructions)
+    if recipe.uses_setuptools:
+        # A package that ships its library as data gets an `any` wheel, which cibuildwheel refuses before repair.
+        job.config_settings["--build-option"] = f"--plat-name={recipe.system.platform_tag(recipe.build.platform)}"
+    package = job.project / recipe.sources.package
+    job.library_paths += [str(package / path) for path in recipe.project.matrix.build.library_paths]
+    values = placeholders(recipe.build, jobs, supplies.cxx11_abi, supplies.cxx_standard)
+    job.variables |= {name: fill_variable(text, values) for name, text in recipe.build.environment.items()}
+    return job
+
+
+def _add_framework(job: Job, supplies: Supplies) -> PurePath:
+    build, framework = job.recipe.build, job.recipe.framework
+    site = job.share(supplies.framework_site, "framework")
+    job.variables |= {
+        "OPWHEEL_FRAMEWORK": framework.name,
+        "OPWHEEL_FRAMEWORK_VERSION": build.framework_version,
+        "OPWHEEL_FRAMEWORK_DIR": str(site / framework.folder),
+        "OPWHEEL_CUDA": build.cuda,
+        "OPWHEEL_CXX_STANDARD": str(supplies.cxx_standard),
+        **framework.build_variables(build.archs),
+    }
+    if supplies.cxx11_abi is not None:
+        job.variables["OPWHEEL_CXX11_ABI"] = str(int(supplies.cxx11_abi))
+    if prefix := framework.cmake_prefix():
+        job.prepend("CMAKE_PREFIX_PATH", site / prefix)
+    return site
+
+
+def _instructions(job: Job, supplies: Supplies, store: Store, site: PurePath) -> Instructions:
+    """Without the compilers, which `add_compilers` fills in."""
+    recipe, build = job.recipe, job.recipe.build
+    # A container's uv cache is its own, because Docker writes it as root.
+    uv_cache = job.share(store.cache.root / ("uv-container" if recipe.container else "uv"), "uv-cache", writable=True)
+    asked = job.share(store.cache.root / "backends", "backends", writable=True)
+    asked_with = key_of(recipe.sources.scripts.text, build.model_dump(), recipe.settings.inputs, recipe.patch_digests)
+    return Instructions(
+        project=str(job.project),
+        package=str(job.project / recipe.sources.package),
+        state=str(job.share(job.state, "state", writable=True)),
+        python=_CONTAINER_PYTHON if recipe.container else sys.executable,
+        in_container=bool(recipe.container),
+        is_check=job.is_check,
+        jobs=job.jobs,
+        uv=str(job.share(uv_program(), "bin/uv")),
+        uv_cache=str(uv_cache),
+        requires=recipe.requires,
+        backend_memo=str(asked / asked_with),
+        system_packages=list(build.system_packages),
+        before=list(build.before),
+        matrix_variables=list(build.environment),
+        framework_site=str(site),
+        # The headers of a stable interface take older standards too.
+        cxx_floor=recipe.framework.cxx_floor(supplies.framework_site) if build.abi != "stable" else None,
+        gpu_targets=build.nvcc_targets,
+        trim_archs=recipe.project.matrix.build.trim_archs,
+    )
+
+
+def _add_runtime(job: Job, instructions: Instructions) -> None:
+    folder = job.folder / "runtime"
+    shutil.copytree(Path(building.__file__).parent, folder / _RUNTIME_PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
+    if (part := job.recipe.framework.part("build_part")).exists():
+        shutil.copy(part, folder / _RUNTIME_PACKAGE / f"{FRAMEWORK_PART}.py")
+    (folder / "__main__.py").write_text(f"from {_RUNTIME_PACKAGE}.main import main\n\nmain()\n", encoding="ascii")
+    (folder / SUPPLIED).write_text("\n".join(job.recipe.supplied), encoding="utf-8")
+    instructions.write(folder)
+    ledger.create(job.state)
+
+
+def placeholders(build: Build, jobs: int, cxx11_abi: bool | None = None, cxx_standard: int = 17) -> dict[str, str]:
+    return name_values(build.framework, build.framework_version, build.cuda) | {
+        "python": build.python,
+        "os": build.os,
+        "toolkit": build.toolkit or "",
+        "cuda_on": "1" if build.toolkit else "0",
+        "cuda_off": "0" if build.toolkit else "1",
+        "cuda_true": "TRUE" if build.toolkit else "FALSE",
+        "archs": ";".join(build.gpu_archs),
+        "archs_dotted": ";".join(str(GpuArch(arch.sm, arch.suffix)) for arch in build.archs),
+        "archs_plain": ";".join(arch.target for arch in build.archs),
+        "archs_cmake": archs.for_cmake(build.archs),
+        "archs_nvcc": archs.for_nvcc(build.archs),
+        "cxx11_abi": "0" if cxx11_abi is False else "1",
+        "cxx_standard": str(cxx_standard),
+        "jobs": str(jobs),
+    }

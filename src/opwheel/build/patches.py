@@ -1,0 +1,47 @@
+"""Applies the matrix's patches to the staged sources."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from opwheel.errors import CannotCheck, UsageError
+
+
+def apply_patches(patches: Sequence[Path], staged: Path, package: Path) -> None:
+    """`package` is the package's folder inside `staged`."""
+    if patches and not shutil.which("git"):
+        raise CannotCheck("build.patches are applied with git, which is not installed")
+    for patch in patches:
+        changed = _apply(patch, staged / package)
+        if (staged / ".git").is_dir():  # or a version from git would say that the checkout is dirty
+            for name in changed:
+                command = ["git", "update-index", "--assume-unchanged", "--", name]
+                subprocess.run(command, cwd=staged / package, capture_output=True, check=False)
+
+
+def _apply(patch: Path, folder: Path) -> list[str]:
+    """Returns the files that it changed."""
+    content = patch.read_bytes().rstrip(b"\r\n") + b"\n"
+    # A checkout on Windows may give the patch other line endings than the sources have.
+    as_unix = content.replace(b"\r\n", b"\n")
+    complaints = []
+    # Paths start with a/ and b/, with nothing, or with the folders of a repository around the package.
+    for strip in (1, 0, 2, 3, 4):
+        for text in dict.fromkeys([as_unix, content]):
+            attempt = _git_apply(text, folder, f"-p{strip}", "--numstat", "-z", "--apply")
+            if attempt.returncode == 0 and attempt.stdout:
+                return [os.fsdecode(row.split(b"\t")[-1]) for row in attempt.stdout.split(b"\0") if row]
+            complaints.append(attempt.stderr.decode(errors="replace").strip())
+    cause = "; ".join(line.removeprefix("error: ") for line in complaints[0].splitlines())
+    if b"\0" in content:
+        cause = "it is UTF-16, as PowerShell's `>` writes; make it with `git diff --output=FILE`"
+    raise UsageError(f"build.patches: {patch} does not apply: {cause}")
+
+
+def _git_apply(patch: bytes, folder: Path, *options: str) -> subprocess.CompletedProcess[bytes]:
+    # Inside a repository, git would read paths from its top, and pass over those outside this folder in silence.
+    environment = os.environ | {"GIT_DIR": os.devnull}
+    command = ["git", "apply", "--ignore-whitespace", "--whitespace=nowarn", *options]
+    return subprocess.run(command, input=patch, cwd=folder, env=environment, capture_output=True, check=False)

@@ -1,0 +1,138 @@
+"""Finds the scripts that a package's build runs: its entry points, their helpers and its CMake files."""
+
+import ast
+import re
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from opwheel.plan import read_pyproject
+
+_NOT_THE_PRODUCT = {"test", "tests", "example", "examples", "benchmarks", "doc", "docs"}
+_VENDORED = {"third_party", "thirdparty", "3rdparty", "external", "extern", "vendor", "deps"}
+# A folder with one of these is another distribution, or another project's tree.
+_MARKS_OF_ANOTHER = {"setup.py", "pyproject.toml", ".git", "LICENSE", "LICENSE.txt", "LICENSE.md"}
+_ENTRY_POINTS = ("setup.py", "setup.cfg", "pyproject.toml", "meson.build", "Makefile")
+_HOOKS = ("hatch_build.py", "pdm_build.py", "build.py")
+_MOST_HELPERS = 60
+
+
+@dataclass(frozen=True)
+class BuildScripts:
+    """Texts, by their paths in the package."""
+
+    python: dict[str, str]
+    cmake: dict[str, str]  # outermost first
+    vendored_cmake: dict[str, str]  # of other projects that those add to the build
+    others: dict[str, str]
+
+    @cached_property
+    def text(self) -> str:
+        """The package's own, without comments, so that prose about a framework or git is not taken for a use of it."""
+        return without_comments("\n".join([*self.others.values(), *self.python.values(), *self.cmake.values()]))
+
+    @property
+    def paths(self) -> set[str]:
+        return {*self.python, *self.cmake, *self.vendored_cmake, *self.others}
+
+
+def without_comments(text: str) -> str:
+    return re.sub(r"(?m)(^|\s)#.*", "", text)
+
+
+def parse_python(text: str) -> ast.Module:
+    """Empty if this Python cannot read it; the build will say whether its own can."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
+
+
+def own_files(files: Collection[PurePosixPath]) -> list[PurePosixPath]:
+    """Without tests, examples and other projects' trees. Paths are relative to the package."""
+    others = {file.parent for file in files if file.name in _MARKS_OF_ANOTHER} - {PurePosixPath()}
+    left_out = _NOT_THE_PRODUCT | _VENDORED
+    own_folders = {
+        folder
+        for folder in {file.parent for file in files}
+        if left_out.isdisjoint(folder.parts) and others.isdisjoint([folder, *folder.parents])
+    }
+    return [file for file in files if file.parent in own_folders]
+
+
+def find_scripts(package: Path, files: Collection[PurePosixPath]) -> BuildScripts:
+    """`files` are all the sources inside the package, relative to it."""
+
+    def read(paths: Collection[PurePosixPath]) -> dict[str, str]:
+        ordered = sorted(paths, key=lambda path: (len(path.parts), path))
+        return {str(path): _read(package / path) for path in ordered if (package / path).is_file()}
+
+    own = own_files(files)
+    python = read(_python_scripts(package, set(files)))
+    makefiles = [file for file in own if len(file.parts) == 2 and file.name in ("Makefile", "meson.build")]
+    others = read([*(PurePosixPath(name) for name in _ENTRY_POINTS[1:]), *makefiles])
+    cmake_files = [file for file in files if file.name == "CMakeLists.txt" or file.suffix == ".cmake"]
+    runs_cmake = re.search(r"(?i)cmake|scikit.build|skbuild", without_comments(" ".join((python | others).values())))
+    if not runs_cmake and PurePosixPath("CMakeLists.txt") not in cmake_files:
+        return BuildScripts(python, {}, {}, others)
+    cmake = read(set(cmake_files) & set(own))
+    added = set(_added_folders(cmake))
+    vendored = [
+        file
+        for file in cmake_files
+        if str(file) not in cmake and added.intersection(file.parents) and _NOT_THE_PRODUCT.isdisjoint(file.parts)
+    ]
+    return BuildScripts(python, cmake, read(vendored), others)
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _python_scripts(package: Path, files: set[PurePosixPath]) -> list[PurePosixPath]:
+    """setup.py, a backend or a hook in the tree, and the modules of the tree that these import or name."""
+    pyproject = read_pyproject(package)
+    build_system = pyproject.get("build-system", {})
+    roots = [PurePosixPath(), *map(PurePosixPath, build_system.get("backend-path", ()))]
+    backend = str(build_system.get("build-backend", "")).partition(":")[0]
+    found = [PurePosixPath("setup.py"), *(file for root in roots[1:] for file in _files_of(root, backend))]
+    if not backend.startswith(("setuptools", "scikit_build_core")) and backend:
+        found += map(PurePosixPath, _HOOKS)
+    for command in pyproject.get("tool", {}).get("setuptools", {}).get("cmdclass", {}).values():
+        found += _files_of(PurePosixPath(), str(command).rpartition(".")[0])
+    found = [file for file in dict.fromkeys(found) if file in files]
+    for script in found:  # which grows
+        for file in _referred_to(script, parse_python(_read(package / script)), roots):
+            if file in files and file not in found and len(found) < _MOST_HELPERS:
+                found.append(file)
+    return found
+
+
+def _files_of(root: PurePosixPath, module: str) -> list[PurePosixPath]:
+    path = root.joinpath(*module.split("."))
+    return [path.parent / f"{path.name}.py", path / "__init__.py"]
+
+
+def _referred_to(script: PurePosixPath, tree: ast.Module, roots: list[PurePosixPath]) -> Iterator[PurePosixPath]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (file for alias in node.names for root in roots for file in _files_of(root, alias.name))
+        elif isinstance(node, ast.ImportFrom):
+            modules = [node.module or "", *(f"{node.module or ''}.{alias.name}" for alias in node.names)]
+            starts = script.parents[node.level - 1 : node.level] if node.level else [*roots, script.parent]
+            yield from (file for start in starts for module in modules for file in _files_of(start, module))
+        elif isinstance(node, ast.Call) and re.search(r"exec$|run_path|from_file|load_module", ast.unparse(node.func)):
+            names = [each.value for each in ast.walk(node) if isinstance(each, ast.Constant)]
+            texts = [name for name in names if isinstance(name, str)]
+            for last in (number for number, text in enumerate(texts) if text.endswith(".py")):
+                # As in os.path.join(ROOT, "tools", "envs.py").
+                yield from (PurePosixPath(*texts[first : last + 1]) for first in range(last + 1))
+
+
+def _added_folders(cmake: dict[str, str]) -> Iterator[PurePosixPath]:
+    for path, text in cmake.items():
+        for folder in re.findall(r'(?i)add_subdirectory\s*\(\s*"?(?:\$\{\w+\}/)?([\w./-]+)', without_comments(text)):
+            yield from (PurePosixPath(path).parent / folder, PurePosixPath(folder))

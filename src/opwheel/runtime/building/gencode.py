@@ -1,0 +1,112 @@
+"""The GPU targets of an nvcc call, and which of them a matrix needs.
+
+A target is named as nvcc names it: `sm_80` is machine code, and `compute_80` is PTX.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from .command_line import take
+
+_GENCODE = ("-gencode", "--generate-code")
+_ARCH = ("-arch", "--gpu-architecture")
+_CODE = ("-code", "--gpu-code")
+_TARGET = re.compile(r"(sm|compute|lto)_(\d+)([af]?)")
+
+# Each target, with the virtual architecture that it is compiled from. `native` and `all` stand for themselves.
+Targets = dict[str, str]
+
+
+def take_targets(arguments: list[str]) -> tuple[Targets, list[str]]:
+    """The targets, and the other arguments."""
+    options, others = take(arguments, (*_GENCODE, *_ARCH, *_CODE))
+    targets: Targets = {}
+    for name, value in options:
+        if name in _GENCODE:
+            virtual = re.search(r"arch=\W*(\w+)", value)
+            codes = _named_in(value.partition("code=")[2].partition("arch=")[0])
+            targets.update(dict.fromkeys(codes, virtual[1] if virtual else ""))
+    archs = [value for name, value in options if name in _ARCH]
+    codes = [code for name, value in options if name in _CODE for code in _named_in(value)]
+    if archs:
+        virtual_arch = _virtual(archs[-1])
+        targets.update(dict.fromkeys(codes or [archs[-1], virtual_arch], virtual_arch))
+    return targets, others
+
+
+def from_names(names: Iterable[str]) -> Targets:
+    """Each compiled from its own virtual architecture."""
+    return {name: _virtual(name) for name in names}
+
+
+def as_arguments(targets: Targets) -> list[str]:
+    return [f"-gencode=arch={virtual},code={target}" for target, virtual in targets.items()]
+
+
+def parts(target: str) -> tuple[str, int, Literal["", "a", "f"]] | None:
+    """Like ("sm", 90, "a"). None for `native` and `all`."""
+    match = _TARGET.fullmatch(target)
+    if not match:
+        return None
+    return match[1], int(match[2]), "a" if match[3] == "a" else "f" if match[3] else ""
+
+
+def trimmed(asked: Targets, wanted: Sequence[str]) -> Targets:
+    """What to compile, given the script's targets and the matrix's.
+
+    Machine code that the script does not ask for is never added, since its kernels may be wrong on such a GPU.
+    """
+    if not asked or not all(map(parts, asked)):  # the script leaves the choice to nvcc or to the machine
+        return from_names(wanted)
+    needed = _needed(asked, wanted)
+    kept = {target: virtual for target, virtual in asked.items() if target in needed}
+    for target in wanted:
+        # PTX is a by-product of machine code, so this compiles nothing new.
+        if target.startswith("compute_") and not _best(kept, "compute", target):
+            source = _best(kept.values(), "compute", target)
+            if source:
+                kept[source] = source
+    return kept or asked
+
+
+def unneeded(targets: Targets, wanted: Sequence[str]) -> list[str]:
+    """The targets that trimming would spare the compiler. PTX beside its own machine code costs no time."""
+    kept = trimmed(targets, wanted)
+    return [target for target in targets if target not in kept and target not in kept.values()]
+
+
+def _needed(asked: Targets, wanted: Sequence[str]) -> set[str]:
+    # The code of a special target is usually chosen at run time, and will not compile for any other.
+    needed = {target for target in asked if target.endswith(("a", "f")) and target.startswith("sm_")}
+    for target in wanted:
+        if target.startswith("compute_"):
+            found = [_best(asked, "compute", target)]
+        else:
+            found = [_best(asked, "sm", target), _best(asked, "lto", target)]
+            found = found if any(found) else [_best(asked, "compute", target)]
+        needed.update(filter(None, found))
+    return needed
+
+
+def _best(targets: Iterable[str], kind: str, wanted: str) -> str | None:
+    """The newest target of this kind that runs on the wanted one's GPU."""
+    _, gpu, _ = parts(wanted) or ("", 0, "")
+    fitting = []
+    for target in targets:
+        its_kind, sm, suffix = parts(target) or ("", 0, "")
+        reaches_later_majors = kind == "compute" and not suffix
+        runs = sm == gpu if suffix == "a" else sm <= gpu and (reaches_later_majors or sm // 10 == gpu // 10)
+        if its_kind == kind and runs:
+            fitting.append((sm, not suffix, target))
+    return max(fitting)[2] if fitting else None
+
+
+def _named_in(text: str) -> list[str]:
+    return [match[0] for match in _TARGET.finditer(text)]
+
+
+def _virtual(target: str) -> str:
+    return re.sub(r"^(sm|lto)_", "compute_", target)

@@ -1,0 +1,53 @@
+"""What opwheel tells the code inside a build. Paths are as the build sees them."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+FOLDER = Path(__file__).parent.parent
+FILE_NAME = "instructions.json"
+CANNOT_GO_ON = "opwheel cannot go on: "
+
+
+class Instructions(NamedTuple):
+    project: str  # the staged sources
+    package: str  # the folder in them that is built
+    state: str  # the one folder of the job that the build may write to
+    python: str  # runs this package
+    in_container: bool
+    is_check: bool  # compile nothing, and only record the calls
+    jobs: int
+
+    uv: str
+    uv_cache: str
+    requires: list[str]
+    backend_memo: str
+    system_packages: list[str]
+    before: list[str]
+    matrix_variables: list[str]  # the names of those that the matrix sets
+
+    framework_site: str
+    cxx_floor: int | None  # the oldest C++ standard that the framework's headers accept
+    gpu_targets: list[str]  # what the matrix asks for, like sm_80 and compute_90
+    trim_archs: bool
+
+    gcc_max: int | None = None
+    ccache: str | None = None
+    nvcc_ccache: str | None = None  # what runs nvcc through it
+    toolkit_version: str | None = None  # None in a cpu build
+    toolkit: str | None = None  # where the real one lies
+    cuda_home: str | None = None  # the same files, with our launcher in place of nvcc
+
+    @classmethod
+    def read(cls) -> Instructions:
+        return cls(**json.loads((FOLDER / FILE_NAME).read_bytes()))
+
+    def write(self, folder: Path) -> None:
+        (folder / FILE_NAME).write_text(json.dumps(self._asdict()), encoding="ascii")
+
+
+def give_up(reason: str) -> NoReturn:
+    """For a fault of the machine or the image, which says nothing about the package."""
+    raise SystemExit(CANNOT_GO_ON + reason)

@@ -1,0 +1,98 @@
+"""The record of a build's compiler calls: a file of JSON lines that many processes append to."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Language = Literal["C", "C++", "CUDA", "assembly"]
+
+_FILE_NAME = "ledger"
+_RECORDING = "recording"
+
+
+class Started(NamedTuple):
+    """The compiling of one source file."""
+
+    source: str  # relative to the package, if it is inside
+    output: str
+    language: Language
+    asked: list[str]  # the GPU targets that the script named, like sm_80 and compute_90
+    targets: list[str]  # those that nvcc was given
+    extra: list[str]  # of these, the ones that the matrix has no use for
+    old_standard: int | None  # the C++ standard that the script chose, if it had to be raised
+
+
+class Ended(NamedTuple):
+    source: str
+    output: str
+    ok: bool
+
+
+class Expected(NamedTuple):
+    """How many files one build system says that it has."""
+
+    teller: str
+    files: int
+
+
+class PythonModule(NamedTuple):
+    """A source that defines a Python extension module. Only a check looks for these."""
+
+    source: str
+    is_limited: bool  # to Python's limited API
+
+
+class Ledger(NamedTuple):
+    started: list[Started]
+    ended: list[Ended]
+    expected: list[Expected]
+    modules: list[PythonModule]
+
+    @property
+    def kernels(self) -> list[Started]:
+        return [call for call in self.started if call.language == "CUDA"]
+
+    @property
+    def failed(self) -> list[Ended]:
+        return [call for call in self.ended if not call.ok]
+
+
+def create(state: Path) -> None:
+    """Before the build starts, so that the file is the user's even if a container's root writes to it."""
+    (state / _FILE_NAME).touch()
+    (state / _FILE_NAME).chmod(0o666)
+
+
+def set_recording(state: Path, is_on: bool) -> None:
+    """Off while other software is compiled, such as a build requirement that comes as an sdist."""
+    if is_on:
+        (state / _RECORDING).touch()
+    else:
+        (state / _RECORDING).unlink(missing_ok=True)
+
+
+def is_recording(state: Path) -> bool:
+    return (state / _RECORDING).exists()
+
+
+def append(state: Path, entry: Started | Ended | Expected | PythonModule) -> None:
+    line = json.dumps([type(entry).__name__, *entry]) + "\n"
+    descriptor = os.open(state / _FILE_NAME, os.O_WRONLY | os.O_APPEND)
+    try:
+        os.write(descriptor, line.encode())  # in one call, so that lines do not mix
+    finally:
+        os.close(descriptor)
+
+
+def read(state: Path) -> Ledger:
+    """A call that was repeated counts once, as it went the last time."""
+    *lines, _unfinished = (state / _FILE_NAME).read_bytes().split(b"\n")
+    rows = [json.loads(line) for line in lines]
+
+    def latest(kind: type, key_length: int) -> list:  # type: ignore[type-arg]
+        return list({tuple(row[:key_length]): kind(*row) for name, *row in rows if name == kind.__name__}.values())
+
+    return Ledger(latest(Started, 2), latest(Ended, 2), latest(Expected, 1), latest(PythonModule, 1))

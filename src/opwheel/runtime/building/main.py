@@ -1,0 +1,18 @@
+"""The program that a job's copy of this package is run as: `python FOLDER STEP ARGUMENT...`."""
+
+import importlib
+import sys
+
+_MODULES = {
+    "compile": "compiler",
+    "cmake": "cmake_detection",
+    "prepare": "prepare",
+    "strip": "strip",
+    "system": "system",
+}
+
+
+def main() -> None:
+    # One module alone is imported, since this starts for every compiler call.
+    step, *arguments = sys.argv[1:]
+    sys.exit(importlib.import_module(f".{_MODULES[step]}", __package__).run(arguments))
