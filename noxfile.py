@@ -55,6 +55,13 @@ def e2e(session: nox.Session, part: str) -> None:
 
 
 @nox.session
+def packages(session: nox.Session) -> None:
+    """Other people's published packages, from `init` on: the table in docs/adopting.md. It takes about an hour."""
+    install(session, "test")
+    session.run("pytest", "tests/e2e/packages", "--durations=0", *session.posargs)
+
+
+@nox.session
 def bench(session: nox.Session) -> None:
     """The benchmarks of docs/figures.md. Name some to run only those: `nox -s bench -- builds stamp`."""
     install(session, "test")

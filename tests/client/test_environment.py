@@ -107,7 +107,7 @@ int nvmlShutdown(void) { return 0; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = 2; return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned number, void **handle) { *handle = "gpu"; return number ? 0 : 4; }
 int nvmlDeviceGetCudaComputeCapability(void *gpu, int *major, int *minor) { *major = 7, *minor = 5; return 0; }
-int nvmlDeviceGetName(void *gpu, char *name, unsigned size) { strcpy(name, "Tesla T4"); return 0; }
+int nvmlDeviceGetName(void *gpu, char *name, unsigned size) { strcpy(name, NAME); return 0; }
 int nvmlSystemGetCudaDriverVersion(int *version) { *version = 12080; return 0; }
 int nvmlSystemGetDriverVersion(char *version, unsigned size) { strcpy(version, "570.26"); return 0; }
 """
@@ -115,14 +115,17 @@ int nvmlSystemGetDriverVersion(char *version, unsigned size) { strcpy(version, "
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the stand-in for the driver's library is an ELF file")
 @pytest.mark.parametrize(
-    ("status", "expected"),
+    ("status", "name", "expected"),
     [
-        (0, "driver 570.26, Tesla T4 (7.5) | 12.8"),
-        (18, "an NVIDIA driver that does not work (RM has detected an NVML/RM version mismatch.) | None"),
+        (0, "Tesla T4", "driver 570.26, Tesla T4 (7.5) | 12.8"),
+        (0, r"\xf8\x95\xa0", "driver 570.26, NVIDIA GPU (7.5) | 12.8"),  # as driver 555 answers under WSL
+        (18, "", "an NVIDIA driver that does not work (RM has detected an NVML/RM version mismatch.) | None"),
     ],
 )
-def test_the_driver_and_its_gpus(tmp_path, status, expected):
-    (tmp_path / "libnvidia-ml.so.1").write_bytes(shared_library("libnvidia-ml.so.1", NVML, f"-DSTATUS={status}"))
+def test_the_driver_and_its_gpus(tmp_path, status, name, expected):
+    (tmp_path / "libnvidia-ml.so.1").write_bytes(
+        shared_library("libnvidia-ml.so.1", NVML, f"-DSTATUS={status}", f'-DNAME="{name}"')
+    )
     script = "from opwheel.client.environment_gpus import *; m = describe_machine(); print(m, '|', m.driver_cuda)"
     variables = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
     assert subprocess.check_output([sys.executable, "-c", script], env=variables, text=True).strip() == expected

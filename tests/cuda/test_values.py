@@ -1,7 +1,9 @@
 import pytest
 
+from kit.projects import write_files
 from opwheel.cuda import GpuArch, cuda_order, cuda_tag, known_toolkits, parse_cuda, toolkit_facts
 from opwheel.cuda.archs import for_cmake, for_nvcc
+from opwheel.cuda.toolkit import arrange_for_windows
 
 
 @pytest.mark.parametrize("text", ["12", "cu12", "12,8", "gpu", "", "1.2"])
@@ -52,3 +54,11 @@ def test_facts():
     assert (old.gcc_max, new.gcc_max) == (13, 15)
     assert toolkit_facts("12.7") == old
     assert toolkit_facts("99.0").version == list(known_toolkits())[-1]
+
+
+def test_on_windows_cccl_is_put_where_compilers_look(tmp_path):
+    """The paths are those of conda-forge's cuda-cccl and cuda-cudart-dev for win-64."""
+    files = ["Library/include/targets/x64/nv/target", "Library/include/cuda_fp16.h", "Library/lib/cudart.lib"]
+    write_files(tmp_path, dict.fromkeys(files, ""))
+    arrange_for_windows(tmp_path)
+    assert (tmp_path / "Library/include/nv/target").is_file() and (tmp_path / "Library/lib/x64/cudart.lib").is_file()

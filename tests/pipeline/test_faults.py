@@ -115,7 +115,7 @@ def test_a_compiler_without_memory_is_named_as_such(bench, tmp_path, starve):
     doubling = "".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(26))
     write_files(bench.root, {"package/op.c": f"#define M0 1,\n{doubling}char large[] = {{M26}};\n{OP_SOURCE}"})
     (tmp_path / "starve.sh").write_text(starve)
-    output = bench.build(env={"TINYOP_FLAGS": f"-wrapper sh,{tmp_path}/starve.sh"}, expect=1).stdout
+    output = bench.build("--jobs=2", env={"TINYOP_FLAGS": f"-wrapper sh,{tmp_path}/starve.sh"}, expect=1).stdout
     assert "memory ran out; raise build.memory_per_job" in output
 
 

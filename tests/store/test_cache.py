@@ -1,5 +1,7 @@
 import os
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -53,7 +55,7 @@ def test_pruning_goes_by_last_use_and_spares_what_is_busy_or_not_ours(tmp_path):
     (tmp_path / "thesis").mkdir()
     cache.folder("toolkits", "used", fill)
     with cache.locked("toolkits", "busy"):
-        assert [entry.path.name for entry in prune(cache, 30)] == ["old"]
+        assert [entry.path.name for entry in prune(cache, 30)[0]] == ["old"]
     assert sorted(path.name for path in tmp_path.glob("*/*/")) == ["busy", "used"]
     assert (tmp_path / "thesis").is_dir()
 
@@ -65,3 +67,21 @@ def test_the_command_shows_and_empties_the_cache(tmp_path):
     assert "removed 0 entries" in opwheel("cache", "prune", env=env).stdout
     assert "removed 1 entries, 2.0 MB" in opwheel("cache", "prune", "--all", env=env).stdout
     assert not (tmp_path / "toolkits/key").exists()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's files")
+def test_pruning_says_what_another_user_owns_and_does_not_count_it():
+    with tempfile.TemporaryDirectory() as folder:
+        cache = Cache(Path(folder))
+        for key in ("ours", "roots"):
+            cache.folder("bytecode", key, lambda entry: (entry / "made").mkdir())
+        for path in [cache.root, *cache.root.rglob("*")]:
+            os.chown(path, 4242, 4242)
+        (cache.root / "bytecode/roots/made/by-root").mkdir()
+        (cache.root / "bytecode/roots/made/by-root/module.pyc").touch()
+        os.seteuid(4242)
+        try:
+            removed, stuck = prune(cache, 0)
+        finally:
+            os.seteuid(0)
+    assert [[entry.path.name for entry in entries] for entries in (removed, stuck)] == [["ours"], ["roots"]]

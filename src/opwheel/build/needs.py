@@ -22,7 +22,7 @@ _BUILD_TOOLS = {
     "yaml": "pyyaml",
 }
 _DEMANDS_CUDA = re.compile(
-    r"(?:project|enable_language)\s*\([^)]*\bcuda\b|find_package\s*\(\s*cuda(?:toolkit)?\b[^)]*required"
+    r"(?:project\s*\([^)]*\s|enable_language\s*\((?:[^)]*\s)?)cuda[\s)]|find_package\s*\(\s*cuda(?:toolkit)?\b[^)]*required"
 )
 
 

@@ -37,11 +37,11 @@ def _report(checked: CheckedBuild) -> Status:
 
 
 def _print_outcome(outcome: CheckOutcome, python_tag: str) -> None:
-    groups: dict[str, list[str]] = {}
+    groups: dict[str, set[str]] = {}
     for call in sorted(outcome.calls.started, key=lambda call: (call.language != "CUDA", call.source)):
-        groups.setdefault(_heading(call), []).append(call.source)
+        groups.setdefault(_heading(call), set()).add(call.source)
     for heading, sources in groups.items():
-        print(f"  {heading}: {len(sources)} {'file' if len(sources) == 1 else 'files'}", *sources, sep="\n    ")
+        print(f"  {heading}: {len(sources)} {'file' if len(sources) == 1 else 'files'}", *sorted(sources), sep="\n    ")
     modules = outcome.calls.modules
     python = (
         "no module"

@@ -1,16 +1,12 @@
 """Packages that know nothing of opwheel, from `init` on, with no change to their sources."""
 
 import json
-import re
-import tarfile
 import zipfile
 
-from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
-
+from kit.adopting import adopt, unpack_sdist
 from kit.cli import opwheel
 from kit.projects import write_files
 from opwheel.binary import read_binary
-from opwheel.store import Store
 
 CLASSIC = {
     "setup.py": """\
@@ -88,17 +84,6 @@ install(TARGETS op DESTINATION version_op)
 }
 
 
-def adopt(root, versions, cuda="cpu", python="3.11"):
-    """`init`, then the edits that narrow its matrix to one cell."""
-    opwheel("init", cwd=root)
-    text = (root / "build_matrix.yaml").read_text()
-    text = re.sub(r"versions: \[.*?\]", f"versions: {versions}", text)
-    text = re.sub(r"(?m)^python: .*", f"python: {python}", text)
-    text = re.sub(r"(?m)^cuda: .*", f"cuda: {cuda}", text)
-    text = text.replace("# smoke:", "smoke:") if (root / "smoke.py").exists() else text
-    (root / "build_matrix.yaml").write_text(text)
-
-
 def test_a_cpp_extension_references_the_providers_libraries_and_bundles_none(tmp_path):
     write_files(tmp_path, CLASSIC)
     adopt(tmp_path, "2.11", cuda="13.0")
@@ -121,12 +106,7 @@ def test_cmake_imports_the_cells_framework_whatever_the_build_requires(tmp_path)
 
 
 def test_haste_tf_whose_failed_build_exits_0_is_refused(tmp_path):
-    with PyPISimple(Store().indexes.default or PYPI_SIMPLE_ENDPOINT) as index:
-        (sdist,) = [each for each in index.get_project_page("haste-tf").packages if "0.5.0rc0.tar" in each.filename]
-        index.download_package(sdist, tmp_path / sdist.filename)
-    with tarfile.open(tmp_path / sdist.filename) as archive:
-        archive.extractall(tmp_path, filter="data")
-    (root,) = tmp_path.glob("haste_tf-*/")
+    root = unpack_sdist("haste-tf", "0.5.0rc0", tmp_path)
     adopt(root, "2.22", python="3.12")
     assert "a wheel with no binary" in opwheel("build", "--builder=cibuildwheel", cwd=root, expect=1).stdout
     assert not list(root.glob("wheelhouse/*.whl"))

@@ -70,3 +70,11 @@ def test_a_disk_that_fills_at_any_point_is_named_and_the_run_passes_once_there_i
         subprocess.run(["umount", bench.cache], check=True)
     assert attempt > 5
     assert "ran on CPU" in finished.stdout
+
+
+def test_what_a_rootful_engine_writes_is_handed_back_to_the_user(bench):
+    """Podman runs as root here, as Docker's daemon does, and opwheel is told that it is another user."""
+    (bench.root.parent / "sitecustomize.py").write_text("import os\nos.geteuid = os.getegid = lambda: 4242\n")
+    bench.run(*BUILD, "--no-smoke", env={"PYTHONPATH": bench.root.parent})
+    written = list((bench.cache / "uv-container").rglob("*"))
+    assert written and {path.lstat().st_uid for path in written} == {4242}

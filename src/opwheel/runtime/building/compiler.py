@@ -68,11 +68,9 @@ def _compile_on_record(
         arguments, old_standard = command_line.with_standard(arguments, job.cxx_floor)
     targets = gencode.take_targets(arguments)[0] if language == "CUDA" else {}
     extra = gencode.unneeded(targets, job.gpu_targets)
-    output = str(Path(command_line.last_value(arguments, command_line.OUTPUT) or "").absolute())
     calls = [
         ledger.Started(
             _shown(job, source),
-            output,
             command_line.language_of(source, arguments),
             asked,
             list(targets),
@@ -92,7 +90,7 @@ def _compile_on_record(
     else:
         status = _compile(job, compiler, arguments, environment)
     for call in calls:
-        ledger.append(state, ledger.Ended(call.source, output, status == 0))
+        ledger.append(state, ledger.Ended(call.source, status == 0))
     return status
 
 

@@ -60,7 +60,7 @@ def trimmed(asked: Targets, wanted: Sequence[str]) -> Targets:
     Machine code that the script does not ask for is never added, since its kernels may be wrong on such a GPU.
     """
     if not asked or not all(map(parts, asked)):  # the script leaves the choice to nvcc or to the machine
-        return from_names(wanted)
+        return from_names([*wanted, *filter(_is_special, asked)])
     needed = _needed(asked, wanted)
     kept = {target: virtual for target, virtual in asked.items() if target in needed}
     for target in wanted:
@@ -80,7 +80,12 @@ def unneeded(targets: Targets, wanted: Sequence[str]) -> list[str]:
 
 def _needed(asked: Targets, wanted: Sequence[str]) -> set[str]:
     # The code of a special target is usually chosen at run time, and will not compile for any other.
-    needed = {target for target in asked if target.endswith(("a", "f")) and target.startswith("sm_")}
+    special = set(filter(_is_special, asked))
+    needed = {
+        target
+        for target in special
+        if not target.startswith("compute_") or target.replace("compute_", "sm_") not in special
+    }
     for target in wanted:
         if target.startswith("compute_"):
             found = [_best(asked, "compute", target)]
@@ -99,9 +104,14 @@ def _best(targets: Iterable[str], kind: str, wanted: str) -> str | None:
         its_kind, sm, suffix = parts(target) or ("", 0, "")
         reaches_later_majors = kind == "compute" and not suffix
         runs = sm == gpu if suffix == "a" else sm <= gpu and (reaches_later_majors or sm // 10 == gpu // 10)
-        if its_kind == kind and runs:
+        is_too_narrow = wanted.startswith("compute_") and suffix and not _is_special(wanted)  # +PTX is for later GPUs
+        if its_kind == kind and runs and not is_too_narrow:
             fitting.append((sm, not suffix, target))
     return max(fitting)[2] if fitting else None
+
+
+def _is_special(target: str) -> bool:
+    return bool(re.search(r"\d[af]$", target))
 
 
 def _named_in(text: str) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Language = Literal["C", "C++", "CUDA", "assembly"]
 
@@ -17,7 +17,6 @@ class Started(NamedTuple):
     """The compiling of one source file."""
 
     source: str  # relative to the package, if it is inside
-    output: str
     language: Language
     asked: list[str]  # the GPU targets that the script named, like sm_80 and compute_90
     targets: list[str]  # those that nvcc was given
@@ -27,7 +26,6 @@ class Started(NamedTuple):
 
 class Ended(NamedTuple):
     source: str
-    output: str
     ok: bool
 
 
@@ -88,11 +86,17 @@ def append(state: Path, entry: Started | Ended | Expected | PythonModule) -> Non
 
 
 def read(state: Path) -> Ledger:
-    """A call that was repeated counts once, as it went the last time."""
     *lines, _unfinished = (state / _FILE_NAME).read_bytes().split(b"\n")
     rows = [json.loads(line) for line in lines]
 
-    def latest(kind: type, key_length: int) -> list:  # type: ignore[type-arg]
-        return list({tuple(row[:key_length]): kind(*row) for name, *row in rows if name == kind.__name__}.values())
+    def of_kind(kind: type) -> list[list[Any]]:
+        return [fields for name, *fields in rows if name == kind.__name__]
 
-    return Ledger(latest(Started, 2), latest(Ended, 2), latest(Expected, 1), latest(PythonModule, 1))
+    # Two compilers that start together may both tell a total.
+    totals = {fields[0]: Expected(*fields) for fields in of_kind(Expected)}
+    return Ledger(
+        [Started(*fields) for fields in of_kind(Started)],
+        [Ended(*fields) for fields in of_kind(Ended)],
+        list(totals.values()),
+        [PythonModule(*fields) for fields in of_kind(PythonModule)],
+    )

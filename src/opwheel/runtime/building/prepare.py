@@ -102,7 +102,8 @@ def _ask_backend(job: Instructions) -> list[str]:
     try:
         return sorted(ProjectBuilder(job.package).get_requires_for_build("wheel"))
     except BuildBackendException as error:
-        sys.exit(str(error))
+        # A backend that cannot be imported has printed nothing.
+        sys.exit(f"{getattr(error.exception, 'traceback', '')}{error}")
     finally:
         ledger.set_recording(Path(job.state), False)
 

@@ -105,7 +105,9 @@ def runs(codes: Iterable[GpuCode], sm: int, kind: str | None = None) -> bool:
 def covers(codes: set[GpuCode], arch: GpuArch) -> bool:
     """PTX does not stand in for machine code: nvcc's default PTX would cover everything, slowly."""
     fitting = {code for code in codes if not arch.suffix or code.suffix in (arch.suffix, "a")}
-    return runs(fitting, arch.sm, "sass") and (not arch.ptx or runs(fitting, arch.sm, "ptx"))
+    # +PTX is asked for so that later GPUs work, which the PTX of a special target does not give.
+    portable = {code for code in fitting if arch.suffix or not code.suffix}
+    return runs(fitting, arch.sm, "sass") and (not arch.ptx or runs(portable, arch.sm, "ptx"))
 
 
 def _containers(binaries: Mapping[str, Binary]) -> list[tuple[str, frozenset[GpuCode]]]:
