@@ -6,7 +6,6 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from opwheel.binary import GpuCode
 from opwheel.build.contents import extract_binaries
 from opwheel.build.providers import Providers
 from opwheel.build.stamp import Stamp, stamp
@@ -29,6 +28,7 @@ def stamp_of(
         version="",
         build=build.id,
         framework_specifier=pins.specifier,
+        planned_archs=build.gpu_archs,
         cxx11_abi=cxx11_abi,
         index=site_url,
     )
@@ -47,13 +47,6 @@ def finish(repaired: Path, build: Build, marks: Stamp, providers: Providers, scr
             else:
                 path.unlink()
     requires = providers.requirements_for(name for binary in binaries.values() for name in binary.needed)
-    record = _with_gpu_code(marks.record, own_gpu_code(binaries))
+    held = archs_of(own_gpu_code(binaries))  # which may be more than the matrix asks for
+    record = marks.record.model_copy(update={"gpu_archs": tuple(map(str, held))})
     return stamp(repaired, out, replace(marks, record=record, requires=tuple(requires)), patched)
-
-
-def _with_gpu_code(record: BuildRecord, codes: set[GpuCode]) -> BuildRecord:
-    """What the binaries hold may be more than the matrix asks for."""
-    held = archs_of(codes)
-    machine_code = {(code.sm, code.suffix) for code in codes if code.kind == "sass"}
-    ptx_only = [arch for arch in held if (arch.sm, arch.suffix) not in machine_code]
-    return record.model_copy(update={"gpu_archs": tuple(map(str, held)), "ptx_only": tuple(map(str, ptx_only))})

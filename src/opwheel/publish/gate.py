@@ -106,6 +106,7 @@ def _examine(
 def _check_built_as_planned(archive: WheelArchive, build: Build) -> None:
     """The manifest describes a wheel by the plan, and a build keeps its id when its GPUs or patch release change."""
     if record := BuildRecord.of_wheel(archive):
+        record = record.model_copy(update={"gpu_archs": record.promised_archs})
         built, planned = (each.model_dump(mode="json", include=_RECIPE) for each in (record, build))
         if changes := [f"{key} is {built[key]}, not {planned[key]}" for key in planned if built[key] != planned[key]]:
             raise WheelFault(

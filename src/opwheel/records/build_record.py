@@ -24,13 +24,13 @@ class BuildRecord(Stored):
     cuda_abi: Literal["major", "minor"] = "minor"
     toolkit: str | None = None
     gpu_archs: tuple[str, ...] = ()  # all that its own binaries have code for
-    ptx_only: tuple[str, ...] = ()  # those of them that have no machine code
+    planned_archs: tuple[str, ...] | None = None  # what the matrix asked for; older records hold that above
     cxx11_abi: bool | None = None  # None where the C++ library has one ABI only
     index: str | None = None  # the address of the published site, for messages that say where other wheels are
 
     @property
-    def machine_code_archs(self) -> tuple[str, ...]:
-        return tuple(arch for arch in self.gpu_archs if arch not in self.ptx_only)
+    def promised_archs(self) -> tuple[str, ...]:
+        return self.gpu_archs if self.planned_archs is None else self.planned_archs
 
     @classmethod
     def of_wheel(cls, archive: WheelArchive) -> "BuildRecord | None":

@@ -65,7 +65,7 @@ def _policy(wheel: Path, matrix_file: Path | None, optional: Sequence[str]) -> P
     package = Package(contents, candidate_targets(contents)[0])
     framework = framework_of(framework_project(contents, package.target) or "")
     if record := contents.record:  # the plan may have left out GPUs that the build's toolkit cannot compile
-        expects_cuda, archs = record.cuda != CPU, record.machine_code_archs
+        expects_cuda, archs = record.cuda != CPU, record.promised_archs
     else:
         expects_cuda, archs = "+cu" in contents.version or cuda_major_of(package) is not None, matrix.gpu_archs
     policy = Policy.from_matrix(matrix, framework.name if framework else None, archs, expects_cuda)

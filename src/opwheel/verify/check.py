@@ -82,5 +82,5 @@ def _with_record(policy: Policy, package: Package) -> Policy:
     if record is None or record.cuda == CPU or policy.expects_cuda:
         return policy
     return replace(
-        policy, expects_cuda=True, gpu_archs=policy.gpu_archs or tuple(map(GpuArch.parse, record.machine_code_archs))
+        policy, expects_cuda=True, gpu_archs=policy.gpu_archs or tuple(map(GpuArch.parse, record.promised_archs))
     )
