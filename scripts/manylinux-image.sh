@@ -61,7 +61,7 @@ add_compilers() {
 }
 
 add_system() {
-  mkdir -p "$root"/{etc/ssl,root,usr/bin,usr/lib64}
+  mkdir -p "$root"/{etc/ssl,root,usr/bin,usr/include,usr/lib64}
   install -d -m 1777 "$root/tmp"
   ln -s usr/bin "$root/bin"
   ln -s usr/lib64 "$root/lib64"
@@ -94,10 +94,9 @@ for name; do
       sed -i "s|-rpath $toolset/lib||" "$toolset"/lib/gcc/*/*/*specs ;;
     fftw-devel)
       get /opt/fftw --no-deps 'fftw=*=nompi*'
-      sysroot=$(echo /opt/tools/*-conda-linux-gnu/sysroot)
-      cp /opt/fftw/include/fftw3.h "$sysroot/usr/include/"
-      cp -a /opt/fftw/lib/libfftw3*.so* "$sysroot/usr/lib64/"
-      cp -a /opt/fftw/lib/libfftw3*.so* /usr/lib64/ ;;
+      cp /opt/fftw/include/fftw3.h /usr/include/
+      cp -a /opt/fftw/lib/libfftw3*.so* /usr/lib64/
+      ln -s /usr/lib64/libfftw3*.so /opt/old-libstdcxx/link/ ;;
     *) echo "Error: Unable to find a match: $name" >&2; exit 1 ;;
   esac
 done
@@ -133,6 +132,7 @@ if ! podman image exists "$image"; then
   tar -C "$root" -c . | TMPDIR=$scratch podman import --quiet \
     --change 'ENV PATH=/usr/bin:/opt/tools/bin' \
     --change 'ENV LANG=C.UTF-8' \
+    --change 'ENV CPATH=/usr/include' \
     --change 'ENV AUDITWHEEL_PLAT=manylinux_2_28_x86_64' \
     --change 'ENV LDFLAGS="-L/opt/old-libstdcxx/link -Wl,--exclude-libs,ALL"' \
     - "$image" >/dev/null

@@ -8,7 +8,7 @@ Verify needs the list only for references without a symbol version, and never re
 import sys
 from pathlib import Path
 
-from opwheel.binary import read_binary
+from opwheel.wheel.binary import read_binary
 
 DESTINATION = Path(__file__).parent.parent / "src/opwheel/verify/data/c_symbols.txt"
 

@@ -18,10 +18,12 @@ from packaging.version import Version
 
 from opwheel import cuda, frameworks
 from opwheel.cuda import CPU, cuda_major, cuda_order
-from opwheel.frameworks import FRAMEWORKS, Catalog, minor_of
+from opwheel.frameworks import FRAMEWORKS, Catalog
 from opwheel.frameworks.torch import own_index
-from opwheel.store import Store, WheelArchive, WheelRef
-from opwheel.targets import PLATFORMS, Platform, Python, Target
+from opwheel.model.platform import PLATFORMS, Platform, Python, Target
+from opwheel.model.serves import minor_of
+from opwheel.store import Store
+from opwheel.wheel import WheelArchive, WheelRef
 
 RELEASES = Path(frameworks.__file__).with_name("releases.json")
 TOOLKITS = Path(cuda.__file__).with_name("toolkits.json")

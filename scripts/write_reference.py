@@ -123,7 +123,7 @@ def default_of(field: FieldInfo) -> str:
         return "required"
     if isinstance(default, ByteSize):
         return f"`{default.human_readable().replace('.0', '')}`"
-    if isinstance(default, BaseModel) or default in (None, (), {}):
+    if isinstance(default, BaseModel | dict) or default in (None, ()):
         return ""
     if isinstance(default, tuple):
         return f"`[{', '.join(default)}]`"

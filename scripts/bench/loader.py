@@ -13,9 +13,9 @@ from pathlib import Path
 
 from measuring import OPWHEEL, conclude, timed
 
+from opwheel.model.platform import Python
 from opwheel.store import Store
 from opwheel.store.uv import make_environment, run_uv
-from opwheel.targets import Python
 
 RUNS = 5
 TIMED = """

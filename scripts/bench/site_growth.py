@@ -13,9 +13,10 @@ import tracemalloc
 from pathlib import Path
 
 from opwheel.cuda import cuda_tag
-from opwheel.publish.site import StoredRelease, write_site
-from opwheel.records import Manifest, ReleasedCell, ReleasedWheel
-from opwheel.targets import PLATFORMS
+from opwheel.formats import Manifest, ReleasedCell, ReleasedWheel
+from opwheel.formats.site import StoredRelease
+from opwheel.model.platform import PLATFORMS
+from opwheel.release.site import write_site
 
 CUDAS = ("cpu", "12.6", "12.8", "13.0")
 SLACK = 1.25  # for the noise of a shared machine

@@ -19,7 +19,7 @@ import sys
 from pathlib import Path
 from opwheel.build.stamp import Stamp, stamp
 from opwheel.frameworks import Pins
-from opwheel.records import BuildRecord
+from opwheel.formats import BuildRecord
 record = BuildRecord(
     package="", version="", build="linux-x86_64-py3.12-torch2.14-cu130", os="linux-x86_64", python_tag="py3-none",
     framework="torch", framework_version="2.14.1", framework_specifier="==2.14.*", abi="minor", cuda="13.0",

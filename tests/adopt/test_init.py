@@ -73,7 +73,7 @@ def test_the_framework_is_found(tmp_path, files, frameworks, stable):
     assert (list(survey.frameworks), sorted(survey.stable)) == (frameworks, stable)
 
 
-def test_a_package_with_no_sign_of_a_framework_must_name_it(tmp_path):
+def test_a_package_with_neither_native_code_nor_a_framework_must_name_one(tmp_path):
     write_files(tmp_path, {"setup.py": ""})
     with pytest.raises(UsageError, match="--framework"):
         survey_package(tmp_path, [])

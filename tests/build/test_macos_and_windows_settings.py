@@ -2,8 +2,8 @@ import pytest
 from cibuildwheel.util.resources import read_python_configs
 
 from opwheel.build.systems import system_of
-from opwheel.store import WheelRef
-from opwheel.targets import PLATFORMS, Python, Target
+from opwheel.model.platform import PLATFORMS, Python, Target
+from opwheel.wheel import WheelRef
 
 TARGET = Target(PLATFORMS["macos-arm64"], Python(13, free_threaded=True))
 

@@ -8,8 +8,8 @@ from kit.cli import opwheel
 from kit.frameworks import add_torch, index_environment, shared_library
 from kit.index import LocalIndex
 from kit.wheels import make_wheel, read_member
-from opwheel.binary import read_binary
-from opwheel.targets import Platform
+from opwheel.model.platform import Platform
+from opwheel.wheel.binary import read_binary
 
 TAG = f"py3-none-linux_{Platform.host().arch}"
 NEEDS = ["libtorch_cpu.so", "libcudart.so.13", "libcuda.so.1", "libthird.so.1"]

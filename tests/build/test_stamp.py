@@ -9,7 +9,7 @@ from kit.frameworks import PLATFORM_TAG, shared_library
 from kit.wheels import make_wheel, read_member
 from opwheel.build.finish import stamp_of
 from opwheel.build.stamp import restamp_plain, stamp
-from opwheel.records import Build
+from opwheel.formats import Build
 
 TAG = f"cp311-cp311-{PLATFORM_TAG}"
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from opwheel.ci import actions
-from opwheel.ci.job_commands import build_command
-from opwheel.ci.jobs import build_matrix, gpu_matrix, jobs_of
+from opwheel.ci.github import actions
+from opwheel.ci.github.job_commands import build_command
+from opwheel.ci.github.jobs import build_matrix, gpu_matrix, jobs_of
 from opwheel.errors import UsageError
 from opwheel.matrix import Matrix
 

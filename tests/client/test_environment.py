@@ -10,7 +10,7 @@ from kit.environments import Venv, tensorflow_files
 from kit.frameworks import shared_library
 from opwheel.client.environment import active_python, describe_environment
 from opwheel.errors import UsageError
-from opwheel.targets import Platform, Python
+from opwheel.model.platform import Platform, Python
 
 
 @pytest.fixture
@@ -126,6 +126,6 @@ def test_the_driver_and_its_gpus(tmp_path, status, name, expected):
     (tmp_path / "libnvidia-ml.so.1").write_bytes(
         shared_library("libnvidia-ml.so.1", NVML, f"-DSTATUS={status}", f'-DNAME="{name}"')
     )
-    script = "from opwheel.client.environment_gpus import *; m = describe_machine(); print(m, '|', m.driver_cuda)"
+    script = "from opwheel.cuda.devices import *; m = describe_machine(); print(m, '|', m.driver_cuda)"
     variables = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
     assert subprocess.check_output([sys.executable, "-c", script], env=variables, text=True).strip() == expected

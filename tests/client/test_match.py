@@ -6,19 +6,20 @@ from packaging.version import Version
 
 from kit.sites import built, manifest_of
 from kit.wheels import make_wheel
+from opwheel.client.choices import choices_of_manifest, choices_of_wheels
 from opwheel.client.environment import Environment
-from opwheel.client.environment_gpus import Gpu, Machine
-from opwheel.client.match import NoMatch, choices_of_manifest, choices_of_wheels, match_wheel, obstacles
+from opwheel.client.match import NoMatch, match_wheel, obstacles
+from opwheel.cuda.devices import Gpu, GpuMachine
 from opwheel.errors import UsageError
 from opwheel.frameworks import Installed
-from opwheel.targets import PLATFORMS, Python, Target
+from opwheel.model.platform import PLATFORMS, Python, Target
 
 T4, V100 = Gpu("Tesla T4", 75), Gpu("V100", 70)
 
 
 def environment(*frameworks, os="linux-x86_64", python="3.12", gpus=(), driver="580.65", **fields):
     installed = {name: Installed(name, name, Version(v), cuda, Path()) for name, v, cuda in map(str.split, frameworks)}
-    machine = Machine(driver, "13.0", gpus) if gpus else Machine()
+    machine = GpuMachine(driver, "13.0", gpus) if gpus else GpuMachine()
     release = {"glibc": (2, 35)} if "linux" in os else {"macos": (14, 0)} if "mac" in os else {}
     target = Target(PLATFORMS[os], Python.parse(python))
     return Environment(Path("python"), target, frameworks=installed, machine=machine, **release | fields)
@@ -67,7 +68,6 @@ def test_the_wheel_that_fits(choices, framework, options, expected):
     ("framework", "options", "nearest", "reason"),
     [
         ("torch 2.9.1 12.8", {}, "torch2.10.cu128", "needs torch==2.10.*"),
-        ("torch 2.14.1 13.2", {"gpus": (T4,)}, "torch2.11.stable.cu130", "needs a torch for CUDA 13.0"),
         ("jax 0.8.2 13", {}, "jax0.8.stable.cu130", "needs jax>=0.8.3"),
         ("jax 0.8.3 12", {}, "jax0.8.stable.cu130", "needs a jax for CUDA 13"),
         ("jax 0.8.3 13", {"gpus": (V100,)}, "jax0.8.stable.cu130", "which V100 (7.0) cannot run"),
@@ -97,14 +97,14 @@ def test_a_gpu_is_given_up_only_when_asked(choices):
         match_wheel(choices, machine)
     expected = ("this wheel has no CUDA code, though torch is built for CUDA 12.6",)
     assert match_wheel(choices, machine, cpu=True).cautions == expected
-    assert match_wheel([each for each in choices if "cpu" in each.cudas], machine).cautions == expected
+    assert match_wheel([each for each in choices if "cpu" in each.serves.cudas], machine).cautions == expected
 
 
 def test_two_frameworks_need_a_choice(choices):
     both = environment("torch 2.14.1 cpu", "tensorflow 2.21.0 cpu")
     with pytest.raises(UsageError, match=r"both tensorflow and torch.*--framework"):
         match_wheel(choices, both)
-    assert match_wheel(choices, both, framework="tensorflow").choice.framework == "tensorflow"
+    assert match_wheel(choices, both, framework="tensorflow").choice.serves.framework == "tensorflow"
 
 
 def test_cautions(release):
@@ -116,9 +116,12 @@ def test_cautions(release):
     )
 
 
-def test_cuda_abi_major_serves_every_minor(choices):
-    widened = [replace(each, cuda_abi="major") for each in choices]
-    assert match_wheel(widened, environment("torch 2.14.1 13.2")).choice.cudas == ("13.0",)
+def test_another_cuda_minor_is_served_with_a_caution_unless_the_wheel_is_for_the_whole_major(choices):
+    machine = environment("torch 2.14.1 13.2")
+    match = match_wheel(choices, machine)
+    assert match.choice.serves.cudas == ("13.0",) and match.cautions[0].endswith("checked only with 13.0")
+    widened = [replace(each, serves=replace(each.serves, is_for_cuda_minors=False)) for each in choices]
+    assert match_wheel(widened, machine).cautions == ()
 
 
 @pytest.mark.parametrize(
@@ -130,8 +133,9 @@ def test_cuda_abi_major_serves_every_minor(choices):
     ],
 )
 def test_python_tags(choices, tag, python, reason):
-    choice = next(each for each in choices if each.framework == "jax")
-    retagged = replace(choice, wheel=replace(choice.wheel, filename=choice.wheel.filename.replace("py3-none", tag)))
+    choice = next(each for each in choices if each.serves.framework == "jax")
+    wheel = replace(choice.wheel, filename=choice.wheel.filename.replace("py3-none", tag))
+    retagged = replace(choice, wheel=wheel, serves=replace(choice.serves, tags=wheel.tags))
     assert [each.text for each in obstacles(retagged, environment("jax 0.8.3 13", python=python))] == [reason]
 
 

@@ -5,8 +5,8 @@ from packaging.version import Version
 
 from opwheel.cuda import GpuArch
 from opwheel.frameworks import FRAMEWORKS, Listing, framework_of
-from opwheel.store import WheelRef
-from opwheel.targets import PLATFORMS, Python, Target
+from opwheel.model.platform import PLATFORMS, Python, Target
+from opwheel.wheel import WheelRef
 
 
 def test_names():

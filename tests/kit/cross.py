@@ -11,8 +11,8 @@ from uv import find_uv_bin
 from kit.cli import opwheel
 from kit.rigs import REPOSITORY
 from opwheel.frameworks import framework_of
+from opwheel.model.platform import PLATFORMS, Python, Target
 from opwheel.store import Store
-from opwheel.targets import PLATFORMS, Python, Target
 
 
 def framework_wheel(requirement, os_name):

@@ -6,7 +6,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from opwheel.targets import Platform, Python
+from opwheel.model.platform import Platform, Python
 
 PYTHON = str(Python.running())
 HOST = Platform.host().name

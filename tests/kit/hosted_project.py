@@ -10,10 +10,10 @@ from kit.frameworks import add_installed, add_torch, index_environment, shared_l
 from kit.github import REPOSITORY
 from kit.projects import write_files, write_tinyop
 from kit.rigs import REPOSITORY as OPWHEEL_SOURCES
-from opwheel.ci.jobs import HOSTED_RUNNERS
+from opwheel.ci.github.jobs import HOSTED_RUNNERS
+from opwheel.model.platform import Python
 from opwheel.store import Store
 from opwheel.store.uv import find_python, uv_program
-from opwheel.targets import Python
 
 GPU_LABEL = "t4"
 

@@ -7,7 +7,7 @@ import sys
 from uv import find_uv_bin
 
 from opwheel.adopt.loader import render_loader
-from opwheel.records.build_record import RECORD_NAME, BuildRecord
+from opwheel.formats.build_record import RECORD_NAME, BuildRecord
 
 ANSWER = "int answer(void) { return 42; }"
 MINGW = "x86_64-w64-mingw32-gcc-posix"

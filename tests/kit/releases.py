@@ -12,10 +12,10 @@ from kit.wheels import make_wheel
 from opwheel.cli.app import make_app
 from opwheel.errors import OpwheelError
 from opwheel.files import sha256_of
+from opwheel.formats import RECORD_NAME, BuildRecord, BuildResult, CellResult, WheelFile, result_path
+from opwheel.model.platform import Platform, Python
 from opwheel.plan import load_project
-from opwheel.records import RECORD_NAME, BuildRecord, BuildResult, CellResult, WheelFile, result_path
 from opwheel.store import Store
-from opwheel.targets import Platform, Python
 
 TAGS = {
     "linux-x86_64": "manylinux_2_17_x86_64",

@@ -4,9 +4,9 @@ import zipfile
 
 from packaging.requirements import Requirement
 
-from opwheel.binary import read_binary
 from opwheel.build.standalone import repair_wheel
-from opwheel.targets import PLATFORMS, Python, Target
+from opwheel.model.platform import PLATFORMS, Python, Target
+from opwheel.wheel.binary import read_binary
 
 
 class Repaired:

@@ -12,9 +12,10 @@ from kit.frameworks import HOST, PYTHON
 from kit.wheels import make_wheel, read_member
 from opwheel.cuda import cuda_tag
 from opwheel.files import sha256_of
-from opwheel.frameworks import FRAMEWORKS, minor_of
-from opwheel.publish.site import add_to_site
-from opwheel.records import RECORD_NAME, BuildRecord, Manifest, ReleasedCell, ReleasedWheel
+from opwheel.formats import RECORD_NAME, BuildRecord, Manifest, ReleasedCell, ReleasedWheel
+from opwheel.frameworks import FRAMEWORKS
+from opwheel.model.serves import minor_of
+from opwheel.release.site import add_to_site
 
 PLATFORM_TAGS = {
     "linux-x86_64": "manylinux_2_17_x86_64",

@@ -72,7 +72,7 @@ def test_a_mistake(complaint, added, expected):
         ("python: 3.12\n", "", "m.yaml:1: the key 'python' is missing"),
         ("os: ", "os:\xa0", f"m.yaml:1: {NO_BREAK}"),
         ("  torch", "\xa0\xa0torch", f"m.yaml:4: {NO_BREAK}"),
-        (GOOD, "# to do\n", "m.yaml:1: the file is empty; it needs os, python and frameworks"),
+        (GOOD, "# to do\n", "m.yaml:1: the file is empty; it needs at least os and python"),
         ("3.12", "", "m.yaml:2: python: list at least one value"),
     ],
 )

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from opwheel.errors import UsageError
+from opwheel.formats import BuildRecord, BuildResult, Manifest, Plan
+from opwheel.formats.site import SiteContents, StoredRelease
 from opwheel.matrix import Matrix, load_matrix
-from opwheel.publish.site.releases import SiteContents, StoredRelease
-from opwheel.records import BuildRecord, BuildResult, Manifest, Plan
 
 SAMPLES = Path(__file__).with_name("format_1")
 MODELS = {

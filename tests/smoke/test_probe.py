@@ -13,8 +13,8 @@ from kit.cli import opwheel
 from kit.frameworks import PLATFORM_TAG, add_torch, shared_library
 from kit.index import LocalIndex
 from kit.wheels import make_wheel
+from opwheel.runtime.gpus import arch_runs_on
 from opwheel.smoke import probe_source
-from opwheel.smoke.probe import arch_covers
 
 GOOD = "int torch_scale(int); int op(int x) { return torch_scale(x); }"
 RECORD = {
@@ -166,7 +166,8 @@ def test_no_gpu_a_gpu_beyond_the_archs_or_no_script_is_never_a_pass(probe, tmp_p
     {"8.0": "8.0 8.6", "8.6+PTX": "8.6 9.0 10.0 10.3", "9.0a+PTX": "9.0", "10.0f+PTX": "10.0 10.3"}.items(),
 )
 def test_which_gpus_an_arch_covers(arch, covered):
-    assert [gpu for gpu in ["7.5", "8.0", "8.6", "9.0", "10.0", "10.3"] if arch_covers(arch, gpu)] == covered.split()
+    gpus = [gpu for gpu in (75, 80, 86, 90, 100, 103) if arch_runs_on(gpu, arch)]
+    assert [f"{gpu // 10}.{gpu % 10}" for gpu in gpus] == covered.split()
 
 
 def test_an_existing_environment_is_used_offline_and_left_unchanged(python, tmp_path):
@@ -183,7 +184,7 @@ def test_an_existing_environment_is_used_offline_and_left_unchanged(python, tmp_
     libraries, before = {"op/op.so": shared_library("op.so", GOOD)}, contents()
     assert "ran on CPU, with framework version 2.14.1" in smoke(op_wheel(tmp_path, libraries), 0)
     assert contents() == before
-    assert "it is for torch==2.13.*" in smoke(op_wheel(tmp_path, libraries, framework_specifier="==2.13.*"), 3)
+    assert "it needs torch==2.13.*" in smoke(op_wheel(tmp_path, libraries, framework_specifier="==2.13.*"), 3)
 
 
 def test_the_written_probe_imports_only_the_standard_library(tmp_path):

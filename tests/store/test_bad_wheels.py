@@ -4,8 +4,8 @@ import pytest
 from packaging.requirements import Requirement
 
 from opwheel.errors import WheelFault
-from opwheel.store import WheelArchive, active_requirements
-from opwheel.targets import PLATFORMS, Python, Target
+from opwheel.model.platform import PLATFORMS, Python, Target
+from opwheel.wheel import WheelArchive, active_requirements
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])

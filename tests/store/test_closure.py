@@ -1,6 +1,6 @@
 from packaging.requirements import Requirement
 
-from opwheel.targets import PLATFORMS, Python, Target
+from opwheel.model.platform import PLATFORMS, Python, Target
 
 LINUX, WINDOWS = (Target(PLATFORMS[name], Python(12)) for name in ("linux-x86_64", "windows-amd64"))
 

@@ -10,9 +10,9 @@ from kit.compilers import elf
 from kit.linking import LINUX, cudart, only, torch_cpu
 from opwheel.cli.findings import annotate, print_survey
 from opwheel.errors import OpwheelError
+from opwheel.formats import RECORD_NAME, BuildRecord
 from opwheel.matrix import load_matrix
 from opwheel.matrix.checks import FINDING_CODES
-from opwheel.records import RECORD_NAME, BuildRecord
 from opwheel.verify import Policy
 from opwheel.verify.batch import verify_wheels
 

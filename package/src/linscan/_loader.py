@@ -16,6 +16,29 @@ import sys
 from pathlib import Path
 from typing import Any
 
+
+def release_of(version: str) -> tuple[int, ...]:
+    """The numbers of a version. A nightly or a source build counts as the release that it leads to."""
+    # Compiling a regular expression would take longer than the rest of a successful load.
+    numbers = version.removesuffix(version.lstrip("0123456789."))
+    return tuple(int(number) for number in numbers.split(".") if number)
+
+
+def admits_version(specifier: str, version: str) -> bool:
+    """Whether a version meets the kinds of specifier that the stamp writes: `==2.14.*` and `>=2.11`."""
+    release = (*release_of(version), 0, 0)
+    for clause in filter(None, specifier.split(",")):
+        operator, wanted = clause[:2], release_of(clause[2:])
+        if release[: len(wanted)] != wanted and (operator == "==" or release < wanted):
+            return False
+    return True
+
+
+def admits_cuda(built: str, installed: str) -> bool:
+    """Whether kernels built for one CUDA can be used beside a framework for another, which may be cpu or unknown."""
+    return installed == "unknown" or release_of(built)[:1] == release_of(installed)[:1]
+
+
 _HERE = Path(__file__).absolute().parent
 _PACKAGES = [_HERE, *_HERE.parents][: max(1, __name__.count("."))]  # this one, and those that it is inside
 _SUFFIXES = {"win32": (".dll", ".pyd", ".so"), "darwin": (".dylib", ".so")}.get(sys.platform, (".so",))
@@ -120,7 +143,7 @@ class _Situation:
 
     def check_framework(self) -> None:
         name = self.framework.name
-        if not _admits(self.specifier, self.version):
+        if not admits_version(self.specifier, self.version):
             requirement = self.framework.requirement(self.specifier, "cpu")
             raise _Mismatch(f"it needs {name}{self.specifier}, and {self.version} is installed", requirement)
         if None not in (self.built_cxx11_abi, self.cxx11_abi) and self.built_cxx11_abi != self.cxx11_abi:
@@ -132,9 +155,9 @@ class _Situation:
             raise _Mismatch("this wheel was built without CUDA")
         if built is None:
             return
-        if self.cuda == "cpu" or (self.cuda != "unknown" and _release(built)[0] != _release(self.cuda)[0]):
+        if not admits_cuda(built, self.cuda):
             has = "no CUDA" if self.cuda == "cpu" else f"CUDA {self.cuda}"
-            cause = f"it needs a {name} for CUDA {_release(built)[0]}, and the installed one has {has}"
+            cause = f"it needs a {name} for CUDA {release_of(built)[0]}, and the installed one has {has}"
             raise _Mismatch(cause, self.framework.requirement(self.specifier, built))
 
     def open_cuda(self, name: str) -> Any:
@@ -219,25 +242,10 @@ def _is_cut_short(path: Path) -> bool:
 
 
 def _describe(framework: str, version: str, cuda: str, cxx11_abi: bool | None) -> str:
+    if framework == "none":
+        return {"cpu": "no CUDA", "unknown": "no framework needed"}.get(cuda, f"CUDA {cuda}")
     abi = "" if cxx11_abi is None else ", C++11 ABI" if cxx11_abi else ", pre-C++11 ABI"
     return f"{framework} {version} ({'no CUDA' if cuda == 'cpu' else f'CUDA {cuda}'}{abi})"
-
-
-def _release(version: str) -> tuple[int, ...]:
-    """The numbers of a version. A nightly or a source build counts as the release that it leads to."""
-    # Compiling a regular expression would take longer than the rest of a successful load.
-    numbers = version.removesuffix(version.lstrip("0123456789."))
-    return tuple(int(number) for number in numbers.split(".") if number)
-
-
-def _admits(specifier: str, version: str) -> bool:
-    """Whether a version meets the kinds of specifier that the stamp writes: `==2.14.*` and `>=2.11`."""
-    release = (*_release(version), 0, 0)
-    for clause in filter(None, specifier.split(",")):
-        operator, wanted = clause[:2], _release(clause[2:])
-        if release[: len(wanted)] != wanted and (operator == "==" or release < wanted):
-            return False
-    return True
 
 
 _MAGICS = {b"\x7fELF": "linux", b"MZ": "win32", b"\xcf\xfa\xed\xfe": "darwin", b"\xca\xfe\xba\xbe": "darwin"}
@@ -408,7 +416,7 @@ class _TensorFlow:
             return f"tensorflow[and-cuda]{specifier}"
         # The two distributions own the same files, so keep to the one that is there.
         cpu_only = any(next(Path(entry).glob("tensorflow_cpu-*.dist-info"), None) for entry in sys.path)
-        return f"tensorflow{'-cpu' * cpu_only}{specifier}"
+        return f"tensorflow-cpu{specifier}" if cpu_only else f"tensorflow{specifier}"
 
 
 class _Torch:

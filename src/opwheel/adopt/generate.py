@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opwheel.adopt.loader import render_loader
-from opwheel.ci.workflows import HEADER, WORKFLOWS, render_workflows
+from opwheel.ci.github.workflows import HEADER, WORKFLOWS, render_workflows
 from opwheel.errors import UsageError
 from opwheel.files import write_text
 from opwheel.matrix import load_matrix

@@ -16,11 +16,12 @@ from opwheel.adopt.generate import generated_files
 from opwheel.adopt.survey import survey_package
 from opwheel.errors import UsageError
 from opwheel.files import write_text
-from opwheel.frameworks import FRAMEWORKS, Catalog, minor_of
+from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Catalog
 from opwheel.matrix import DEFAULT_MATRIX
 from opwheel.matrix.ci import CiSettings
+from opwheel.model.platform import PLATFORMS, Python, Target
+from opwheel.model.serves import minor_of
 from opwheel.store import Store
-from opwheel.targets import PLATFORMS, Python, Target
 
 _PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 _MINORS = 2  # a first matrix should be quick to try
@@ -46,7 +47,7 @@ def initialise(
         pythons=pythons,
         python_abi="versioned" if starts_too_late else survey.python_abi,
         quoted=json.dumps,
-        versions={name: list(map(minor_of, versions)) for name, versions in releases.items()},
+        versions={name: list(map(minor_of, found)) for name, found in releases.items() if name != NO_FRAMEWORK},
         source=source and json.dumps(source, ensure_ascii=False),
     )
     write_text(matrix_file, text)

@@ -16,12 +16,13 @@ from opwheel.build.sources import Sources, find_sources
 from opwheel.build.switches import Switches, find_switches
 from opwheel.cuda import GpuArch, library_with
 from opwheel.errors import UsageError
-from opwheel.frameworks import FRAMEWORKS, Framework, framework_of
+from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Framework, framework_of
 from opwheel.matrix import Matrix
 from opwheel.plan import read_pyproject
 from opwheel.plan.package import requires_python
 
-_CODE = (".py", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
+_COMPILED = (".c", ".cc", ".cpp", ".cu")
+_CODE = (".py", *_COMPILED, ".cuh", ".h", ".hpp")
 _MOST_FILES = 3000
 
 
@@ -44,7 +45,7 @@ def survey_package(package: Path, named: list[str]) -> Survey:
     sources = find_sources(package)
     scripts, pyproject = sources.scripts, read_pyproject(package)
     code = "\n".join(_own_code(sources))
-    frameworks = _named(named) if named else _used(package, scripts.text + code)
+    frameworks = _named(named) if named else _used(package, scripts.text + code, sources)
     declared = list(_declared_requirements(package))
     switches = find_switches(scripts)
     is_cuda_only = needs_cuda(scripts)
@@ -88,6 +89,8 @@ def _gpu_archs(scripts: BuildScripts, switches: Switches) -> tuple[str, ...]:
     spelt = re.findall(r"\b\d{1,2}\.?\d[af]?\b", switches.default_archs) or re.findall(
         r"code=\W*sm_(\d+[af]?)", scripts.text
     )
+    if not switches.default_archs.strip() and re.search(r"""code=\W*sm_(\{|%|["'])""", scripts.text):
+        spelt = []  # it puts others together as it runs
     listed = sorted({GpuArch.parse(text) for text in spelt if int(re.sub(r"\D", "", text)) >= 30})
     # A script that takes any arch may still have no code for GPUs older than those that it names.
     usable = [
@@ -135,7 +138,7 @@ def _named(names: list[str]) -> list[Framework]:
     return [framework for framework in FRAMEWORKS.values() if framework in map(framework_of, names)]
 
 
-def _used(package: Path, text: str) -> list[Framework]:
+def _used(package: Path, text: str, sources: Sources) -> list[Framework]:
     if used := [framework for framework in FRAMEWORKS.values() if re.search(framework.usage_pattern, text)]:
         # One tree may hold the bindings of several packages; what this one's own description names is this one's.
         files = [package / "setup.py", package / "setup.cfg", package / "pyproject.toml"]
@@ -143,7 +146,9 @@ def _used(package: Path, text: str) -> list[Framework]:
         return [framework for framework in used if framework.name in described.lower()] or used
     if required := [each.name for each in _declared_requirements(package) if framework_of(each.name)]:
         return _named(required)
-    raise UsageError(f"{package} shows no sign of {', '.join(FRAMEWORKS)}; name its framework with --framework")
+    if sources.scripts.cmake or any(file.suffix in _COMPILED for file in sources.files):
+        return [FRAMEWORKS[NO_FRAMEWORK]]
+    raise UsageError(f"{package} has no C, C++ or CUDA source and uses no framework; name one with --framework")
 
 
 def _declared_requirements(package: Path) -> Iterator[Requirement]:

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from opwheel.binary import GpuCode
 from opwheel.build import mends
 from opwheel.build.contents import Holdings
 from opwheel.build.job import Job
 from opwheel.build.switches import find_switches
 from opwheel.cuda import GpuArch
+from opwheel.cuda.device_code import archs_of, covers, runs
 from opwheel.runtime.building import gencode
 from opwheel.runtime.building.ledger import Ledger
-from opwheel.verify.rules.gpu import archs_of, covers, runs
+from opwheel.wheel.binary import GpuCode
 
 _FOR_ONE_PYTHON = re.compile(r"\.(cpython-|cp)3\d+")
 
@@ -40,7 +40,7 @@ def disagreements(job: Job, calls: Ledger, holdings: Holdings | None) -> Iterato
             )
     elif not calls.kernels and not codes:
         yield _with_switches(job, "this is a CUDA cell, but the script compiles no kernel")
-    elif uncovered := [arch for arch in job.recipe.build.archs if not covers(codes, arch)]:
+    elif uncovered := [arch for arch in job.recipe.build.archs if not covers(codes, arch, job.recipe.build.toolkit)]:
         yield _arch_disagreement(job, calls, codes, uncovered)
     yield from _python_disagreement(job, calls, holdings)
 

@@ -81,6 +81,7 @@ def _settings(job: Job, environment: dict[str, str]) -> dict[str, str]:
         "CONFIG_SETTINGS": " ".join(config_settings),
         "BUILD_FRONTEND": f"build{'' if in_container else '[uv]'}; args: --no-isolation --skip-dependency-check",
         "REPAIR_WHEEL_COMMAND": "",
+        "PROJECT_REQUIRES_PYTHON": ">=3",  # the plan has seen to that, and reading it fails on a Latin-1 setup.py
         "TEST_COMMAND": "",
         "AUDIT_COMMAND": "",
     }

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from opwheel.binary import HEAD_SIZE, Binary, GpuCode, Kind, read_binary, sniff
-from opwheel.store import WheelArchive
 from opwheel.verify.rules.gpu import own_gpu_code
+from opwheel.wheel import WheelArchive
+from opwheel.wheel.binary import HEAD_SIZE, Binary, GpuCode, Kind, read_binary, sniff
 
 
 @dataclass(frozen=True)

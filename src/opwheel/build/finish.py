@@ -10,11 +10,12 @@ from opwheel.build.contents import extract_binaries
 from opwheel.build.providers import Providers
 from opwheel.build.stamp import Stamp, stamp
 from opwheel.build.systems import system_of
+from opwheel.cuda.device_code import archs_of
+from opwheel.formats import Build, BuildRecord
 from opwheel.frameworks import FRAMEWORKS
-from opwheel.records import Build, BuildRecord
-from opwheel.store import WheelArchive, WheelRef
-from opwheel.verify.manylinux import glibc_minor
-from opwheel.verify.rules.gpu import archs_of, own_gpu_code
+from opwheel.model.tags import glibc_minor
+from opwheel.verify.rules.gpu import own_gpu_code
+from opwheel.wheel import WheelArchive, WheelRef
 
 
 def stamp_of(

@@ -1,18 +1,19 @@
 """Turns a recipe and its supplies into a job: stages the sources, and writes what the code inside the build needs."""
 
+import codecs
 import shutil
 import sys
 from pathlib import Path, PurePath
 
+from opwheel import runtime
 from opwheel.build import compilers
 from opwheel.build.job import Job
 from opwheel.build.patches import apply_patches
 from opwheel.build.recipe import Recipe
 from opwheel.build.supplies import Supplies
 from opwheel.cuda import GpuArch, archs
+from opwheel.formats import Build
 from opwheel.matrix import fill_variable, name_values
-from opwheel.records import Build
-from opwheel.runtime import building
 from opwheel.runtime.building import ledger
 from opwheel.runtime.building.instructions import Instructions
 from opwheel.runtime.building.prepare import SUPPLIED
@@ -20,7 +21,7 @@ from opwheel.runtime.building.startup import FRAMEWORK_PART
 from opwheel.store import Store, key_of
 from opwheel.store.uv import index_variables, uv_program
 
-_RUNTIME_PACKAGE = "opwheel_building"
+_RUNTIME_PACKAGE = "opwheel_runtime"
 _CONTAINER_PYTHON = "/opt/python/cp39-cp39/bin/python"  # cibuildwheel needs it in every image
 
 
@@ -28,6 +29,9 @@ def lay_out(recipe: Recipe, supplies: Supplies, store: Store, folder: Path, jobs
     job = Job(recipe, folder, jobs, is_check)
     recipe.sources.stage(job.staged)
     apply_patches(recipe.patches, job.staged, recipe.sources.package)
+    pyproject = job.staged / recipe.sources.package / "pyproject.toml"
+    if pyproject.is_file() and pyproject.read_bytes().startswith(codecs.BOM_UTF8):  # no build tool reads past one
+        pyproject.write_bytes(pyproject.read_bytes().removeprefix(codecs.BOM_UTF8))
     # Unbuffered, so that a script's lines come as it prints them, and in order with its compilers'.
     job.defaults |= {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), "PYTHONUNBUFFERED": "1"}
     job.variables |= index_variables(store)
@@ -95,10 +99,14 @@ def _instructions(job: Job, supplies: Supplies, store: Store, site: PurePath) ->
 
 def _add_runtime(job: Job, instructions: Instructions) -> None:
     folder = job.folder / "runtime"
-    shutil.copytree(Path(building.__file__).parent, folder / _RUNTIME_PACKAGE, ignore=shutil.ignore_patterns("*.pyc"))
+    shutil.copytree(
+        Path(runtime.__file__).parent, folder / _RUNTIME_PACKAGE, ignore=shutil.ignore_patterns("__pycache__")
+    )
     if (part := job.recipe.framework.part("build_part")).exists():
-        shutil.copy(part, folder / _RUNTIME_PACKAGE / f"{FRAMEWORK_PART}.py")
-    (folder / "__main__.py").write_text(f"from {_RUNTIME_PACKAGE}.main import main\n\nmain()\n", encoding="ascii")
+        shutil.copy(part, folder / _RUNTIME_PACKAGE / "building" / f"{FRAMEWORK_PART}.py")
+    (folder / "__main__.py").write_text(
+        f"from {_RUNTIME_PACKAGE}.building.main import main\n\nmain()\n", encoding="ascii"
+    )
     (folder / SUPPLIED).write_text("\n".join(job.recipe.supplied), encoding="utf-8")
     instructions.write(folder)
     ledger.create(job.state)

@@ -11,7 +11,7 @@ from opwheel.build.layout import placeholders
 from opwheel.build.needs import needs_cuda, requirement_for
 from opwheel.build.switches import find_switches
 from opwheel.cuda import library_with
-from opwheel.frameworks import FRAMEWORKS, framework_of
+from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, framework_of
 from opwheel.matrix import fill_variable
 
 TRIM_ARCHS = "build: {trim_archs: true}"
@@ -56,7 +56,7 @@ def for_error(job: Job, error: str) -> str | None:
     recipe, settings = job.recipe, job.recipe.project.matrix.build
     if recipe.build.toolkit is None and needs_cuda(recipe.sources.scripts):
         return WITHOUT_CPU
-    if any(name in error.lower() for name in FRAMEWORKS if name != recipe.framework.name):
+    if any(name in error.lower() for name in FRAMEWORKS if name not in (recipe.framework.name, NO_FRAMEWORK)):
         switches = find_switches(recipe.sources.scripts)
         if unset := not_in_effect(job, switches.back_ends | switches.extras):
             return environment_line(unset)

@@ -8,17 +8,18 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from opwheel.frameworks import Framework
-from opwheel.store import Store, WheelRef
-from opwheel.targets import Target
+from opwheel.model.platform import Target
+from opwheel.store import Store
 from opwheel.verify import ProvidedLibrary, provided_libraries
-from opwheel.verify.names import stem
+from opwheel.wheel import WheelRef
+from opwheel.wheel.names import stem
 
 
 @dataclass(frozen=True)
 class Providers:
     framework: Framework
     libraries: Mapping[str, ProvidedLibrary]  # by file name
-    # For libraries that come only with the framework's GPU extras, the requirement that brings each one.
+    # For libraries that the framework does not always bring, the requirement that brings each one.
     conditional: Mapping[str, str] = field(default_factory=dict)
 
     def requirements_for(self, needed: Iterable[str]) -> list[str]:
@@ -36,7 +37,7 @@ class RepairRequest:
 def find_providers(
     store: Store,
     framework: Framework,
-    wheel: WheelRef,
+    wheel: WheelRef | None,
     target: Target,
     gpu_requires: Sequence[str] = (),
     bundle: Sequence[str] = (),
@@ -46,11 +47,13 @@ def find_providers(
     conditional = {}
     if gpu_requires:
         brought = store.resolve(list(map(Requirement, gpu_requires)), target)
-        majors = {str(each.name): each.version.major for each in brought}
+        pins = {str(each.name): f"=={each.version.major}.*" for each in brought}
+        if wheel is None:  # no framework narrows these down to one that is new enough
+            pins |= {each.name: str(each.specifier) for each in map(Requirement, gpu_requires) if each.name in pins}
         for name, library in provided_libraries(wheel, target, store, gpu_requires).items():
-            if name not in libraries and library.distribution in majors:
+            if name not in libraries and library.distribution in pins:
                 libraries[name] = library
-                conditional[name] = f"{library.distribution}=={majors[library.distribution]}.*"
+                conditional[name] = library.distribution + pins[library.distribution]
     kept = {
         name: library
         for name, library in libraries.items()

@@ -18,11 +18,12 @@ from opwheel.build.user_settings import UserSettings, read_user_settings
 from opwheel.cuda import ToolkitFacts, toolkit_facts
 from opwheel.errors import CannotCheck, UsageError
 from opwheel.files import sha256_of
+from opwheel.formats import Build, Cell
 from opwheel.frameworks import FRAMEWORKS, Framework
 from opwheel.own_code import code_digest
 from opwheel.plan import Project, read_pyproject
-from opwheel.records import Build, Cell
-from opwheel.store import WheelRef, key_of
+from opwheel.store import key_of
+from opwheel.wheel import WheelRef
 
 Builder = Literal["auto", "cibuildwheel", "host"]
 
@@ -38,7 +39,6 @@ class Recipe:
     project: Project
     build: Build
     cell: Cell  # the oldest, which is compiled against
-    framework_file: WheelRef
     sources: Sources
     settings: UserSettings
     builder: Literal["cibuildwheel", "host"]
@@ -48,6 +48,14 @@ class Recipe:
     @property
     def framework(self) -> Framework:
         return FRAMEWORKS[self.build.framework]
+
+    @property
+    def framework_file(self) -> WheelRef | None:
+        return self.cell.framework_file
+
+    @property
+    def framework_identity(self) -> object:
+        return self.framework_file.identity if self.framework_file else None
 
     @property
     def system(self) -> System:
@@ -122,7 +130,7 @@ class Recipe:
     @cached_property
     def requires(self) -> list[str]:
         # Without ninja, torch's setuptools helper compiles one file at a time.
-        wanted = [*self.build_system.get("requires", _LEGACY_REQUIRES), *["ninja"] * self.uses_setuptools]
+        wanted = [*self.build_system.get("requires", _LEGACY_REQUIRES), *(["ninja"] if self.uses_setuptools else [])]
         try:
             parsed = [Requirement(text) for text in [*wanted, *self.project.matrix.build.requires]]
         except InvalidRequirement as error:
@@ -139,10 +147,10 @@ class Recipe:
         """Of every input but the content of the sources that are no build scripts."""
         matrix = self.project.matrix
         return key_of(
-            code_digest("build", "frameworks", "cuda", "runtime"),
+            code_digest("build", "frameworks", "cuda", "wheel", "runtime"),
             self.sources.scripts_digest,
             self.build.model_dump(exclude={"cells", "runner"}),
-            [self.framework_file.identity, self.cell.requires, self.cell.gpu_requires],
+            [self.framework_identity, self.cell.requires, self.cell.gpu_requires],
             matrix.build.model_dump(exclude={"builder", "memory_per_job"}),
             [matrix.release.site_url, os.environ.get("SOURCE_DATE_EPOCH")],
             [self.builder, self.settings.inputs],
@@ -180,7 +188,7 @@ def _runs_before_all(project: Project, system: System, container: Container | No
 
 def make_recipe(project: Project, build: Build, sources: Sources, builder: Builder, offline: bool) -> Recipe:
     cell = project.plan.cells_of(build)[0]
-    if cell.framework_file is None:
+    if not cell.resolved:
         raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
     system = system_of(build.platform)
     settings = read_user_settings(project.package_dir, build.target, system.identifier(build.target))
@@ -203,7 +211,7 @@ def make_recipe(project: Project, build: Build, sources: Sources, builder: Build
     if build.system_packages and not container:
         notices.append(f"this machine must have its own {', '.join(build.system_packages)}: only a container gets them")
     chosen: Literal["cibuildwheel", "host"] = "host" if builder == "host" else "cibuildwheel"
-    return Recipe(project, build, cell, cell.framework_file, sources, settings, chosen, container, tuple(notices))
+    return Recipe(project, build, cell, sources, settings, chosen, container, tuple(notices))
 
 
 def _choose_container(build: Build, settings: UserSettings, offline: bool) -> Container:

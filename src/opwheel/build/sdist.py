@@ -12,9 +12,9 @@ from opwheel.build.sources import project_sources
 from opwheel.build.supplies import gather_supplies
 from opwheel.errors import CannotCheck
 from opwheel.files import replacing
+from opwheel.model.platform import Platform
 from opwheel.plan import Project
 from opwheel.store import Store
-from opwheel.targets import Platform
 
 
 def build_sdist(project: Project, store: Store, out: Path) -> Path:

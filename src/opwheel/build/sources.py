@@ -18,6 +18,7 @@ from opwheel.plan import Project
 _NEVER_SOURCES = {".git", ".nox", ".tox", ".venv", "__pycache__", "wheelhouse"}
 _LEFTOVERS = {"build", "dist", "_skbuild"}
 _BUILD_SCRIPT = re.compile(r"setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt|meson\.build|Makefile|.+\.cmake")
+_OUTPUT = re.compile(r"[^/]+\.whl|manifest\.json|(records|logs)/\w+-\w+-py3[^/]+\.(json|log)")
 _USES_GIT = re.compile(
     r"setuptools[-_]scm|hatch-vcs|versioneer|versioningit|dynamic.versioning|\bgit\b(?![+:])|GIT_EXEC"
 )
@@ -99,10 +100,16 @@ def find_sources(package: Path, extra: Sequence[Path] = (), skip: Sequence[Path]
     top = Path(os.path.commonpath(anchors))
     inner = [folder for folder in skip if not any(anchor.is_relative_to(folder) for anchor in anchors)]
     kept = [file for file in files if not any(folder in file.parents for folder in inner)]
+    kept = [file for file in kept if not any(_is_output(file, folder) for folder in skip if folder not in inner)]
     empty = {file.relative_to(top) for file in kept if file.is_dir() and not file.is_symlink()}
     relative = {file.relative_to(top) for file in kept} - empty
     wanted = sorted(file for file in relative if _NEVER_SOURCES.isdisjoint(file.parts[:-1]))
     return Sources(top, package.relative_to(top), tuple(wanted), revision, scripts, tuple(sorted(empty)))
+
+
+def _is_output(file: Path, out: Path) -> bool:
+    """With `--out .`, what a build leaves lies among the sources."""
+    return file.is_relative_to(out) and bool(_OUTPUT.fullmatch(file.relative_to(out).as_posix()))
 
 
 def _known_to_git(folder: Path) -> Iterator[Path]:
@@ -111,7 +118,8 @@ def _known_to_git(folder: Path) -> Iterator[Path]:
         path = folder / name
         if name and not path.is_symlink() and (path / ".git").exists():
             yield from _known_to_git(path)
-            yield from [path / ".git"] * (path / ".git").is_file()
+            if (path / ".git").is_file():
+                yield path / ".git"
         elif name and os.path.lexists(path):
             yield path
 

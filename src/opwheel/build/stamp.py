@@ -1,21 +1,22 @@
 """Writes into a wheel what it was built for: its local version, its requirement on the framework, and its record."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from posixpath import dirname
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from opwheel.build.contents import binary_members
-from opwheel.build.rewrite import Content, rewrite
 from opwheel.errors import WheelFault
+from opwheel.formats import RECORD_NAME, BuildRecord
 from opwheel.frameworks import Pins
-from opwheel.records import RECORD_NAME, BuildRecord
-from opwheel.store import WheelArchive
-from opwheel.verify.manylinux import glibc_minor
+from opwheel.model.tags import glibc_minor
+from opwheel.wheel import WheelArchive
+from opwheel.wheel.rewrite import Content, rewrite
 
 _NO_PINS = Pins("")
 
@@ -82,7 +83,8 @@ def _write(
 def _stamp_metadata(content: bytes, version: str, pins: Pins, requires: Sequence[str]) -> bytes:
     fields, body = _split_fields(content)
     fields = [f"Version: {version}" if _key(field) == "version" else field for field in fields]
-    fields = [field for field in fields if _required_outright(field) not in pins.removes]
+    replaced = {*pins.removes, *(canonicalize_name(Requirement(text).name) for text in pins.requires)}
+    fields = [kept for field in fields if (kept := _without_pin(field, replaced, pins.removes))]
     added = [f"Requires-Dist: {requirement}" for requirement in (*pins.requires, *requires)]
     for extra, requirement in pins.extras.items():
         added += [f"Provides-Extra: {extra}", f'Requires-Dist: {requirement}; extra == "{extra}"']
@@ -110,14 +112,21 @@ def _key(field: str) -> str:
     return field.partition(":")[0].lower()
 
 
-def _required_outright(field: str) -> str | None:
+def _without_pin(field: str, replaced: Collection[str], removed: Collection[str]) -> str | None:
+    """Of the package's own requirement on its framework, only the extras that it asks for are kept."""
     if _key(field) != "requires-dist":
-        return None
+        return field
     try:
         requirement = Requirement(field.partition(":")[2])
     except InvalidRequirement:
+        return field
+    name = canonicalize_name(requirement.name)
+    if name not in replaced or "extra" in str(requirement.marker):
+        return field
+    if name in removed or not requirement.extras:
         return None
-    return None if "extra" in str(requirement.marker) else canonicalize_name(requirement.name)
+    requirement.specifier, requirement.url = SpecifierSet(), None
+    return f"Requires-Dist: {requirement}"
 
 
 def _home_of_record(archive: WheelArchive) -> str:

@@ -13,17 +13,19 @@ from opwheel.build.finish import finish, stamp_of
 from opwheel.build.providers import RepairRequest, find_providers
 from opwheel.build.systems import system_of
 from opwheel.cuda import CPU, cuda_tag, parse_cuda
+from opwheel.cuda.device_code import archs_of
 from opwheel.errors import OpwheelError, UsageError, WheelFault
 from opwheel.files import replacing
-from opwheel.frameworks import Catalog, Framework, Offer, framework_of, minor_of
+from opwheel.formats import Build, BuildRecord
+from opwheel.frameworks import Catalog, Framework, Offer, framework_of
 from opwheel.matrix import fill, name_values
 from opwheel.matrix.model import Naming
-from opwheel.records import Build, BuildRecord
-from opwheel.store import Store, WheelArchive, WheelRef
-from opwheel.targets import PLATFORMS, Target
+from opwheel.model.platform import PLATFORMS, Target
+from opwheel.model.serves import minor_of
+from opwheel.store import Store
 from opwheel.verify.against import choose
-from opwheel.verify.rules.gpu import archs_of
 from opwheel.verify.wheel import read_wheel
+from opwheel.wheel import WheelArchive, WheelRef
 
 
 def repair_wheel(

@@ -11,10 +11,10 @@ from opwheel.build.providers import Providers, find_providers
 from opwheel.build.recipe import Recipe
 from opwheel.cuda import Toolkit, provision_toolkit
 from opwheel.files import write_text
+from opwheel.model.platform import Platform
 from opwheel.store import Store, Unreachable, key_of
 from opwheel.store.conda import conda_prefix
 from opwheel.store.uv import find_python, uv_install
-from opwheel.targets import Platform
 
 NVCC_LAUNCHER = Path(__file__).with_name("nvcc_launcher.sh")
 
@@ -32,12 +32,15 @@ class Supplies:
 def gather_supplies(recipe: Recipe, store: Store, log: Path) -> Supplies:
     """All at once, since each mostly waits for the network."""
     cell, framework = recipe.cell, recipe.framework
-    bundle = recipe.project.matrix.build.bundle
+    settings = recipe.project.matrix.build
+    may_require = list(cell.gpu_requires)
+    if recipe.build.toolkit:
+        may_require += framework.cuda_requirements(cell.target, recipe.build.toolkit, settings.cuda_libraries)
     with ThreadPoolExecutor(3) as pool:
         toolkit = pool.submit(_toolkit, recipe, store)
         ccache = pool.submit(_ccache, recipe, store, log)
         providers = pool.submit(
-            find_providers, store, framework, recipe.framework_file, cell.target, cell.gpu_requires, bundle
+            find_providers, store, framework, recipe.framework_file, cell.target, may_require, settings.bundle
         )
         site = _framework_site(recipe, store, log)
         abi, standard = framework.cxx11_abi(site), framework.cxx_standard(site)
@@ -47,6 +50,8 @@ def gather_supplies(recipe: Recipe, store: Store, log: Path) -> Supplies:
 def _framework_site(recipe: Recipe, store: Store, log: Path) -> Path:
     """Hard links into uv's cache, so that builds and smoke environments share one copy."""
     target, framework, is_whole = recipe.build.target, recipe.framework_file, recipe.imports_framework
+    if framework is None:
+        return store.cache.folder("unpacked", "nothing", lambda folder: None)
     options = list(recipe.cell.requires) if is_whole else ["--no-deps"]
     if recipe.container:  # whose glibc counts, not this machine's; and only for what will be imported
         options.append(f"--python-platform={target.platform.arch}-manylinux_2_{28 if is_whole else 40}")

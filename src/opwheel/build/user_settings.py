@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opwheel.errors import UsageError
+from opwheel.model.platform import Target
 from opwheel.plan import read_pyproject
-from opwheel.targets import Target
 
 if TYPE_CHECKING:
     from cibuildwheel.options import BuildOptions
@@ -62,8 +62,9 @@ def read_user_settings(package: Path, target: Target, identifier: str) -> UserSe
         table = _only_kept(whole)
         with tempfile.TemporaryDirectory() as folder:
             config = str(write_config(table, Path(folder)))
+            # Not the package's own folder, where it would read setup.py as UTF-8, and pyproject.toml without a BOM.
             defaults = options.CommandLineArguments.defaults()
-            arguments = replace(defaults, package_dir=package, only=identifier, config_file=config)
+            arguments = replace(defaults, package_dir=Path(folder), only=identifier, config_file=config)
             given = options.Options(system, arguments, environment)
         build_options = given.build_options(identifier)
         with given.reader.identifier(identifier):

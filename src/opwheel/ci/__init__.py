@@ -1,1 +1,1 @@
-"""Workflow generation, job sharding, and what steps need from GitHub Actions."""
+"""One folder for each CI host."""

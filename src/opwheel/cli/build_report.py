@@ -11,11 +11,11 @@ from pathlib import Path
 from opwheel.cli.findings import annotate, print_findings
 from opwheel.cli.output import format_size, print_table
 from opwheel.errors import CannotCheck, WheelFault
-from opwheel.pipeline.session import Progress
-from opwheel.records import CellResult, GpuRun, Proof, Status
+from opwheel.formats import CellResult
+from opwheel.model.evidence import PROOF_WORDS, GpuRun, Proof, Status
+from opwheel.pipeline.progress import Progress
 
 _LOG_LINES = 15
-_PROOFS = {None: "not built", "built": "built", "links": "links", "cpu": "ran on CPU", "gpu": "ran on GPU"}
 
 
 def report(runs: Sequence[Progress], repeat: Callable[[Progress], list[str]] | None = None) -> int:
@@ -25,9 +25,9 @@ def report(runs: Sequence[Progress], repeat: Callable[[Progress], list[str]] | N
             _print_details(run, repeat)
         annotate(run.verified)
     print()
-    rows = [_row(run, cell, first=not number) for run in runs for number, cell in enumerate(run.cells.values())]
+    rows = [_row(run, cell, first=not number) for run in runs for number, cell in enumerate(run.cells)]
     print_table(["cell", "wheel", "size", "time", "result"], rows)
-    return exit_code([cell.status for run in runs for cell in run.cells.values()])
+    return exit_code([cell.status for run in runs for cell in run.cells])
 
 
 def exit_code(statuses: Sequence[Status]) -> int:
@@ -35,7 +35,9 @@ def exit_code(statuses: Sequence[Status]) -> int:
 
 
 def describe_proof(proof: Proof | None, gpu: GpuRun | None) -> str:
-    return _PROOFS[proof] + (f" ({gpu.name}, {gpu.capability}, driver {gpu.driver})" if gpu else "")
+    return (PROOF_WORDS[proof] if proof else "not built") + (
+        f" ({gpu.name}, {gpu.capability}, driver {gpu.driver})" if gpu else ""
+    )
 
 
 def print_cause(excerpt: str, log: Path) -> None:
@@ -54,17 +56,21 @@ def print_log_tail(log: Path) -> None:
 def _print_details(run: Progress, repeat: Callable[[Progress], list[str]] | None) -> None:
     print(f"\n== {run.build.id}")
     findings = list(dict.fromkeys(finding for result in run.verified for finding in result.findings))
-    has_log = not run.ok and run.log.exists()
+    has_log = any(each.outcome != "ok" for each in run.runs) and run.log.exists()
     if has_log and not any(finding.blocks for finding in findings):
         print_cause(run.excerpt, run.log)
     print_findings(findings)
     problems: dict[str, list[str]] = {}
-    for cell in run.cells.values():
+    for cell in run.cells:
         if cell.problem:
             problems.setdefault(cell.problem, []).append(cell.id)
     for problem, cells in problems.items():
         others = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
         print(textwrap.indent(problem if len(cells) == len(run.cells) else f"{cells[0]}{others}: {problem}", "  "))
+    older = [failure for failure in run.result().failures if failure.cell and failure not in run.runs]
+    if older and not has_log:
+        command = "opwheel smoke --gpu" if older[0].device == "gpu" else "opwheel build"
+        print(f"  that is from an earlier run on the same bytes, and stands until `{command}` passes there")
     if has_log:
         print(f"  the whole log: {run.log}")
     if has_log and repeat and not run.session.keep:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from opwheel.build.agreement import describe_targets
 from opwheel.build.check import CheckOutcome
 from opwheel.cli.build_report import exit_code, print_cause
+from opwheel.model.evidence import Status
 from opwheel.pipeline.build_checks import CheckedBuild
-from opwheel.records import Status
 from opwheel.runtime.building.ledger import Started
 
 _VERDICTS = {"ok": "agrees with the matrix", "failed": "FAILED", "unchecked": "NOT CHECKED"}
@@ -23,7 +23,7 @@ def _report(checked: CheckedBuild) -> Status:
     print(f"\n== {progress.build.id}")
     status: Status
     if outcome is None:
-        cell = next(iter(progress.cells.values()))
+        cell = progress.cells[0]
         print_cause(progress.excerpt, checked.log)
         print(textwrap.indent(cell.problem or "", "  "))
         status = cell.status

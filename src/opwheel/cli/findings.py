@@ -11,7 +11,7 @@ from opwheel.cli.output import print_table
 
 if TYPE_CHECKING:
     from opwheel.verify import Finding, GpuSupport, Result
-    from opwheel.verify.survey import Survey
+    from opwheel.verify.survey import RangeSurvey
 
 _FILES_SHOWN = 3
 _LONGEST_LINE = 900
@@ -40,7 +40,7 @@ def print_findings(findings: Iterable["Finding"], file: TextIO | None = None) ->
             print(f"    fix: {remedy}", file=file)
 
 
-def print_survey(survey: "Survey") -> None:
+def print_survey(survey: "RangeSurvey") -> None:
     if not survey.is_range:
         print_result(survey.results[0])
         return

@@ -5,10 +5,11 @@ from pathlib import Path
 from opwheel.cli.build_report import describe_proof, exit_code, print_log_tail
 from opwheel.client.environment import describe_environment
 from opwheel.errors import CannotCheck, UsageError
+from opwheel.formats import Plan
 from opwheel.matrix import DEFAULT_MATRIX, Matrix, load_matrix
 from opwheel.pipeline.loose_smokes import Request, misfit, smoke_wheel
-from opwheel.records import Plan
-from opwheel.store import Store, WheelRef
+from opwheel.store import Store
+from opwheel.wheel import WheelRef
 
 
 def smoke_without_plan(
@@ -45,7 +46,8 @@ def smoke_without_plan(
             statuses.append(outcome.status)
             if outcome.status == "ok":
                 proof = describe_proof(outcome.ran_on, outcome.gpu) if outcome.ran_on else "loads (there is no script)"
-                print(f"{wheel.name}: {proof}, with framework version {outcome.framework_version}")
+                beside = f", with framework version {outcome.framework_version}" if outcome.framework_version else ""
+                print(f"{wheel.name}: {proof}{beside}")
             else:
                 print_log_tail(request.log)
                 print(f"{wheel.name}: {'FAILED' if outcome.status == 'failed' else 'NOT CHECKED'}: {outcome.problem}")

@@ -1,7 +1,7 @@
 """A plan as text."""
 
 from opwheel.cli.output import print_table
-from opwheel.records import Build, Cell, Plan
+from opwheel.formats import Build, Cell, Plan
 
 
 def print_plan(plan: Plan) -> None:
@@ -16,7 +16,10 @@ def print_plan(plan: Plan) -> None:
 
 
 def _row(build: Build, cell: Cell) -> list[str]:
-    framework = str(cell.framework_file.version) if cell.framework_file else f"{cell.framework_version} (unresolved)"
+    if cell.framework_file:
+        framework = str(cell.framework_file.version)
+    else:
+        framework = "none" if cell.resolved else f"{cell.framework_version} (unresolved)"
     if cell.id != build.id:
         return [f"  {cell.id}", framework, "", "", ""]
     archs = " ".join(build.gpu_archs) + (f" (without {' '.join(build.skipped_archs)})" if build.skipped_archs else "")

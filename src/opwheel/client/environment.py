@@ -7,16 +7,19 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from opwheel import process
-from opwheel.client.environment_gpus import Machine, describe_machine
+from opwheel.cuda.devices import GpuMachine, describe_machine
 from opwheel.errors import CannotCheck, UsageError
 from opwheel.frameworks import FRAMEWORKS, Installed
-from opwheel.targets import Platform, Python, Target
+from opwheel.model.fit import Installation, Misfit, fit
+from opwheel.model.platform import Platform, Python, Target
+from opwheel.model.serves import Serves
+from opwheel.wheel.metadata import Metadata
 
 _MARK = "opwheel-environment "
 _QUESTION = f"""
@@ -44,7 +47,7 @@ class Environment:
     sites: tuple[Path, ...] = ()  # the folders that it imports installed packages from, in order
     distributions: Mapping[str, importlib.metadata.Distribution] = field(default_factory=dict)  # by canonical name
     frameworks: Mapping[str, Installed] = field(default_factory=dict)
-    machine: Machine = field(default_factory=Machine)
+    machine: GpuMachine = field(default_factory=GpuMachine)
 
     @property
     def python(self) -> Python:
@@ -53,6 +56,20 @@ class Environment:
     @property
     def platform(self) -> Platform:
         return self.target.platform
+
+    def installation(self, serves: Serves) -> Installation:
+        """The facts that decide whether this wheel fits."""
+        gpus = tuple(gpu.sm for gpu in self.machine.gpus)
+        here = Installation(self.target, self.glibc, self.macos, gpus=gpus, driver_cuda=self.machine.driver_cuda)
+        framework = self.frameworks.get(serves.framework or "")
+        if framework is None:
+            return here
+        # Reading the ABI takes a search through a library, so it waits for a wheel that states one.
+        abi = None if serves.cxx11_abi is None else FRAMEWORKS[framework.framework].cxx11_abi(framework.site)
+        return replace(here, framework_version=framework.version, framework_cuda=framework.cuda, cxx11_abi=abi)
+
+    def misfits(self, serves: Serves) -> list[Misfit]:
+        return fit(serves, self.installation(serves))
 
     def __str__(self) -> str:
         system = self.platform.name
@@ -148,10 +165,6 @@ def _installed(path: list[Path]) -> tuple[tuple[Path, ...], dict[str, importlib.
             sites.append(folder)
         for distribution in here:
             # An interrupted uninstall leaves a folder with no METADATA.
-            try:
-                text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
-            except UnicodeDecodeError:
-                continue  # one damaged bystander must not hide the rest
-            if name := re.search(r"^Name: *(\S+)", text, re.MULTILINE):
-                distributions.setdefault(canonicalize_name(name[1]), distribution)
+            if name := Metadata.of_installed(distribution).name:
+                distributions.setdefault(canonicalize_name(name), distribution)
     return tuple(sites), distributions

@@ -9,15 +9,17 @@ from typing import Any
 
 from packaging.version import Version
 
+from opwheel.client.choices import Choice, choice_of_listed
 from opwheel.client.environment import Environment
-from opwheel.client.match import Choice, match_wheel
+from opwheel.client.match import match_wheel
+from opwheel.cuda import parse_cuda
 from opwheel.errors import CannotCheck, UsageError, WheelFault
 from opwheel.files import replacing, sha256_of
-from opwheel.frameworks import FRAMEWORKS, minor_of
-from opwheel.publish.github import GitHub
-from opwheel.publish.github.artifacts import Artifact, artifacts_of, get_run, runs_of_pull_request, take_files
-from opwheel.publish.listing import LISTING_ARTIFACT, LISTING_NAME, ListedWheel, RunListing
-from opwheel.store import WheelRef
+from opwheel.formats.listing import LISTING_ARTIFACT, LISTING_NAME, ListedWheel, RunListing
+from opwheel.frameworks import FRAMEWORKS
+from opwheel.store.github import GitHub
+from opwheel.store.github.artifacts import Artifact, artifacts_of, get_run, runs_of_pull_request, take_files
+from opwheel.wheel import WheelRef
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,9 @@ def fetch_wheel(
             shutil.move(taken, partial)
     source = (run.get("head_repository") or {}).get("full_name", "a deleted fork")
     from_fork = source.lower() != run["repository"]["full_name"].lower()
-    cautions = [f"this wheel was built from {source}, whose code the project may not have reviewed"] * from_fork
+    cautions = (
+        [f"this wheel was built from {source}, whose code the project may not have reviewed"] if from_fork else []
+    )
     return Fetched(out / file.filename, run["html_url"], (*cautions, *match.cautions))
 
 
@@ -92,19 +96,15 @@ def _choice(listed: ListedWheel) -> Choice:
     try:
         wheel = WheelRef(listed.file.filename, "", listed.file.sha256, listed.file.size)
         versions = [Version(version) for version in listed.framework_versions]
-        well_formed = wheel.name and versions and listed.cudas and re.fullmatch(r"[\w.+!-]+", wheel.filename)
+        well_formed = (
+            wheel.name
+            and versions
+            and listed.cudas
+            and all(map(parse_cuda, listed.cudas))
+            and re.fullmatch(r"[\w.+!-]+", wheel.filename)
+        )
     except ValueError:
         well_formed = None
     if not well_formed:
         raise WheelFault(f"the run lists {listed.file.filename!r}, which is not a wheel for a framework")
-    specifier = FRAMEWORKS[listed.framework].pins(versions[0], listed.abi == "stable").specifier
-    return Choice(
-        wheel,
-        listed.framework,
-        versions[0],
-        specifier,
-        listed.cudas,
-        listed.cuda_abi,
-        listed.gpu_archs,
-        checked_minors=tuple(map(minor_of, versions)),
-    )
+    return choice_of_listed(wheel, listed)

@@ -7,15 +7,17 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from opwheel.client.choices import Choice
 from opwheel.client.environment import Environment
 from opwheel.client.install_sources import releases_at
-from opwheel.client.match import Choice, Match, NoMatch, match_wheel, obstacles
+from opwheel.client.match import Match, NoMatch, match_wheel, obstacles
 from opwheel.errors import CannotCheck, UsageError, WheelFault
 from opwheel.files import write_text
+from opwheel.formats import RECORD_NAME, BuildRecord
 from opwheel.frameworks import FRAMEWORKS
-from opwheel.records import RECORD_NAME, BuildRecord
-from opwheel.store import Store, WheelArchive, WheelRef, active_requirements, declared_requirements
+from opwheel.store import Store
 from opwheel.store.uv import run_uv
+from opwheel.wheel import Metadata, WheelArchive, WheelRef, active_requirements
 
 
 def parse_package(text: str) -> Requirement:
@@ -58,11 +60,13 @@ def install_wheel(store: Store, wheel: Path, environment: Environment, extras: I
     """Its requirements go first, so that a failure leaves whatever version was installed before."""
     with WheelArchive(wheel) as archive:
         record = BuildRecord.of_wheel(archive)
-        requirements = declared_requirements(archive.read(f"{archive.dist_info}/METADATA"))
+        requirements = archive.metadata.requirements
     ref = WheelRef(wheel.name, wheel.resolve().as_uri())
     # The wheel knows more than a manifest does, such as its C++ ABI.
-    if record and (reasons := obstacles(choice := Choice.of_record(ref, record), environment)):
-        raise NoMatch(environment, [(choice, reasons)])
+    if record:
+        choice = Choice(ref, record.serves(ref.tags))
+        if reasons := obstacles(choice, environment):
+            raise NoMatch(environment, [(choice, reasons)])
 
     own_projects = _framework_projects(environment)
     needed = [
@@ -96,7 +100,7 @@ def _keeping_the_frameworks(environment: Environment, folder: Path) -> list[str]
     constraints = []
     for name in sorted(projects & set(environment.distributions)):
         distribution = environment.distributions[name]
-        requirements = declared_requirements(distribution.read_text("METADATA") or "")
+        requirements = Metadata.of_installed(distribution).requirements
         constraints.append(f"{name}=={distribution.version}")
         constraints += [
             f"{each.name}{each.specifier}" for each in active_requirements(requirements, environment.target)

@@ -7,11 +7,11 @@ from urllib.parse import urldefrag, urljoin
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from opwheel.client.match import Choice, choices_of_manifest, choices_of_wheels
+from opwheel.client.choices import Choice, choices_of_manifest, choices_of_wheels
 from opwheel.errors import UsageError
-from opwheel.publish.site.releases import RELEASES_NAME, SiteContents, StoredRelease, release_path
+from opwheel.formats.site import RELEASES_NAME, SiteContents, StoredRelease, release_path
 from opwheel.store import Store
-from opwheel.store.wheelref import local_path
+from opwheel.wheel.reference import local_path
 
 
 def releases_at(store: Store, source: str, wanted: Requirement) -> Iterator[list[Choice]]:
@@ -38,7 +38,7 @@ def releases_at(store: Store, source: str, wanted: Requirement) -> Iterator[list
     offered = False
     for each in listed:
         url = f"{root}{release_path(each)}.json"
-        release = StoredRelease.parse(_read(store, url) or b"", url)
+        release = StoredRelease.parse(_read(store, url) or b"", url, tolerant=True)
         if choices := _meeting(wanted, _choices(release, root)):
             offered = True
             yield choices
@@ -81,13 +81,5 @@ def _find_site(store: Store, address: str) -> tuple[str, SiteContents]:
 def _read(store: Store, url: str) -> bytes | None:
     if path := local_path(url):
         return path.read_bytes() if path.is_file() else None
-
-    def request() -> bytes | None:
-        response = store.network.get(url)
-        # Object storage answers 403 for a file that it does not have.
-        if response.status_code == 404 or (response.status_code == 403 and b"<Code>AccessDenied" in response.content):
-            return None
-        response.raise_for_status()
-        return response.content
-
-    return store.network.attempt(url, request)
+    response = store.network.attempt(url, lambda: store.network.read(url))
+    return response.content if response else None

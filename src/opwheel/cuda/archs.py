@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from opwheel.runtime.gpus import code_runs_on
+
 
 @dataclass(frozen=True, order=True)
 class GpuArch:
@@ -12,18 +14,15 @@ class GpuArch:
     ptx: bool = False  # embed PTX too, which drivers compile for later GPUs
 
     def __str__(self) -> str:
-        return f"{self.sm // 10}.{self.sm % 10}{self.suffix}" + "+PTX" * self.ptx
+        return f"{self.sm // 10}.{self.sm % 10}{self.suffix}{'+PTX' if self.ptx else ''}"
 
     @property
     def target(self) -> str:
         """As in `sm_90a`, without the prefix."""
         return f"{self.sm}{self.suffix}"
 
-    def runs_on(self, sm: int) -> bool:
-        """Machine code runs on later minors of its major, and plain PTX on every later GPU."""
-        if self.suffix == "a":
-            return sm == self.sm
-        return sm >= self.sm and (sm // 10 == self.sm // 10 or (self.ptx and not self.suffix))
+    def runs_on(self, gpu: int) -> bool:
+        return code_runs_on(gpu, self.sm, self.suffix, self.ptx)
 
     @classmethod
     def parse(cls, text: str) -> "GpuArch":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from opwheel.cuda.versions import cuda_order
+from opwheel.model.accelerator import cuda_order
 
 
 @dataclass(frozen=True)

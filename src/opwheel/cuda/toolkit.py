@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from opwheel.cuda.versions import cuda_order
 from opwheel.errors import CannotCheck
+from opwheel.model.accelerator import cuda_order
+from opwheel.model.platform import Platform
 from opwheel.store import Store
 from opwheel.store.conda import conda_prefix
-from opwheel.targets import Platform
 
 OLDEST_PROVISIONED = "12.0"  # conda-forge has no compiler for earlier ones
 

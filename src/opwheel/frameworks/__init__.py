@@ -5,12 +5,14 @@ from packaging.utils import canonicalize_name
 from opwheel.frameworks.catalog import Catalog
 from opwheel.frameworks.jax import Jax
 from opwheel.frameworks.listing import Listing
-from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_of
+from opwheel.frameworks.none import NoFramework
+from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable
 from opwheel.frameworks.tensorflow import TensorFlow
 from opwheel.frameworks.torch import Torch
 
 __all__ = [
     "FRAMEWORKS",
+    "NO_FRAMEWORK",
     "Catalog",
     "Framework",
     "Installed",
@@ -19,10 +21,12 @@ __all__ = [
     "Pins",
     "Unavailable",
     "framework_of",
-    "minor_of",
 ]
 
-FRAMEWORKS: dict[str, Framework] = {framework.name: framework for framework in (Torch(), TensorFlow(), Jax())}
+NO_FRAMEWORK = NoFramework.name
+FRAMEWORKS: dict[str, Framework] = {
+    framework.name: framework for framework in (Torch(), TensorFlow(), Jax(), NoFramework())
+}
 
 
 def framework_of(name: str) -> Framework | None:

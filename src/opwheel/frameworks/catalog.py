@@ -11,11 +11,12 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from opwheel.cuda.libraries import RUNTIME_PROJECTS, required_cuda
 from opwheel.frameworks.listing import Listing
-from opwheel.store import Store, Unreachable, WheelRef, active_requirements, declared_requirements
-from opwheel.targets import PLATFORMS, Python, Target
+from opwheel.model.platform import PLATFORMS, Python, Target
+from opwheel.store import Store, Unreachable
+from opwheel.wheel import Metadata, WheelRef, active_requirements
 
-_RUNTIME = "nvidia-cuda-runtime|cuda-toolkit"
 # The requirements that tell a CUDA or a flavour. Parsing all of them, for each release, is slow.
 _TELLING = re.compile(
     rb"^Requires-Dist: *(?:nvidia.cuda|cuda.toolkit|tensorflow)[^\r\n]*", re.IGNORECASE | re.MULTILINE
@@ -51,7 +52,7 @@ class Catalog:
             self._listings[project, index] = listing
         return listing
 
-    def cuda_of(self, wheel: WheelRef, target: Target, extra: str = "", projects: str = _RUNTIME) -> str | None:
+    def cuda_of(self, wheel: WheelRef, target: Target, extra: str = "", projects: str = RUNTIME_PROJECTS) -> str | None:
         if (key := _release_key(wheel, target, extra)) not in self._cudas:
             self._cudas[key] = required_cuda(self._requirements_of(wheel, target, extra), projects)
         return self._cudas[key]
@@ -65,25 +66,13 @@ class Catalog:
     def _requirements_of(self, wheel: WheelRef, target: Target, extra: str) -> list[Requirement]:
         if (key := _release_key(wheel, target, extra)) not in self._requirements:
             lines = b"\n".join(_TELLING.findall(self.store.metadata(wheel)))
-            self._requirements[key] = active_requirements(declared_requirements(lines), target, [extra])
+            self._requirements[key] = active_requirements(Metadata(lines).requirements, target, [extra])
         return self._requirements[key]
 
 
 def _release_key(wheel: WheelRef, target: Target, extra: str) -> object:
     """One request serves a release on a platform: what we look for does not vary with the Python."""
     return *wheel.filename.split("-", 2)[:2], target.platform.name, extra
-
-
-def required_cuda(requirements: Iterable[Requirement], projects: str = _RUNTIME) -> str | None:
-    """The CUDA version that these requirements ask of NVIDIA's runtime wheels, or their lower bound."""
-    for requirement in requirements:
-        if match := re.fullmatch(rf"(?:{projects})(?:-cu(\d+))?", canonicalize_name(requirement.name)):
-            for clause in requirement.specifier:
-                if clause.operator in ("==", ">=", "~="):
-                    return ".".join([*clause.version.replace("*", "0").split("."), "0"][:2])
-            if match[1]:
-                return f"{match[1]}.0"
-    return None
 
 
 @cache

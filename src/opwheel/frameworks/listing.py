@@ -7,8 +7,8 @@ from functools import cache
 from packaging.tags import parse_tag
 from packaging.version import Version
 
-from opwheel.store import WheelRef
-from opwheel.targets import Platform, Python, Target
+from opwheel.model.platform import Platform, Python, Target
+from opwheel.wheel import WheelRef
 
 _PYTHONS = [Python(minor, threaded) for minor in range(6, 30) for threaded in (False, True)]
 

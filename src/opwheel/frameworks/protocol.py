@@ -11,13 +11,15 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from opwheel.cuda import CPU, GpuArch
+from opwheel.cuda import CPU, GpuArch, cuda_tag
 from opwheel.errors import CannotCheck
 from opwheel.frameworks.catalog import Catalog
 from opwheel.frameworks.linkage import Linkage
 from opwheel.frameworks.listing import Listing
-from opwheel.store import Store, WheelRef
-from opwheel.targets import Target
+from opwheel.model.platform import Target
+from opwheel.model.serves import minor_of
+from opwheel.store import Store
+from opwheel.wheel import WheelRef
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Offer:
     requires: tuple[str, ...] = ()
     gpu_requires: tuple[str, ...] = ()
     note: str | None = None
+    needs_no_file: bool = False
+
+    @property
+    def is_resolved(self) -> bool:
+        return self.wheel is not None or self.needs_no_file
 
 
 @dataclass(frozen=True)
@@ -78,9 +85,18 @@ class Framework(ABC):
     old_abi_symbol: tuple[str, bytes] | None = None  # a library, and a symbol that it has only on the old string ABI
     standard_source: tuple[str, str] | None = None  # a file, and a pattern for the C++ standard in it
 
+    @property
+    def is_installable(self) -> bool:
+        """False for the stand-in of a package that has no framework."""
+        return bool(self.distributions)
+
     def part(self, name: str) -> Path:
         """Source that runs in other people's Pythons: a `loader_part`, `probe_part` or `build_part`."""
         return Path(__file__).parent / self.name / f"{name}.py"
+
+    def variant(self, version: Version, cuda: str) -> str:
+        """The end of a cell's id, like torch2.14-cu130."""
+        return f"{self.name}{minor_of(version)}-{cuda_tag(cuda)}"
 
     def releases(self, catalog: Catalog) -> Listing:
         return catalog.listing(self.distributions[0], catalog.own_index)
@@ -123,6 +139,10 @@ class Framework(ABC):
         """What the framework's own build helpers read. `archs` is empty for a cpu build."""
         return {}
 
+    def cuda_requirements(self, target: Target, cuda: str, libraries: Sequence[str]) -> list[str]:
+        """What a package may require for the CUDA runtime and these libraries, if no framework brings them."""
+        return []
+
     def is_used_stably(self, code: str) -> bool:
         """Whether these sources keep to the interface that later versions still load."""
         return False
@@ -156,10 +176,6 @@ class Framework(ABC):
 
 def read_if_there(file: Path) -> str:
     return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
-
-
-def minor_of(version: Version) -> str:
-    return f"{version.major}.{version.minor}"
 
 
 def minor_specifier(version: Version, stable: bool) -> str:

@@ -3,7 +3,7 @@
 from opwheel.matrix.load import DEFAULT_MATRIX, load_matrix
 from opwheel.matrix.model import Matrix
 from opwheel.matrix.selector import Point, Selector
-from opwheel.matrix.templates import fill, fill_variable, name_values
+from opwheel.matrix.templates import fill, fill_name, fill_variable, name_values
 from opwheel.matrix.values import AUTO, GPU
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Point",
     "Selector",
     "fill",
+    "fill_name",
     "fill_variable",
     "load_matrix",
     "name_values",

@@ -66,7 +66,7 @@ class DeclaredBinary(Section):
         return {"file": value} if isinstance(value, str) else value
 
 
-class Waiver(Section):
+class WaiverEntry(Section):
     code: Annotated[str, cleaned(_parse_code)]
     """The finding's code."""
     file: RelativePath = "*"
@@ -82,7 +82,7 @@ class VerifySettings(Section):
     """Binaries that a wheel must hold."""
     exports: Annotated[tuple[str, ...], Words] = ()
     """Names that some binary of every wheel must export."""
-    waivers: Annotated[tuple[Waiver, ...], Listed] = ()
+    waivers: Annotated[tuple[WaiverEntry, ...], Listed] = ()
     """Findings that are still reported, but fail nothing."""
     max_size: ByteSize | None = None
     """The largest wheel that its destination takes."""

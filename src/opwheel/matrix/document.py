@@ -39,7 +39,7 @@ def read_document(content: bytes) -> Document:
         root = YAML(typ="base", pure=True).compose(content)
         document.data = None if root is None else _convert(root, (), document)
         if document.data is None:
-            return Document(problems=[(1, "the file is empty; it needs os, python and frameworks")], readable=False)
+            return Document(problems=[(1, "the file is empty; it needs at least os and python")], readable=False)
     except MarkedYAMLError as error:
         return Document(problems=[_syntax_problem(error)], readable=False)
     except ReaderError as error:

@@ -13,6 +13,7 @@ from opwheel.matrix.model import Matrix
 from opwheel.matrix.values import unknown
 
 DEFAULT_MATRIX = Path("build_matrix.yaml")
+_LARGEST = 500_000  # bytes, which take seconds to parse
 
 _EXPECTED = {
     "string_type": "one value",
@@ -29,6 +30,8 @@ _EXPECTED = {
 def load_matrix(path: Path) -> Matrix:
     if not path.is_file():
         raise UsageError(f"{path}: no such file; write one with `opwheel init`, or name one with --matrix")
+    if (size := path.stat().st_size) > _LARGEST:
+        raise UsageError(f"{path} is {size:,} bytes, and a matrix may have {_LARGEST:,}; is it the right file?")
     document = read_document(path.read_bytes())
     problems = list(document.problems)
     if document.readable:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
 
-from opwheel.frameworks import framework_of
+from opwheel.frameworks import NO_FRAMEWORK, framework_of, none
 from opwheel.matrix.building import BuildSettings, Override, SmokeSettings
 from opwheel.matrix.checks import VerifySettings
 from opwheel.matrix.ci import CiSettings
@@ -47,6 +47,9 @@ class FrameworkSettings(Section):
         return {"versions": value} if isinstance(value, str | list) else value or {}
 
 
+_WITHOUT_FRAMEWORK = {NO_FRAMEWORK: FrameworkSettings(versions=(none.VERSION,))}
+
+
 class Profile(Section):
     include: Selectors = ()
     """The cells to keep; all, if empty."""
@@ -78,8 +81,8 @@ class Matrix(Section):
     """CPython versions; `3.14t` is free-threaded."""
     python_abi: Annotated[Literal["none", "abi3", "versioned"], Lowercase] = "versioned"
     """How much of Python the binaries use. With `none` or `abi3`, one wheel serves every Python."""
-    frameworks: Annotated[dict[FrameworkName, FrameworkSettings], _NotEmpty]
-    """Any of torch, tensorflow and jax."""
+    frameworks: Annotated[dict[FrameworkName, FrameworkSettings], _NotEmpty] = _WITHOUT_FRAMEWORK
+    """Any of torch, tensorflow and jax. Leave it out for a package that needs none."""
     cuda: Annotated[tuple[CudaChoice, ...], Words, Distinct, _NotEmpty] = ("auto",)
     """`cpu` and CUDA versions. `gpu` stands for every CUDA that each framework release is published for, and `auto`
     for those and cpu."""
@@ -116,6 +119,8 @@ class Matrix(Section):
     @field_validator("frameworks", mode="wrap")
     @classmethod
     def _each_framework_once(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        if isinstance(value, str) and value.strip().lower() == NO_FRAMEWORK:
+            return _WITHOUT_FRAMEWORK
         if isinstance(value, str | list):
             raise ValueError('give each framework its versions, like `torch: {versions: ">=2.10"}`')
         seen: dict[str, str] = {}

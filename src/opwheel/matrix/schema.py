@@ -6,10 +6,10 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from opwheel.frameworks import FRAMEWORKS
+from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK
 from opwheel.matrix.model import Matrix
 from opwheel.matrix.values import Listed, Lowercase, Words
-from opwheel.targets import PLATFORMS
+from opwheel.model.platform import PLATFORMS
 
 # To an editor 3.10 is a number and `on` may be a boolean; the loader reads both as text.
 _TEXT = {"type": ["string", "number", "boolean"]}
@@ -20,10 +20,13 @@ def matrix_schema() -> dict[str, Any]:
     schema = Matrix.model_json_schema(schema_generator=_AsTyped)
     keys = schema["properties"]
     keys["os"]["examples"] = [list(PLATFORMS)]
-    settings = keys["frameworks"].pop("additionalProperties")
-    spellings = [name for each in FRAMEWORKS.values() for name in (each.name, *each.aliases, *each.distributions)]
-    keys["frameworks"] |= {
-        "properties": dict.fromkeys(FRAMEWORKS, settings),
+    frameworks = keys["frameworks"]["anyOf"][0]
+    keys["frameworks"]["anyOf"].append({"const": NO_FRAMEWORK})
+    settings = frameworks.pop("additionalProperties")
+    real = [each for each in FRAMEWORKS.values() if each.is_installable]
+    spellings = [name for each in real for name in (each.name, *each.aliases, *each.distributions)]
+    frameworks |= {
+        "properties": {each.name: settings for each in real},
         "patternProperties": {_in_any_case(list(dict.fromkeys(spellings))): settings},
         "additionalProperties": False,
     }

@@ -7,7 +7,7 @@ from packaging.version import Version
 from pydantic import AfterValidator
 
 from opwheel.cuda import CPU, cuda_major, cuda_tag
-from opwheel.frameworks import FRAMEWORKS
+from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK
 from opwheel.matrix.values import unknown
 
 NAME_PLACEHOLDERS = {
@@ -73,6 +73,12 @@ def fill(text: str, values: Mapping[str, str]) -> str:
     return _PLACEHOLDER.sub(lambda match: values[match[1]], text)
 
 
+def fill_name(text: str, values: Mapping[str, str]) -> str:
+    """With no framework its placeholders are empty, and the separators around them go too."""
+    name = fill(text, values)
+    return name if values["framework"] else re.sub(r"([./-])[./-]+", r"\1", name).strip("./-")
+
+
 def fill_variable(text: str, values: Mapping[str, str]) -> str:
     """A variable's value may also choose between two texts, and give a list of archs another separator."""
 
@@ -87,12 +93,12 @@ def fill_variable(text: str, values: Mapping[str, str]) -> str:
 
 def name_values(framework: str, framework_version: str, cuda: str) -> dict[str, str]:
     version = Version(framework_version)
-    return {
+    of_framework = {
         "framework": framework,
         "framework_version": framework_version,
         "framework_minor": f"{version.major}.{version.minor}",
         "framework_digits": f"{version.major}{version.minor}",
-        "cuda": cuda,
-        "cuda_major": cuda_major(cuda),
-        "cuda_tag": cuda_tag(cuda),
     }
+    if framework == NO_FRAMEWORK:
+        of_framework = dict.fromkeys(of_framework, "")
+    return of_framework | {"cuda": cuda, "cuda_major": cuda_major(cuda), "cuda_tag": cuda_tag(cuda)}

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 
 from opwheel.cuda import LIBRARIES, GpuArch, parse_cuda
 from opwheel.frameworks import FRAMEWORKS, framework_of
-from opwheel.targets import PLATFORMS, Python
+from opwheel.model.platform import PLATFORMS, Python
 
 AUTO = "auto"  # cpu, and every CUDA that a release is published for
 GPU = "gpu"  # the same without cpu

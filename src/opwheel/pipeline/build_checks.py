@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opwheel.build.check import CheckOutcome, check_build
+from opwheel.formats import Build
 from opwheel.pipeline.builds import conditions_of, jobs_of, recipe_of, sources_of
-from opwheel.pipeline.session import Progress, Session
-from opwheel.records import Build
+from opwheel.pipeline.progress import Progress
+from opwheel.pipeline.session import Session
 from opwheel.store.usage import drop_build_supplies
 
 
@@ -35,7 +36,7 @@ def check_builds(session: Session, builds: Sequence[Build]) -> list[CheckedBuild
     """The output folder's wheels and records stay as they are."""
     sources, checked = sources_of(session), []
     for build in builds:
-        progress, outcome = Progress.start(session, build), None
+        progress, outcome = Progress(session, build), None
         log = session.out / "logs" / f"{build.id}.check.log"
         log.parent.mkdir(parents=True, exist_ok=True)
         log.unlink(missing_ok=True)

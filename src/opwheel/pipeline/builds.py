@@ -9,10 +9,12 @@ from opwheel.build.conditions import Conditions
 from opwheel.build.make import make_wheel
 from opwheel.build.recipe import Recipe, make_recipe
 from opwheel.build.sources import Sources, project_sources
+from opwheel.files import sha256_of
+from opwheel.formats import Build, BuildResult
 from opwheel.pipeline import checks, wheelhouse
+from opwheel.pipeline.progress import Progress
 from opwheel.pipeline.resources import share_jobs, usable_jobs
-from opwheel.pipeline.session import Progress, Session
-from opwheel.records import Build, result_path
+from opwheel.pipeline.session import Session
 from opwheel.store.usage import drop_build_supplies, forget
 
 
@@ -36,20 +38,20 @@ def run_builds(session: Session, builds: Sequence[Build]) -> list[Progress]:
 
 
 def _run(session: Session, build: Build, sources: Sources, jobs: int, downloader: Executor) -> Progress:
-    progress, cells = Progress.start(session, build), session.project.plan.cells_of(build)
-    recipe = None
-    with progress.blaming(*cells):
+    earlier = wheelhouse.earlier_result(session.out, build)
+    progress = Progress(session, build, earlier.runs if earlier else ())
+    with progress.blaming(*progress.planned):
+        progress.script = checks.script_digest(session.project)
         recipe = recipe_of(progress, sources)
         progress.inputs, progress.checks = recipe.digest, checks.checks_digest(session, build)
-        if _is_unchanged(progress):
+        if earlier and _is_unchanged(progress, earlier):
+            progress.take_over(earlier)
+            progress.unchanged = True
             return progress
-    with progress.blaming(*cells):
-        wheelhouse.withdraw(session.out, build)
         progress.log.unlink(missing_ok=True)
-        if recipe and progress.ok:
-            _stages(progress, recipe, jobs, downloader)
-    with progress.blaming(*cells):
-        progress.result().write(result_path(session.out, build.id))
+        _stages(progress, recipe, jobs, downloader)
+    with progress.blaming(*progress.planned):
+        wheelhouse.settle(session.out, earlier, progress.result(), progress.runs)
     return progress
 
 
@@ -59,13 +61,21 @@ def _stages(progress: Progress, recipe: Recipe, jobs: int, downloader: Executor)
     if session.low_disk:
         drop_build_supplies(session.store.cache)
     checks.verify_cells(progress, wheel)
-    if progress.ok and session.smoke:
-        checks.smoke_cells(progress, wheel, checks.smoked_cells(session.project, build), at_once=jobs)
-    if progress.ok:
+    if session.smoke:
+        checks.smoke_what_is_needed(progress, wheel, at_once=jobs)
+    if _is_deliverable(progress):
         wheelhouse.deliver(session.out, wheel)
         progress.wheel = wheelhouse.describe(session.out / wheel.name)
     else:
         process.note(progress.log, f"the wheel that did not pass is {wheel}")
+
+
+def _is_deliverable(progress: Progress) -> bool:
+    """Optional cells may be lost. A GPU's failure withholds nothing: only a run of this very file can clear it."""
+    result = progress.result()
+    at_fault = {failure.cell for failure in result.failures if failure.device != "gpu"}
+    good = [cell for cell in progress.planned if progress.has_passed(cell) and cell.id not in at_fault]
+    return bool(good) and all(cell.optional or cell in good for cell in progress.planned)
 
 
 def sources_of(session: Session) -> Sources:
@@ -92,17 +102,11 @@ def recipe_of(progress: Progress, sources: Sources) -> Recipe:
     return recipe
 
 
-def _is_unchanged(progress: Progress) -> bool:
-    session = progress.session
-    earlier = wheelhouse.earlier_result(session.out, progress.build)
-    if session.keep or not earlier or not earlier.wheel or earlier.status != "ok":
+def _is_unchanged(progress: Progress, earlier: BuildResult) -> bool:
+    if progress.session.keep or not earlier.wheel or earlier.status != "ok":
         return False
-    if (earlier.inputs, earlier.checks) != (progress.inputs, progress.checks):
-        return False
-    if wheelhouse.holds(session.out, earlier.wheel):
-        progress.unchanged, progress.wheel = True, earlier.wheel
-        progress.cells = {cell.id: cell for cell in earlier.cells}
-    return progress.unchanged
+    is_same = (earlier.inputs, earlier.checks) == (progress.inputs, progress.checks)
+    return is_same and wheelhouse.holds(progress.session.out, earlier.wheel)
 
 
 def _make(progress: Progress, recipe: Recipe, jobs: int, on_supplied: Callable[[], object]) -> Path:
@@ -114,6 +118,8 @@ def _make(progress: Progress, recipe: Recipe, jobs: int, on_supplied: Callable[[
     folder = cache.folder(
         "built", recipe.digest, lambda out: make_wheel(recipe, session.store, conditions, out, on_supplied)
     )
-    for cell in session.project.plan.cells_of(progress.build):
-        progress.update(cell, proof="built")
-    return next(folder.glob("*.whl"))
+    wheel = next(folder.glob("*.whl"))
+    progress.sha256 = sha256_of(wheel)
+    for cell in progress.planned:
+        progress.record(cell, "build", "ok")
+    return wheel

@@ -9,11 +9,12 @@ from pathlib import Path
 from opwheel import process
 from opwheel.errors import CannotCheck, OpwheelError, UsageError, WheelFault
 from opwheel.files import sha256_of
+from opwheel.formats import Build, Cell
 from opwheel.matrix import Matrix
 from opwheel.own_code import code_digest
-from opwheel.pipeline.session import Progress, Session
+from opwheel.pipeline.progress import Progress
+from opwheel.pipeline.session import Session
 from opwheel.plan import Project
-from opwheel.records import Build, Cell
 from opwheel.smoke import Trial, clean_environment, run_probe
 from opwheel.store import key_of
 from opwheel.store.usage import drop_downloads
@@ -28,6 +29,11 @@ def smoke_script(matrix: Matrix, root: Path) -> Path | None:
     return root / script if script else None
 
 
+def script_digest(project: Project) -> str | None:
+    script = smoke_script(project.matrix, project.root)
+    return sha256_of(script) if script else None
+
+
 def smoked_cells(project: Project, build: Build, every: bool = False) -> list[Cell]:
     cells = project.plan.cells_of(build)
     return cells if every or project.matrix.smoke.cells == "all" or len(cells) < 3 else [cells[0], cells[-1]]
@@ -36,12 +42,11 @@ def smoked_cells(project: Project, build: Build, every: bool = False) -> list[Ce
 def checks_digest(session: Session, build: Build) -> str:
     """Equal digests put the same wheel to the same checks."""
     project = session.project
-    script = smoke_script(project.matrix, project.root)
     return key_of(
-        code_digest("binary", "verify", "smoke"),
+        code_digest("wheel", "verify", "smoke", "runtime"),
         [(cell.id, cell.framework_file, cell.requires) for cell in project.plan.cells_of(build)],
         project.matrix.verify.model_dump(),
-        session.smoke and [project.matrix.smoke.model_dump(), script and sha256_of(script)],
+        session.smoke and [project.matrix.smoke.model_dump(), script_digest(project)],
     )
 
 
@@ -49,7 +54,7 @@ def verify_cells(progress: Progress, wheel: Path) -> None:
     project, build = progress.session.project, progress.build
     policy = Policy.from_matrix(project.matrix, build.framework, build.gpu_archs, expects_cuda=bool(build.toolkit))
     for cell in project.plan.cells_of(build):
-        with progress.phase("verify"), progress.blaming(cell):
+        with progress.phase("verify"), progress.blaming(cell, check="verify"):
             result = verify_wheel(wheel, cell.framework_file, cell.target, progress.session.store, policy)
             progress.verified.append(result)
             errors = [finding for finding in result.findings if finding.blocks]
@@ -57,13 +62,32 @@ def verify_cells(progress: Progress, wheel: Path) -> None:
                 process.note(progress.log, f"{cell.id}: {finding.code}: {finding.file}: {finding.message}")
             if errors:
                 raise WheelFault(f"verify: {', '.join(dict.fromkeys(finding.code for finding in errors))}")
-            progress.update(cell, proof="links")
+            progress.record(cell, "verify", "ok")
 
 
-def smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: bool = False, at_once: int = 1) -> None:
+def smoke_what_is_needed(
+    progress: Progress, wheel: Path, gpu: bool = False, every: bool = False, at_once: int = 1
+) -> None:
+    """The oldest and the newest cell speak for those between them, but not once the wheel has failed somewhere."""
+    failures = progress.result().failures
+    unlinked = {failure.cell for failure in failures if failure.check == "verify"}
+
+    def smoke(wanted: Sequence[Cell]) -> None:
+        cells = [cell for cell in wanted if progress.has_passed(cell) and cell.id not in unlinked]
+        if cells and all(cell.optional or progress.has_passed(cell) for cell in progress.planned):
+            _smoke_cells(progress, wheel, cells, gpu, at_once)
+
+    first = smoked_cells(progress.session.project, progress.build, every or bool(failures))
+    smoke(first)
+    if any(run.outcome == "failed" for run in progress.runs):
+        smoke([cell for cell in progress.planned if cell not in first])
+
+
+def _smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: bool, at_once: int) -> None:
     session = progress.session
     trial = trial_of(session.project, progress.build, wheel, gpu)
-    with progress.phase("smoke"), progress.blaming(*cells), session.store.cache.scratch() as logs:
+    blaming = progress.blaming(*cells, check=trial.check, device=trial.device)
+    with progress.phase("smoke"), blaming, session.store.cache.scratch() as logs:
         with ThreadPoolExecutor(1 if session.low_disk else at_once) as pool:
             try:
                 list(pool.map(lambda cell: _smoke_cell(progress, trial, cell, logs / cell.id), cells))
@@ -72,7 +96,7 @@ def smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: boo
                     pool.shutdown(cancel_futures=True)
                 raise
         # Failures come last, since a report shows the end of the log.
-        for cell in sorted(cells, key=lambda cell: progress.cells[cell.id].status != "ok"):
+        for cell in sorted(cells, key=lambda cell: not progress.has_passed(cell)):
             if (logs / cell.id).exists():
                 text = (logs / cell.id).read_text(encoding="utf-8", errors="replace")
                 process.note(progress.log, f"== smoke in {cell.id}\n{text}")
@@ -80,8 +104,8 @@ def smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: boo
 
 def _smoke_cell(progress: Progress, trial: Trial, cell: Cell, log: Path) -> None:
     session = progress.session
-    with progress.blaming(cell):
-        if cell.framework_file is None:
+    with progress.blaming(cell, check=trial.check, device=trial.device):
+        if not cell.resolved:
             raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
         if session.low_disk:
             drop_downloads(session.store.cache)
@@ -89,7 +113,8 @@ def _smoke_cell(progress: Progress, trial: Trial, cell: Cell, log: Path) -> None
         with clean_environment(session.store, cell.target.python, cell.framework_file, requires, log) as environment:
             environment.install(trial.wheel)
             outcome = run_probe(trial, environment.python, session.store, log, environment.bytecode)
-            progress.cells[cell.id] = outcome.added_to(progress.cells[cell.id])
+            problem = outcome.problem and f"smoke: {outcome.problem}"
+            progress.record(cell, trial.check, outcome.status, trial.device, problem, outcome.gpu)
 
 
 def trial_of(project: Project, build: Build, wheel: Path, gpu: bool) -> Trial:
@@ -108,12 +133,11 @@ def prepare_ahead(session: Session, build: Build) -> None:
             key = key_of(cell.framework_file, cell.python, _requires(session.project, cell, gpu=False))
             store.cache.remember("downloaded", key, partial(_download_environment, session, cell), _DAY)
         for cell in session.project.plan.cells_of(build):
-            assert cell.framework_file
-            read_ahead(cell.framework_file, cell.target, store)
+            if cell.framework_file:
+                read_ahead(cell.framework_file, cell.target, store)
 
 
 def _download_environment(session: Session, cell: Cell) -> None:
-    assert cell.framework_file
     requires = _requires(session.project, cell, gpu=False)
     with (
         session.store.cache.scratch() as logs,

@@ -3,23 +3,26 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from opwheel.client.environment import Environment
-from opwheel.cuda import CPU, cuda_major, cuda_tag
-from opwheel.errors import CannotCheck, UsageError, WheelFault
-from opwheel.frameworks import FRAMEWORKS, Catalog, Offer, framework_of, minor_of
+from opwheel.client.wording import describe_misfit
+from opwheel.cuda import cuda_major, cuda_tag, parse_cuda
+from opwheel.errors import CannotCheck, WheelFault
+from opwheel.files import sha256_of
+from opwheel.formats import BuildRecord, BuildResult, CellResult, result_path
+from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Catalog, Offer, framework_of
 from opwheel.matrix import Matrix
+from opwheel.model.evidence import CheckedIn, CheckRun
+from opwheel.model.platform import Platform, Target
 from opwheel.pipeline import wheelhouse
 from opwheel.pipeline.checks import smoke_script
-from opwheel.records import BuildRecord, BuildResult, result_path
 from opwheel.smoke import Outcome, Trial, clean_environment, run_probe
-from opwheel.store import Store, WheelArchive, WheelRef
-from opwheel.targets import Platform, Target
+from opwheel.store import Store
 from opwheel.verify.against import choose
 from opwheel.verify.targeting import candidate_targets, framework_project
 from opwheel.verify.wheel import read_wheel
+from opwheel.wheel import WheelArchive, WheelRef
 
 
 @dataclass(frozen=True)
@@ -59,15 +62,19 @@ def smoke_wheel(wheel: Path, environment: Environment | None, request: Request) 
 
 def misfit(wheel: Path, environment: Environment, gpu: bool) -> str | None:
     """Why trying this wheel in this environment would prove nothing."""
-    if WheelRef(wheel.name, "").rank(environment.target) is None:
-        return f"it is not for {environment.target}"
-    record, framework = _record(wheel), _framework(wheel, environment.target)
-    if (installed := environment.frameworks.get(framework)) is None:
-        return f"the environment has no {framework}"
-    if record and not SpecifierSet(record.framework_specifier).contains(str(installed.version), prereleases=True):
-        return f"it is for {framework}{record.framework_specifier}, and the environment has {installed}"
-    if record and gpu and (record.cuda == CPU or cuda_major(record.cuda) != cuda_major(installed.cuda)):
-        return f"it is for {cuda_tag(record.cuda)}, and the environment has {installed}"
+    reference, record = WheelRef(wheel.name, ""), _record(wheel)
+    if record is None:  # which leaves its tags, and the name of its framework
+        framework = _framework(wheel, environment.target)
+        if reference.rank(environment.target) is None:
+            return f"it is not for {environment.target}"
+        is_there = framework in environment.frameworks or framework == NO_FRAMEWORK
+        return None if is_there else f"the environment has no {framework}"
+    serves = record.serves(reference.tags)
+    if gpu and not serves.has_cuda:
+        return "it is for cpu"
+    for reason in environment.misfits(serves):
+        if gpu or not reason.spares_the_cpu:
+            return f"it {describe_misfit(reason, serves, environment)}, and the environment has {environment}"
     return None
 
 
@@ -75,25 +82,33 @@ def _in_environment(wheel: Path, environment: Environment, request: Request) -> 
     if reason := misfit(wheel, environment, request.gpu):
         raise CannotCheck(reason)
     record, framework = _record(wheel), _framework(wheel, environment.target)
-    outcome = run_probe(request.trial(wheel, framework, record), environment.executable, request.store, request.log)
-    installed = environment.frameworks[framework]
-    if record and (record.cuda == CPU or cuda_major(record.cuda) == cuda_major(installed.cuda)):
-        _add_to_record(wheel, record, environment.target, Version(str(installed.version)), outcome, request)
+    trial = request.trial(wheel, framework, record)
+    outcome = run_probe(trial, environment.executable, request.store, request.log)
+    # Beside a framework for another CUDA, a failure says nothing against the wheel.
+    if record and request.is_proof and not environment.misfits(record.serves(WheelRef(wheel.name, "").tags)):
+        installed = environment.frameworks.get(framework)
+        version = installed.version.public if installed else record.framework_version
+        cuda = installed.cuda if installed else record.cuda
+        place = CheckedIn(environment.platform.name, str(environment.python), framework, version, cuda)
+        _add_to_record(record, trial, place, outcome)
     return outcome
 
 
 def _in_clean_environment(wheel: Path, request: Request) -> Outcome:
     store, record = request.store, _record(wheel)
     target, offer = _offer(wheel, record, store)
-    if offer.wheel is None:
+    if not offer.is_resolved:
         raise CannotCheck(f"its framework cannot be had: {offer.note}")
     requires = [*offer.requires, *(offer.gpu_requires if request.gpu else ()), *request.requires]
     trial = request.trial(wheel, _framework(wheel, target), record)
     with clean_environment(store, target.python, offer.wheel, requires, request.log) as environment:
         environment.install(wheel)
         outcome = run_probe(trial, environment.python, store, request.log, environment.bytecode)
-    if record:
-        _add_to_record(wheel, record, target, offer.wheel.version, outcome, request)
+    if record and request.is_proof:
+        place = CheckedIn(
+            target.platform.name, str(target.python), record.framework, record.framework_version, offer.cuda
+        )
+        _add_to_record(record, trial, place, outcome)
     return outcome
 
 
@@ -107,7 +122,7 @@ def _offer(wheel: Path, record: BuildRecord | None, store: Store) -> tuple[Targe
         choice = choose(contents, None, None, store)[-1]
         framework = FRAMEWORKS[_framework(wheel, choice.target)]
         companions = tuple(f"{name}=={choice.wheel.version}" for name in framework.build_only if choice.wheel)
-        return choice.target, Offer(choice.wheel, requires=companions)
+        return choice.target, Offer(choice.wheel, requires=companions, needs_no_file=not framework.is_installable)
     catalog, version = Catalog(store), Version(record.framework_version)
     for target in targets:
         if isinstance(offer := FRAMEWORKS[record.framework].offer(catalog, version, target, record.cuda), Offer):
@@ -121,19 +136,39 @@ def _record(wheel: Path) -> BuildRecord | None:
 
 
 def _framework(wheel: Path, target: Target) -> str:
+    record = _record(wheel)
+    if record and record.framework in FRAMEWORKS:
+        return record.framework
     if framework := framework_of(framework_project(read_wheel(wheel).contents, target) or ""):
         return framework.name
-    raise UsageError(f"{wheel.name} neither requires nor links to a framework; stamp it with `opwheel repair`")
+    return NO_FRAMEWORK
 
 
-def _add_to_record(
-    wheel: Path, record: BuildRecord, target: Target, version: Version, outcome: Outcome, request: Request
-) -> None:
-    """If the wheel lies beside its build's result, and this was one of its cells."""
-    path = result_path(wheel.parent, record.build)
-    if not request.is_proof or not path.exists() or outcome.status == "unchecked":
+def _add_to_record(record: BuildRecord, trial: Trial, place: CheckedIn, outcome: Outcome) -> None:
+    """If the wheel lies beside its build's result. It counts for a cell only if it ran in that very environment."""
+    path = result_path(trial.wheel.parent, record.build)
+    if not path.exists() or outcome.status == "unchecked":
         return
-    result, cell = BuildResult.read(path), f"{target}-{record.framework}{minor_of(version)}-{cuda_tag(record.cuda)}"
-    if result.wheel == wheelhouse.describe(wheel):
-        smoked = [outcome.added_to(each) for each in result.cells if each.id == cell]
-        wheelhouse.amend(wheel.parent, result, smoked, request.gpu)
+    result = BuildResult.read(path)
+    if result.wheel != wheelhouse.describe(trial.wheel):
+        return
+    script = sha256_of(trial.script) if trial.script else None
+    problem = outcome.problem and f"smoke: {outcome.problem}"
+    cells = [cell for cell in result.cells if _is_that_cell(cell, place, record)]
+    run = CheckRun(result.sha256, trial.check, outcome.status, None, place, trial.device, script, problem, outcome.gpu)
+    # A cell's runs all name its CUDA as the plan does, where an installed JAX tells only the major.
+    runs = [
+        replace(run, cell=cell.id, environment=replace(place, cuda=cell.framework_cuda or place.cuda)) for cell in cells
+    ]
+    wheelhouse.add_evidence(trial.wheel.parent, record.build, runs or [run])
+
+
+def _is_that_cell(cell: CellResult, place: CheckedIn, record: BuildRecord) -> bool:
+    framework = FRAMEWORKS[place.framework]
+    start, _, tag = cell.id.rpartition("-")
+    name = framework.variant(Version(place.framework_version), record.cuda).rpartition("-")[0]
+    is_same_release = cell.framework_version in (None, place.framework_version)
+    if start != f"{place.os}-py{place.python}-{name}".rstrip("-") or not is_same_release:
+        return False
+    planned = cell.framework_cuda or parse_cuda(tag)
+    return planned == place.cuda if framework.built_per_cuda_minor else cuda_major(planned) == cuda_major(place.cuda)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from opwheel.errors import CannotCheck
+from opwheel.formats import Build
+from opwheel.model.platform import Platform
 from opwheel.pipeline.session import Session
 from opwheel.plan import select_builds
-from opwheel.records import Build
-from opwheel.targets import Platform
 
 
 def local_builds(session: Session, globs: Sequence[str] | None) -> list[Build]:

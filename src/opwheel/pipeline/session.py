@@ -1,19 +1,14 @@
-"""What the stages of one run share, and the progress of one build within it."""
+"""What the stages of one run share."""
 
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from opwheel.build.recipe import Builder
-from opwheel.errors import CannotCheck, OpwheelError
+from opwheel.formats import Build
 from opwheel.plan import Project
-from opwheel.records import Build, BuildResult, Cell, CellResult, RecordedFinding, Status, WheelFile
-from opwheel.redact import redact
 from opwheel.store import Store
-from opwheel.verify import Result
 
 
 @dataclass(frozen=True)
@@ -46,75 +41,3 @@ class Session:
 
     def log_of(self, build: Build) -> Path:
         return self.out / "logs" / f"{build.id}.log"
-
-
-@dataclass
-class Progress:
-    """One build on its way through the stages."""
-
-    session: Session
-    build: Build
-    cells: dict[str, CellResult]
-    wheel: WheelFile | None = None
-    builder: str | None = None
-    inputs: str | None = None
-    checks: str | None = None
-    seconds: dict[str, float] = field(default_factory=dict)
-    verified: list[Result] = field(default_factory=list)
-    unchanged: bool = False
-    excerpt: str = ""  # the lines of the log that show why it failed
-
-    @classmethod
-    def start(cls, session: Session, build: Build) -> "Progress":
-        cells = session.project.plan.cells_of(build)
-        results = {cell.id: CellResult(id=cell.id, framework_version=cell.framework_version) for cell in cells}
-        return cls(session, build, results)
-
-    @property
-    def log(self) -> Path:
-        return self.session.log_of(self.build)
-
-    @property
-    def ok(self) -> bool:
-        return all(cell.status == "ok" for cell in self.cells.values())
-
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        if name not in self.seconds:
-            self.session.say(f"{self.build.id}: {name}")
-        began = time.monotonic()
-        try:
-            yield
-        finally:
-            self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - began, 3)
-
-    @contextmanager
-    def blaming(self, *cells: Cell) -> Iterator[None]:
-        """An error in the block is recorded against these cells, and the run goes on."""
-        try:
-            yield
-        except (OpwheelError, OSError) as error:
-            status: Status = "unchecked" if isinstance(error, CannotCheck | OSError) else "failed"
-            if isinstance(error, OpwheelError):
-                self.excerpt = self.excerpt or error.excerpt
-            for cell in cells:
-                self.update(cell, status=status, problem=redact(str(error)))
-
-    def update(self, cell: Cell, **changes: object) -> None:
-        self.cells[cell.id] = self.cells[cell.id].model_copy(update=changes)
-
-    def result(self) -> BuildResult:
-        findings = dict.fromkeys(finding for result in self.verified for finding in result.findings)
-        return BuildResult(
-            build=self.build.id,
-            wheel=self.wheel,
-            cells=tuple(self.cells.values()),
-            findings=tuple(
-                RecordedFinding.model_validate({**each.to_json(), "message": each.brief or each.message})
-                for each in findings
-            ),
-            builder=self.builder,
-            seconds=self.seconds,
-            inputs=self.inputs,
-            checks=self.checks,
-        )

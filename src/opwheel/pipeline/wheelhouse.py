@@ -1,12 +1,13 @@
 """The output folder, which only ever holds whole wheels that passed their checks."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from opwheel.errors import UsageError
 from opwheel.files import replacing, sha256_of
-from opwheel.records import Build, BuildResult, CellResult, WheelFile, result_path
+from opwheel.formats import Build, BuildResult, WheelFile, result_path
+from opwheel.model.evidence import CheckRun
 
 
 def describe(wheel: Path) -> WheelFile:
@@ -24,12 +25,14 @@ def holds(out: Path, wheel: WheelFile) -> bool:
     return (out / wheel.filename).is_file() and describe(out / wheel.filename) == wheel
 
 
-def withdraw(out: Path, build: Build) -> None:
-    """Remove what an earlier run left for this build, so that it cannot pass for the new result."""
-    earlier = earlier_result(out, build)
-    if earlier and earlier.wheel:
+def settle(out: Path, earlier: BuildResult | None, result: BuildResult, runs: Sequence[CheckRun]) -> None:
+    """Write a build's record. `runs` are the checks that this run made."""
+    is_inconclusive = result.wheel is None and not any(run.outcome == "failed" for run in runs)
+    if earlier and earlier.wheel and is_inconclusive:  # an index that is down must not cost a good wheel
+        return
+    result.write(result_path(out, result.build))
+    if earlier and earlier.wheel and earlier.wheel.filename != (result.wheel and result.wheel.filename):
         (out / Path(earlier.wheel.filename).name).unlink(missing_ok=True)
-    result_path(out, build.id).unlink(missing_ok=True)
 
 
 def deliver(out: Path, wheel: Path) -> None:
@@ -37,13 +40,10 @@ def deliver(out: Path, wheel: Path) -> None:
         shutil.copyfile(wheel, partial)
 
 
-def amend(out: Path, result: BuildResult, smoked: Iterable[CellResult], gpu: bool) -> None:
-    changed = {cell.id: cell.model_copy(update={"smoked_on": "gpu" if gpu else "cpu"}) for cell in smoked}
-    merged = tuple(_later(cell, changed.get(cell.id, cell)) for cell in result.cells)
-    result.model_copy(update={"cells": merged}).write(result_path(out, result.build))
-
-
-def _later(earlier: CellResult, later: CellResult) -> CellResult:
-    """A failure stands until the same check has been made again."""
-    is_same_check = later.smoked_on == earlier.smoked_on and later.status != "unchecked"
-    return earlier if earlier.status == "failed" and not is_same_check else later
+def add_evidence(out: Path, build: str, runs: Sequence[CheckRun]) -> BuildResult:
+    """The record is read again, since another command may have added to it meanwhile."""
+    result = BuildResult.read(result_path(out, build))
+    script = next((run.script for run in runs if run.script), result.script)
+    result = result.model_copy(update={"script": script}).with_runs(runs)
+    result.write(result_path(out, build))
+    return result

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from opwheel.cuda import CPU, can_provision, cuda_order, cuda_tag
+from opwheel.cuda import CPU, can_provision, cuda_order
 from opwheel.errors import UsageError
-from opwheel.frameworks import FRAMEWORKS, Catalog, Framework, Offer, Unavailable, minor_of
+from opwheel.frameworks import FRAMEWORKS, Catalog, Framework, Offer, Unavailable
 from opwheel.matrix import AUTO, GPU, Matrix
+from opwheel.model.platform import PLATFORMS, Python, Target
+from opwheel.model.tags import admits_python
 from opwheel.plan.recipes import Settings, settings_of, why_unbuildable
 from opwheel.plan.releases import choose_releases
 from opwheel.store import Store, Unreachable
-from opwheel.targets import PLATFORMS, Python, Target
 
 MAX_CELLS = 50_000
 
@@ -114,7 +115,7 @@ class _Walk:
         self._refusals = {
             str(python): f"the package requires Python {requires_python}"
             for python in map(Python.parse, matrix.python)
-            if not any(f"{python.version}.{patch}" in requires_python for patch in (0, 99))
+            if not admits_python(str(requires_python), python)
         }
 
     def outcomes(
@@ -124,10 +125,10 @@ class _Walk:
         if self._takes_published:
             wanted = wanted | set(framework.published_cudas(catalog, version, target))
             elsewhere = self._cudas_anywhere(framework, catalog, version) - wanted
-        os, python, whole, release = target.platform.name, str(target.python), str(version), minor_of(version)
+        os, python, whole = target.platform.name, str(target.python), str(version)
         outcomes: list[Candidate | Drop] = []
         for cuda in sorted(wanted | elsewhere, key=cuda_order):
-            variant = f"{framework.name}{release}-{cuda_tag(cuda)}"
+            variant = framework.variant(version, cuda)
             spot = Spot(f"{os}-py{python}-{variant}", os, python, framework.name, whole, cuda, variant)
             outcome = self._judge(catalog, spot, version, target)
             if cuda in wanted:

@@ -7,11 +7,11 @@ from operator import attrgetter
 from packaging.version import Version
 
 from opwheel.cuda import toolkit_facts
-from opwheel.matrix import AUTO, GPU, Matrix, Selector, fill, name_values
+from opwheel.formats import Build, Cell
+from opwheel.matrix import AUTO, GPU, Matrix, Selector, fill_name, name_values
 from opwheel.plan.cells import Expansion, Spot
 from opwheel.plan.recipes import toolkit_problem
 from opwheel.plan.releases import stands_for
-from opwheel.records import Build, Cell
 
 
 def matrix_problems(matrix: Matrix, expansion: Expansion) -> Iterator[str]:
@@ -99,7 +99,7 @@ def _index_paths(matrix: Matrix, spots: Iterable[Spot]) -> dict[str, list[str]]:
     paths: dict[str, list[str]] = {}
     for spot in {spot.variant: spot for spot in spots}.values():
         values = name_values(spot.framework, spot.framework_version, spot.cuda)
-        paths.setdefault(fill(matrix.naming.index_path, values), []).append(spot.variant)
+        paths.setdefault(fill_name(matrix.naming.index_path, values), []).append(spot.variant)
     return paths
 
 

@@ -7,10 +7,10 @@ from packaging.version import InvalidVersion, Version
 
 from opwheel.cuda import CPU, cuda_major, cuda_tag
 from opwheel.errors import UsageError
-from opwheel.matrix import Matrix, fill, name_values
+from opwheel.formats import Build
+from opwheel.matrix import Matrix, fill_name, name_values
 from opwheel.plan.cells import Candidate
 from opwheel.plan.recipes import split_archs
-from opwheel.records import Build
 
 
 def group(matrix: Matrix, candidates: Iterable[Candidate]) -> list[list[Candidate]]:
@@ -32,7 +32,7 @@ def make_build(matrix: Matrix, members: list[Candidate]) -> Build:
     return Build(
         **spot.coordinates(),
         cells=tuple([member.spot.id for member in members]),
-        resolved=oldest.offer.wheel is not None,
+        resolved=oldest.offer.is_resolved,
         python_tag=_python_tag(matrix, oldest),
         abi=abi,
         cuda_abi=matrix.cuda_abi,
@@ -55,8 +55,9 @@ def _local_version(template: str, framework: str, version: str, cuda: str, abi: 
     values = name_values(framework, version, cuda) | {"stable": ".stable" if abi == "stable" else ""}
     if cuda_abi == "major":
         values["cuda_tag"] = cuda_tag(cuda_major(cuda))
+    text = fill_name(template, values)
     try:
-        return str(Version(f"0+{(text := fill(template, values))}").local)  # as it will be in the file's name
+        return str(Version(f"0+{text}").local)  # as it will be in the file's name
     except InvalidVersion:
         raise UsageError(
             f"naming.local_version gives {text!r}; a wheel's can hold only letters and digits, with dots between them"
@@ -74,7 +75,7 @@ def _shared_by_a_build(matrix: Matrix, candidate: Candidate) -> object:
         cuda_major(spot.cuda) if matrix.cuda_abi == "major" else spot.cuda,
         candidate.settings,
         # An unreachable index must not hold up the cells that can be built.
-        candidate.offer.wheel is None,
+        candidate.offer.is_resolved,
     )
 
 

@@ -1,19 +1,18 @@
 """From a matrix to a plan."""
 
 import gc
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from opwheel.errors import UsageError
+from opwheel.formats import Cell, Dropped, Plan
+from opwheel.frameworks import NO_FRAMEWORK
 from opwheel.matrix import Matrix
 from opwheel.plan import checks, profiles
 from opwheel.plan.cells import Candidate, expand
 from opwheel.plan.collapse import group, make_build
-from opwheel.plan.package import requires_python
-from opwheel.records import Cell, Dropped, Plan
-from opwheel.redact import redact
+from opwheel.plan.package import framework_in_build_requirements, requires_python
 from opwheel.store import Store
 
 
@@ -39,6 +38,10 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.
     expansion = expand(matrix, store, requires_python(root / matrix.package))
     if not (root / matrix.package).is_dir():
         expansion.notes.append(f"package: {root / matrix.package} is not a folder, so nothing can be built")
+    if list(matrix.frameworks) == [NO_FRAMEWORK] and (name := framework_in_build_requirements(root / matrix.package)):
+        expansion.notes.append(
+            f"the package's build requires {name}, but the matrix has no `frameworks`, so no wheel is tied to a {name}"
+        )
     _refuse(expansion.problems or list(checks.matrix_problems(matrix, expansion)))
 
     groups = group(matrix, (candidate for candidate in expansion.candidates if in_profile(candidate.spot)))
@@ -55,7 +58,7 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.
     return Plan(
         profile=profile,
         root=root.as_posix(),
-        matrix=json.loads(redact(matrix.model_dump_json(exclude_defaults=True))),
+        matrix=matrix.model_dump(mode="json", exclude_defaults=True),
         cells=tuple(cells),
         builds=tuple(builds),
         dropped=tuple(
@@ -73,7 +76,7 @@ def _make_cell(matrix: Matrix, candidate: Candidate, build: str) -> Cell:
         **spot.coordinates(),
         variant=spot.variant,
         build=build,
-        resolved=offer.wheel is not None,
+        resolved=offer.is_resolved,
         optional=any(selector.matches(spot) for selector in matrix.optional),
         framework_file=offer.wheel,
         framework_cuda=offer.cuda,

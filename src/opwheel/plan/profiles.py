@@ -41,7 +41,7 @@ def covering_subset(builds: Builds) -> Builds:
 
     def worth(option: tuple[int, frozenset[object]]) -> tuple[bool, bool, bool, int]:
         number, gain = option[0], len(option[1] & missing)
-        return gain > 0, builds[number][0].offer.wheel is not None, number in chosen, gain
+        return gain > 0, builds[number][0].offer.is_resolved, number in chosen, gain
 
     while missing:
         best = max(options, key=worth)

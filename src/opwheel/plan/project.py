@@ -1,17 +1,19 @@
 """A plan together with its matrix and folder: what every stage after `plan` starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
 from opwheel.errors import UsageError
+from opwheel.formats import Build, Plan
 from opwheel.matrix import DEFAULT_MATRIX, Matrix, load_matrix
 from opwheel.plan.planner import make_plan
 from opwheel.plan.profiles import RELEASE
-from opwheel.records import Build, Plan
+from opwheel.redact import map_texts, redact
 from opwheel.store import Store
 
 
@@ -33,15 +35,40 @@ def load_project(
         matrix_file = matrix_file or DEFAULT_MATRIX
         matrix = load_matrix(matrix_file)
         plan = make_plan(matrix, matrix_file.parent, store, profile or RELEASE)
+        plan = plan.model_copy(update={"matrix_file": matrix_file.name})
     elif matrix_file or profile:
         raise UsageError("--plan holds its own matrix and profile, so it goes with neither --matrix nor --profile")
     else:
-        plan = Plan.read(plan_file)
+        plan = _with_logins(Plan.read(plan_file))
         try:
             matrix = Matrix.model_validate(plan.matrix)
         except ValidationError as error:
             raise UsageError(f"{plan_file} holds a matrix that this opwheel cannot read: {error}") from error
     return Project(Path(plan.root).resolve(), matrix, plan)
+
+
+def _with_logins(plan: Plan) -> Plan:
+    """A stored plan holds no password, so a build takes those from the matrix file, if that is at hand."""
+    file = Path(plan.root, plan.matrix_file or DEFAULT_MATRIX)
+    if not file.is_file() or b"@" not in file.read_bytes():
+        return plan
+    originals = {
+        redact(text): text for text in _texts(load_matrix(file).model_dump(mode="json")) if redact(text) != text
+    }
+
+    def restored(data: Any) -> Any:
+        return map_texts(data, lambda text: originals.get(text, text))
+
+    builds = tuple(Build.model_validate(restored(build.model_dump(mode="json"))) for build in plan.builds)
+    return plan.model_copy(update={"matrix": restored(plan.matrix), "builds": builds})
+
+
+def _texts(data: Any) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for value in data.values() if isinstance(data, dict) else data:
+            yield from _texts(value)
 
 
 def select_builds(plan: Plan, globs: Sequence[str] | None) -> list[Build]:

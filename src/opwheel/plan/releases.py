@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from opwheel.frameworks import Listing, minor_of
+from opwheel.frameworks import Listing
 from opwheel.matrix.selector import in_range
 from opwheel.matrix.values import is_range
+from opwheel.model.serves import minor_of
 
 
 def choose_releases(name: str, wanted: Sequence[str], listing: Listing, problems: list[str]) -> list[Version]:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opwheel.errors import CannotCheck, WheelFault
-from opwheel.smoke.probe import AWKWARD_NAME
-from opwheel.store import Store, WheelRef, key_of, remove_tree
+from opwheel.model.platform import Python
+from opwheel.runtime.probe import AWKWARD_NAME
+from opwheel.store import Store, key_of, remove_tree
 from opwheel.store.uv import make_environment, uv_install
-from opwheel.targets import Python
+from opwheel.wheel import WheelRef
 
 _NOT_THE_WHEELS_FAULT = re.compile(
     r"Failed to (fetch|download)|[Nn]etwork (connectivity is|was) disabled|No space left"
@@ -36,18 +37,19 @@ class CleanEnvironment:
 
 @contextmanager
 def clean_environment(
-    store: Store, python: Python, framework: WheelRef, requires: Sequence[str], log: Path
+    store: Store, python: Python, framework: WheelRef | None, requires: Sequence[str], log: Path
 ) -> Iterator[CleanEnvironment]:
     """Its files are hard links into uv's cache, so it costs seconds and next to no disk."""
-    key = key_of(framework.identity, python)[:10]  # short, for Windows' path limit
+    key = key_of(framework and framework.identity, python)[:10]  # short, for Windows' path limit
     folder = store.cache.root / "smoke" / key
-    wanted = (str(store.fetch(framework)), *requires)
+    wanted = (str(store.fetch(framework)), *requires) if framework else tuple(requires)
     with store.cache.locked("smoke", key), store.cache.growing("bytecode", key) as bytecode:
         remove_tree(folder)
         try:
             interpreter = make_environment(store, folder / AWKWARD_NAME, python, log)
-            if not (finished := uv_install(store, "--python", interpreter, *wanted, log=log)).ok:
-                raise CannotCheck(f"cannot install {framework.filename}: {' '.join(finished.tail(8).split())}")
+            if wanted and not (finished := uv_install(store, "--python", interpreter, *wanted, log=log)).ok:
+                what = framework.filename if framework else ", ".join(requires)
+                raise CannotCheck(f"cannot install {what}: {' '.join(finished.tail(8).split())}")
             yield CleanEnvironment(interpreter, bytecode, wanted, store, log)
         finally:
             remove_tree(folder)

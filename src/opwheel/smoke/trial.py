@@ -10,13 +10,13 @@ from opwheel import process
 from opwheel.cuda import provision_toolkit
 from opwheel.errors import CannotCheck
 from opwheel.frameworks import FRAMEWORKS
-from opwheel.records import PROOFS, CellResult, GpuRun, Proof, Status
-from opwheel.smoke import probe
+from opwheel.model.evidence import Check, Device, GpuRun, Proof, Status
+from opwheel.model.platform import Platform
+from opwheel.runtime import probe
+from opwheel.runtime.pasting import pasted, source_of
 from opwheel.store import Store
 from opwheel.store.cache import is_nearly_full
-from opwheel.targets import Platform
 
-_PARTS_GO_HERE = "# The frameworks' parts are inserted here.\n"
 _STEPS = 3
 
 
@@ -30,6 +30,14 @@ class Trial:
     timeout: float = 600
     toolkit: str | None = None  # whose stub can stand in for a missing driver
 
+    @property
+    def check(self) -> Check:
+        return "smoke" if self.script else "load"
+
+    @property
+    def device(self) -> Device:
+        return "gpu" if self.gpu else "cpu"
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -39,20 +47,11 @@ class Outcome:
     framework_version: str | None = None
     gpu: GpuRun | None = None
 
-    def added_to(self, cell: CellResult) -> CellResult:
-        proof = cell.proof
-        # Proofs build on each other: a run does not make up for a link check that never passed.
-        if self.ran_on and proof and proof != "built":
-            proof = max(self.ran_on, proof, key=PROOFS.index)
-        problem = self.problem and f"smoke: {self.problem}"
-        changes = {"proof": proof, "status": self.status, "problem": problem, "gpu": self.gpu or cell.gpu}
-        return cell.model_copy(update=changes)
-
 
 def probe_source() -> str:
     """The probe as one file that can be copied to any machine."""
     parts = [framework.part("probe_part").read_text(encoding="utf-8") for framework in FRAMEWORKS.values()]
-    return Path(probe.__file__).read_text(encoding="utf-8").replace(_PARTS_GO_HERE, "\n" + "\n\n".join(parts))
+    return pasted(f'"""{probe.__doc__}"""\n', [source_of("gpus"), source_of("optional"), *parts, source_of("probe")])
 
 
 def run_probe(trial: Trial, python: Path, store: Store, log: Path, bytecode: Path | None = None) -> Outcome:
@@ -64,7 +63,8 @@ def run_probe(trial: Trial, python: Path, store: Store, log: Path, bytecode: Pat
         command += ["--report", folder / "report"]
         command += [f"--framework={trial.framework}", f"--timeout={trial.timeout}"]
         command += [f"--optional={glob}" for glob in trial.optional]
-        command += ["--installed"] * bool(bytecode) + ["--gpu"] * trial.gpu
+        command += ["--installed"] if bytecode else []
+        command += ["--gpu"] if trial.gpu else []
         command += [f"--script={trial.script.resolve()}"] if trial.script else []
         environment = {**os.environ, "TMPDIR": str(folder), "TMP": str(folder), "TEMP": str(folder)}
 

@@ -152,7 +152,7 @@ class Cache:
 
 def _checksum(content: bytes) -> bytes:
     """What another opwheel wrote is a miss too, since it may have another shape."""
-    return hashlib.sha256(code_digest("store").encode() + content).hexdigest().encode()
+    return hashlib.sha256(code_digest("store", "wheel").encode() + content).hexdigest().encode()
 
 
 def _fingerprint(folder: Path) -> str:

@@ -11,9 +11,9 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from opwheel.store.metadata import active_requirements
-from opwheel.store.wheelref import WheelRef
-from opwheel.targets import Target
+from opwheel.model.platform import Target
+from opwheel.wheel.metadata import active_requirements
+from opwheel.wheel.reference import WheelRef
 
 _MAX_ROUNDS = 20
 

@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from opwheel.model.platform import Platform
 from opwheel.redact import redact
 from opwheel.store.cache import key_of
 from opwheel.store.network import Unreachable
 from opwheel.store.store import Store
-from opwheel.targets import Platform
 
 _SUBDIRS = {
     "linux-x86_64": "linux-64",

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from opwheel.files import replacing
 from opwheel.process import stop_if_interrupted
 from opwheel.store.network import BadTransfer, Network
-from opwheel.store.wheelref import WheelRef
+from opwheel.wheel.reference import WheelRef
 
 if TYPE_CHECKING:
     from rich.progress import Progress

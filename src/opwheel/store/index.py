@@ -13,7 +13,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from opwheel.store.cache import Cache, key_of
 from opwheel.store.network import BadTransfer, Network
-from opwheel.store.wheelref import WheelRef, local_path
+from opwheel.wheel.reference import WheelRef, local_path
 
 if TYPE_CHECKING:
     from pypi_simple import ProjectPage
@@ -43,11 +43,9 @@ def list_wheels(address: str, project: str, network: Network, cache: Cache) -> l
 
 
 def _request(url: str, project: str, network: Network, earlier: _Page) -> _Page:
-    response = network.get(url, {"Accept": _ACCEPT})
-    # An index on object storage, as PyTorch's is, answers 403 for a page that it does not have.
-    if response.status_code == 404 or (response.status_code == 403 and b"<Code>AccessDenied" in response.content):
+    response = network.read(url, {"Accept": _ACCEPT})
+    if response is None:
         return _Page(0, "", [])
-    response.raise_for_status()
     max_age = re.search(r"max-age=(\d+)", response.headers.get("Cache-Control", ""))
     expires = time.time() + (min(int(max_age[1]), 600) if max_age else 0)
     # Parsing a framework's page takes longer than getting it. Links with a login must be seen again.

@@ -1,14 +1,15 @@
-"""One HTTP session for indexes and downloads: retries, time limits, and credentials that stay out of addresses."""
+"""The one HTTP client: retries, time limits, and credentials that stay out of addresses."""
 
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from opwheel import __version__
-from opwheel.errors import CannotCheck
+from opwheel.errors import CannotCheck, UsageError
 from opwheel.redact import redact
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class BadTransfer(Exception):
 class Network:
     def __init__(self, offline: bool) -> None:
         self.offline = offline
-        self.timeout = float(os.environ.get("OPWHEEL_HTTP_TIMEOUT") or 60)
+        self.timeout = _timeout()
         self._logins: dict[tuple[str, str], tuple[str, str]] = {}
 
     def register(self, address: str) -> str:
@@ -55,6 +56,14 @@ class Network:
     def get(self, url: str, headers: dict[str, str] | None = None, stream: bool = False) -> "requests.Response":
         return self.session.get(url, headers=headers, stream=stream, auth=self.login(url), timeout=self.timeout)
 
+    def read(self, url: str, headers: dict[str, str] | None = None) -> "requests.Response | None":
+        """One attempt. None if there is no such file, which object storage says with 403."""
+        response = self.get(url, headers)
+        if response.status_code == 404 or (response.status_code == 403 and b"<Code>AccessDenied" in response.content):
+            return None
+        response.raise_for_status()
+        return response
+
     def attempt(self, url: str, action: Callable[[], T]) -> T:
         """Run a transfer, again after a passing fault. A lasting one becomes `Unreachable`."""
         import requests
@@ -62,20 +71,56 @@ class Network:
 
         if self.offline:
             raise Unreachable(f"{url} is not in the cache, and --offline was given")
-        for attempt in range(_ATTEMPTS):
-            time.sleep(0.1 * attempt**3)
-            try:
-                return action()
-            except requests.HTTPError as error:
-                assert error.response is not None
-                cause = f"HTTP {error.response.status_code}"
-                if error.response.status_code not in _PASSING_STATUSES:
-                    break
-            except (requests.RequestException, urllib3.exceptions.HTTPError, BadTransfer) as error:
-                cause = _root_cause(error)
-                if _is_final(error):
-                    break
-        raise Unreachable(redact(f"cannot get {url}: {cause}"))
+        try:
+            return retrying(action)
+        except (requests.RequestException, urllib3.exceptions.HTTPError, BadTransfer) as error:
+            status = _status_of(error)
+            raise Unreachable(
+                redact(f"cannot get {url}: {f'HTTP {status}' if status else _root_cause(error)}")
+            ) from error
+
+
+def retrying(action: Callable[[], T]) -> T:
+    """The one policy for trying a request again."""
+    for attempt in range(1, _ATTEMPTS):
+        try:
+            return action()
+        except Exception as error:
+            if not is_passing(error):
+                raise
+        time.sleep(0.2 * attempt**3)
+    return action()
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether a failed request, or an error that it caused, is worth another attempt."""
+    import socket
+
+    import requests
+    import urllib3
+
+    causes = _causes(error)
+    if status := next(filter(None, map(_status_of, causes)), None):
+        return status in _PASSING_STATUSES
+    # Nothing listens there, or no such name: asking again at once changes nothing.
+    if isinstance(causes[-1], ConnectionRefusedError | socket.gaierror):
+        return False
+    return any(
+        isinstance(cause, requests.RequestException | urllib3.exceptions.HTTPError | BadTransfer) for cause in causes
+    )
+
+
+def _status_of(error: BaseException) -> int | None:
+    status: int | None = getattr(getattr(error, "response", None), "status_code", None)
+    return status
+
+
+def _timeout() -> float:
+    text = os.environ.get("OPWHEEL_HTTP_TIMEOUT", "").strip() or "60"
+    with suppress(ValueError):
+        if 0 < float(text) < 10**6:
+            return float(text)
+    raise UsageError(f"OPWHEEL_HTTP_TIMEOUT is {text!r}; it must be a number of seconds, like 30")
 
 
 def _causes(error: BaseException | None) -> list[BaseException]:
@@ -85,10 +130,3 @@ def _causes(error: BaseException | None) -> list[BaseException]:
 def _root_cause(error: BaseException) -> str:
     root = _causes(error)[-1]
     return getattr(root, "strerror", None) or str(root)
-
-
-def _is_final(error: BaseException) -> bool:
-    """Nothing listens there, or no such name: asking again at once changes nothing."""
-    import socket
-
-    return isinstance(_causes(error)[-1], ConnectionRefusedError | socket.gaierror)

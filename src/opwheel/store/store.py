@@ -11,16 +11,16 @@ from packaging.requirements import Requirement
 
 from opwheel.errors import CannotCheck
 from opwheel.files import sha256_of
+from opwheel.model.platform import Target
 from opwheel.store import closure
-from opwheel.store.archive import WheelArchive, is_metadata
 from opwheel.store.cache import Cache, key_of
 from opwheel.store.download import download
 from opwheel.store.index import list_wheels
-from opwheel.store.metadata import active_requirements, declared_requirements
 from opwheel.store.network import BadTransfer, Network, Unreachable
 from opwheel.store.settings import IndexSettings
-from opwheel.store.wheelref import WheelRef
-from opwheel.targets import Target
+from opwheel.wheel.archive import WheelArchive, is_metadata
+from opwheel.wheel.metadata import Metadata, active_requirements
+from opwheel.wheel.reference import WheelRef
 
 T = TypeVar("T")
 
@@ -123,7 +123,7 @@ class Store:
         return content
 
     def requirements(self, wheel: WheelRef) -> list[Requirement]:
-        return declared_requirements(self.metadata(wheel))
+        return Metadata(self.metadata(wheel)).requirements
 
     def required_wheels(self, wheel: WheelRef, target: Target, extras: Iterable[str] = ()) -> list[WheelRef]:
         """Every wheel that installing this one would bring to the target, itself left out."""

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from opwheel import process
 from opwheel.errors import CannotCheck
+from opwheel.model.platform import Platform, Python
 from opwheel.store.conda import conda_prefix
 from opwheel.store.store import Store
-from opwheel.targets import Platform, Python
 
 # What ties a child to the caller's own Python environment or project.
 _LEAKS = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_CONSTRAINT")

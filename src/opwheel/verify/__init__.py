@@ -2,7 +2,6 @@
 
 from opwheel.verify.check import verify_wheel
 from opwheel.verify.findings import Finding, GpuSupport, Result
-from opwheel.verify.names import is_driver
 from opwheel.verify.policy import Policy, Waiver
 from opwheel.verify.rules.exports import check_parity
 from opwheel.verify.site import ProvidedLibrary, provided_libraries, read_ahead
@@ -15,7 +14,6 @@ __all__ = [
     "Result",
     "Waiver",
     "check_parity",
-    "is_driver",
     "provided_libraries",
     "read_ahead",
     "verify_wheel",

@@ -12,28 +12,30 @@ from packaging.version import Version
 
 from opwheel.cuda import CPU, cuda_major, parse_cuda
 from opwheel.errors import UsageError
-from opwheel.frameworks import Catalog, Offer, framework_of, minor_of
-from opwheel.store import Store, Unreachable, WheelRef, best_wheel, key_of
-from opwheel.targets import Platform, Python, Target
+from opwheel.frameworks import Catalog, Offer, framework_of
+from opwheel.model.platform import Platform, Python, Target
+from opwheel.model.serves import minor_of
+from opwheel.store import Store, Unreachable, best_wheel, key_of
 from opwheel.verify.package import Contents
 from opwheel.verify.targeting import candidate_targets, declared_specifier, framework_project
+from opwheel.wheel import WheelRef
 
 _DAY = 24 * 3600
 
 
 @dataclass(frozen=True)
-class Choice:
+class FrameworkChoice:
     wheel: WheelRef | None  # None: the package uses no framework
     target: Target
     extras: tuple[str, ...] = ()
 
 
-def choose(contents: Contents, against: str | None, python: Python | None, store: Store) -> list[Choice]:
+def choose(contents: Contents, against: str | None, python: Python | None, store: Store) -> list[FrameworkChoice]:
     """One file, or for a range the newest patch of each minor, oldest first."""
     targets = candidate_targets(contents, python)
     if against is None:
         if (project := framework_project(contents, targets[0])) is None:
-            return [Choice(None, targets[0])]
+            return [FrameworkChoice(None, targets[0])]
         requirement = Requirement(f"{project}{declared_specifier(contents, project, targets[0]) or ''}")
         requirement.extras = {extra for each in contents.requirements if each.name == project for extra in each.extras}
     elif "://" not in against and (against.strip().lower().endswith(".whl") or Path(against).is_file()):
@@ -77,7 +79,7 @@ def _parse(text: str) -> Requirement:
     return requirement
 
 
-def _of_file(contents: Contents, path: Path, targets: list[Target], store: Store) -> Choice:
+def _of_file(contents: Contents, path: Path, targets: list[Target], store: Store) -> FrameworkChoice:
     wheel = store.local_wheel(path)
     if any(tag.platform == "any" for tag in contents.tags):  # it installs wherever that file does
         platforms = sorted(filter(None, {Platform.of_tag(tag.platform) for tag in wheel.tags}))
@@ -85,12 +87,12 @@ def _of_file(contents: Contents, path: Path, targets: list[Target], store: Store
     target = next((target for target in targets if wheel.rank(target) is not None), None)
     if target is None:
         raise UsageError(f"no Python and platform installs both {contents.label} and {path.name}")
-    return _for_cuda(contents, Choice(wheel, target), None, True, store)
+    return _for_cuda(contents, FrameworkChoice(wheel, target), None, True, store)
 
 
 def _newest_patches(
     requirement: Requirement, specifier: SpecifierSet, targets: list[Target], store: Store
-) -> list[Choice]:
+) -> list[FrameworkChoice]:
     by_minor: dict[tuple[int, ...], list[WheelRef]] = {}
     wheels = _listing(canonicalize_name(requirement.name), specifier, store)
     admitted = set(specifier.filter({wheel.version for wheel in wheels}))
@@ -101,7 +103,7 @@ def _newest_patches(
     for _, candidates in sorted(by_minor.items()):
         fitting = ((best_wheel(candidates, specifier, target), target) for target in targets)
         if found := next(((wheel, target) for wheel, target in fitting if wheel), None):
-            choices.append(Choice(*found, tuple(sorted(requirement.extras))))
+            choices.append(FrameworkChoice(*found, tuple(sorted(requirement.extras))))
     return choices
 
 
@@ -117,7 +119,9 @@ def _listing(project: str, specifier: SpecifierSet, store: Store) -> list[WheelR
     return wheels
 
 
-def _for_cuda(contents: Contents, choice: Choice, asked: str | None, is_named: bool, store: Store) -> Choice:
+def _for_cuda(
+    contents: Contents, choice: FrameworkChoice, asked: str | None, is_named: bool, store: Store
+) -> FrameworkChoice:
     """The build of that release for the CUDA that was asked for or stamped, with what it is installed with."""
     record, wheel = contents.record, choice.wheel
     cuda = asked or (record.cuda if record and record.cuda != CPU else None)
@@ -132,7 +136,7 @@ def _for_cuda(contents: Contents, choice: Choice, asked: str | None, is_named: b
         return choice
     extras = choice.extras + (offer.gpu_requires if built_for != CPU else ())
     if offer.wheel and offer.wheel.name == wheel.name and not wheel.local_path:
-        return Choice(offer.wheel, choice.target, extras)
+        return FrameworkChoice(offer.wheel, choice.target, extras)
     if offer.wheel is None and (asked or not (is_named or cuda_major(built_for or cuda) == cuda_major(cuda))):
         raise Unreachable(f"{wheel.name} {minor_of(wheel.version)} for CUDA {cuda} cannot be had: {offer.note}")
-    return Choice(wheel, choice.target, extras)
+    return FrameworkChoice(wheel, choice.target, extras)

@@ -8,13 +8,13 @@ from pathlib import Path
 from opwheel.cuda import CPU
 from opwheel.errors import UsageError
 from opwheel.frameworks import framework_of
+from opwheel.model.platform import Python
 from opwheel.store import Store
-from opwheel.targets import Python
 from opwheel.verify.package import Package
 from opwheel.verify.policy import Policy
 from opwheel.verify.rules.exports import check_parity
 from opwheel.verify.rules.gpu import cuda_major_of
-from opwheel.verify.survey import Survey, survey
+from opwheel.verify.survey import RangeSurvey, survey
 from opwheel.verify.targeting import candidate_targets, framework_project
 from opwheel.verify.wheel import read_wheel
 
@@ -26,7 +26,7 @@ def verify_wheels(
     optional: Sequence[str],
     matrix_file: Path | None,
     store: Store,
-) -> list[Survey]:
+) -> list[RangeSurvey]:
     try:
         chosen_python = Python.parse(python) if python else None
     except ValueError as error:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from opwheel.cuda import CPU, GpuArch
-from opwheel.store import Store, WheelRef, active_requirements
-from opwheel.targets import Platform, Target
+from opwheel.model.platform import Platform, Target
+from opwheel.store import Store
 from opwheel.verify.findings import LINK_CODES, Finding, Result
 from opwheel.verify.links import check_links
 from opwheel.verify.machine import Machine
@@ -15,6 +15,7 @@ from opwheel.verify.policy import Policy
 from opwheel.verify.rules import archive, bundling, contents, exports, gpu, python_abi, requirements, system
 from opwheel.verify.site import Site
 from opwheel.verify.wheel import read_wheel
+from opwheel.wheel import WheelRef, active_requirements
 
 
 def verify_wheel(

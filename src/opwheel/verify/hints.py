@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from opwheel.verify.names import stem
+from opwheel.wheel.names import stem
 
 _LOAD_CALL = re.compile(r"cdll|windll|load_?library|load_op_library|dlopen|add_dll_directory|extensionfileloader")
 _LISTS_FOLDER = re.compile(r"glob\(|listdir\(|iterdir\(|scandir\(")

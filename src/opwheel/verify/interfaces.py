@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from opwheel.binary import Binary, DamagedBinary, Exports, Format, Kind, read_slices
 from opwheel.errors import CannotCheck
-from opwheel.store import Store, WheelArchive, WheelRef, installed_path, key_of
-from opwheel.verify.names import is_library_name
+from opwheel.store import Store, key_of
+from opwheel.wheel import WheelArchive, WheelRef, installed_path
+from opwheel.wheel.binary import Binary, DamagedBinary, Exports, Format, Kind, read_slices
+from opwheel.wheel.names import is_library_name
 
 _FORMAT = 1
 _INDEX = "index.json"

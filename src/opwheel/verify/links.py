@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from posixpath import basename
 
-from opwheel.binary import Import
-from opwheel.verify.alternatives import unused_alternatives
+from opwheel.cuda.libraries import cudart_major, is_cuda_library, is_driver
+from opwheel.runtime.optional import unused_alternatives
 from opwheel.verify.findings import Finding, Severity
 from opwheel.verify.loaders import LOADERS, Load, Loader
 from opwheel.verify.machine import Machine
-from opwheel.verify.names import is_cuda_library, is_driver, is_vendored, stem
 from opwheel.verify.package import Package
 from opwheel.verify.policy import Policy
 from opwheel.verify.providers import Image
 from opwheel.verify.site import Site
 from opwheel.verify.symbols import describe, differ_in_string_abi, namesakes, uses_new_string_abi
+from opwheel.wheel.binary import Import
+from opwheel.wheel.names import is_vendored, stem
 
 _MOST_COMPARED = 40  # demangling is slow, and a few symbols tell the story
 
@@ -25,7 +26,8 @@ def check_links(package: Package, site: Site, machine: Machine, policy: Policy) 
     findings: dict[tuple[str, str, tuple[str, ...]], Finding] = {}
     site.prefetch(name for binary in package.loadable.values() for name in binary.needed)
     loads = _loads(loader, policy)
-    unused = unused_alternatives(loads, site)
+    version = site.framework.version if site.framework else None
+    unused = unused_alternatives({load.root: load.succeeds for load in loads}, version, lambda: _cuda_majors(site))
     may_fail = unused | {load.root for load in loads if policy.is_optional(load.root)}
     # Required files come first, so that a fault that they share with an optional one is an error.
     for load in sorted(loads, key=lambda load: load.root in may_fail):
@@ -38,6 +40,10 @@ def check_links(package: Package, site: Site, machine: Machine, policy: Policy) 
                         softened = replace(softened, remedy="None, if the package picks the alternative that links.")
                     findings.setdefault((finding.code, path, finding.evidence), softened)
     return list(findings.values())
+
+
+def _cuda_majors(site: Site) -> set[str]:
+    return set(filter(None, (cudart_major(image.name) for image in site.shared_libraries())))
 
 
 def _loads(loader: Loader, policy: Policy) -> list[Load]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from opwheel.targets import Target
+from opwheel.cuda.libraries import is_driver
+from opwheel.model.platform import Target
 from opwheel.verify import manylinux
-from opwheel.verify.names import is_driver, stem
 from opwheel.verify.providers import Image
+from opwheel.wheel.names import stem
 
 _LINUX_LOADERS = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d|(libc\.|ld-)musl-\w+\.so\.1")
 # API sets, and the release builds of the MSVC runtime, which every framework requires too.
@@ -64,7 +65,7 @@ class Machine:
         if self.target.platform.system == "macos":
             return name.startswith(("/usr/lib/", "/System/"))
         name, python = name.lower(), self.target.python
-        threads = "t" * python.free_threaded
+        threads = "t" if python.free_threaded else ""
         is_python = name in (f"python3{threads}.dll", f"python3{python.minor}{threads}.dll")
         return is_python or bool(_WINDOWS_RUNTIME.fullmatch(name)) or name in _windows_libraries()
 

@@ -2,26 +2,9 @@
 
 import importlib.util
 import json
-import re
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
-
-from packaging.tags import Tag
-
-_ALIASES = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
-
-
-def glibc_minor(tags: Iterable[Tag]) -> int | None:
-    """The oldest glibc 2.N that the tags promise to run on."""
-    minors = []
-    for tag in tags:
-        if match := re.match(r"manylinux_2_(\d+)_", tag.platform):
-            minors.append(int(match[1]))
-        elif alias := _ALIASES.get(tag.platform.partition("_")[0]):
-            minors.append(alias)
-    return min(minors, default=None)
 
 
 @cache

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from packaging.requirements import Requirement
 from packaging.tags import Tag
 
-from opwheel.binary import Binary, Format, Kind
-from opwheel.targets import System, Target
+from opwheel.model.platform import System, Target
 from opwheel.verify.hints import Hints
-from opwheel.verify.names import is_vendored
 from opwheel.verify.providers import Provider
 from opwheel.verify.site import binary_arch
+from opwheel.wheel.binary import Binary, Format, Kind
+from opwheel.wheel.names import is_vendored
 
 if TYPE_CHECKING:
-    from opwheel.records import BuildRecord
+    from opwheel.formats import BuildRecord
 
 NO_HEADER = "it has no ELF, PE or Mach-O header"
 FORMATS: Mapping[System, Format] = {"linux": Format.ELF, "windows": Format.PE, "macos": Format.MACHO}

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 
 from opwheel.cuda import GpuArch
+from opwheel.runtime.optional import matches_glob
 from opwheel.verify.findings import Finding
 
 if TYPE_CHECKING:
@@ -53,16 +53,10 @@ class Policy:
         )
 
     def is_optional(self, path: str) -> bool:
-        return any(matches(path, glob) for glob in self.optional)
+        return any(matches_glob(path, glob) for glob in self.optional)
 
     def waive(self, finding: Finding) -> Finding:
         for waiver in self.waivers:
-            if waiver.code == finding.code and matches(finding.file, waiver.file):
+            if waiver.code == finding.code and matches_glob(finding.file, waiver.file):
                 return replace(finding, waived=waiver.reason)
         return finding
-
-
-def matches(path: str, glob: str) -> bool:
-    """A glob may give the whole path or only its end, with either kind of slash. `*` crosses folders."""
-    glob = glob.replace("\\", "/").removeprefix("./").replace("**/", "*")
-    return fnmatchcase(path, glob) or fnmatchcase(path, f"*/{glob}")

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from posixpath import basename
 
-from opwheel.binary import Binary
-from opwheel.store import Store, WheelRef, installed_path, key_of
+from opwheel.store import Store, key_of
 from opwheel.verify.interfaces import Interfaces
-from opwheel.verify.names import is_library_name
+from opwheel.wheel import WheelRef, installed_path
+from opwheel.wheel.binary import Binary
+from opwheel.wheel.names import is_library_name
 
 
 class Provider(ABC):

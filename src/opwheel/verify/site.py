@@ -11,10 +11,11 @@ from packaging.requirements import Requirement
 
 from opwheel.frameworks import FRAMEWORKS, framework_of
 from opwheel.frameworks.linkage import Linkage
-from opwheel.store import Store, WheelRef, active_requirements
-from opwheel.targets import Target
-from opwheel.verify.names import is_extension_name, is_vendored, stem
+from opwheel.model.platform import Target
+from opwheel.store import Store
 from opwheel.verify.providers import Image, Provider, WheelProvider
+from opwheel.wheel import WheelRef, active_requirements
+from opwheel.wheel.names import is_extension_name, is_vendored, stem
 
 # Of a provider that is no framework we know only that importing it loads its extension modules.
 _UNKNOWN_LINKAGE = Linkage(loads=("*.cpython-*.so", "*.abi3.so", "*.pyd"))
@@ -64,7 +65,10 @@ class Site:
         """What installing the framework and these further requirements would give."""
 
         def others() -> list[Provider]:
-            wheels = _installed_with(against, target, store, extras) if against else []
+            if against:
+                wheels = _installed_with(against, target, store, extras)
+            else:
+                wheels = store.resolve(list(map(Requirement, extras)), target)
             # The framework's choices stand, whatever the package asks for: that is the pair being checked.
             settled: set[str] = {wheel.name for wheel in [*wheels, *filter(None, [against])]}
             if framework := against and framework_of(against.name):
@@ -167,7 +171,7 @@ class ProvidedLibrary:
 
 
 def provided_libraries(
-    against: WheelRef, target: Target, store: Store, extras: Sequence[str] = ()
+    against: WheelRef | None, target: Target, store: Store, extras: Sequence[str] = ()
 ) -> Mapping[str, ProvidedLibrary]:
     """By file name, the libraries that the framework and the wheels that it requires supply. Downloads none."""
     provided: dict[str, ProvidedLibrary] = {}

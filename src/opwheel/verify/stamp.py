@@ -9,14 +9,14 @@ from opwheel.cuda import CPU, GpuArch, parse_cuda
 from opwheel.errors import UsageError, WheelFault
 
 if TYPE_CHECKING:
-    from opwheel.records import BuildRecord
+    from opwheel.formats import BuildRecord
 
 
 def find_record(files: Iterable[str], read: Callable[[str], bytes]) -> "BuildRecord | None":
     # The stored formats are slow to import, so that waits for a file that may be one.
     if not (candidates := [path for path in files if path.endswith(".json") and "opwheel" in path]):
         return None
-    from opwheel.records import RECORD_NAME, BuildRecord
+    from opwheel.formats import RECORD_NAME, BuildRecord
 
     path = next((path for path in candidates if path.rpartition("/")[2] == RECORD_NAME), None)
     if path is None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from opwheel.frameworks import minor_of
+from opwheel.model.platform import Python
+from opwheel.model.serves import minor_of
 from opwheel.store import Store
-from opwheel.targets import Python
-from opwheel.verify.against import Choice, choose
+from opwheel.verify.against import FrameworkChoice, choose
 from opwheel.verify.check import settle, verify_wheel
 from opwheel.verify.findings import LINK_CODES, Finding, Result
 from opwheel.verify.policy import Policy
@@ -16,10 +16,10 @@ from opwheel.verify.wheel import read_wheel
 
 
 @dataclass(frozen=True)
-class Survey:
+class RangeSurvey:
     """One wheel's results, from the oldest framework to the newest."""
 
-    choices: tuple[Choice, ...]
+    choices: tuple[FrameworkChoice, ...]
     results: tuple[Result, ...]
 
     @property
@@ -45,17 +45,17 @@ class Survey:
         links = {str(choice.wheel.version): result.links for choice, result in pairs if choice.wheel}
         return {"wheel": self.results[0].wheel, "links": links, "honest_requirement": self.honest_requirement}
 
-    def adding(self, findings: Sequence[Finding]) -> "Survey":
+    def adding(self, findings: Sequence[Finding]) -> "RangeSurvey":
         results = (replace(result, findings=settle([*result.findings, *findings], Policy())) for result in self.results)
         return replace(self, results=tuple(results))
 
 
-def survey(wheel: Path, against: str | None, python: Python | None, store: Store, policy: Policy) -> Survey:
+def survey(wheel: Path, against: str | None, python: Python | None, store: Store, policy: Policy) -> RangeSurvey:
     choices = choose(read_wheel(wheel).contents, against, python, store)
     results = [verify_wheel(wheel, each.wheel, each.target, store, policy, each.extras) for each in choices]
     if len(results) > 1 and any(result.links for result in results):
         results = list(map(_excuse, results))
-    return Survey(tuple(choices), tuple(results))
+    return RangeSurvey(tuple(choices), tuple(results))
 
 
 def _excuse(result: Result) -> Result:

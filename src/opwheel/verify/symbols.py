@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from opwheel.binary import Binary, Import
+from opwheel.wheel.binary import Binary, Import
 
 _STRING = re.compile(r"std::(__cxx11::)?basic_string<char, ?std::char_traits<char>, ?std::allocator<char> ?>")
 _MOST_CANDIDATES = 30

@@ -8,10 +8,11 @@ from packaging.utils import canonicalize_name
 
 from opwheel.errors import UsageError
 from opwheel.frameworks import FRAMEWORKS, framework_of
-from opwheel.store import active_requirements
-from opwheel.targets import Platform, Python, Target
-from opwheel.verify.names import stem
+from opwheel.model.platform import Platform, Python, Target
+from opwheel.model.tags import installs_on
 from opwheel.verify.package import FORMATS, Contents
+from opwheel.wheel import active_requirements
+from opwheel.wheel.names import stem
 
 _PYTHON_MINORS = range(5, 20)
 _ARCH_NAMES = {("windows", "x86_64"): "amd64", ("windows", "aarch64"): "arm64", ("macos", "aarch64"): "arm64"}
@@ -22,7 +23,7 @@ def candidate_targets(contents: Contents, python: Python | None = None) -> list[
     platform = _platform(contents)
     pythons = [Python(minor, threaded) for threaded in (False, True) for minor in reversed(_PYTHON_MINORS)]
     targets = [Target(platform, each) for each in dict.fromkeys([Python.running(), *pythons])]
-    fitting = [target for target in targets if installs_on(contents, target.python)]
+    fitting = [target for target in targets if installs_on(contents.tags, target.python)]
     if not fitting:
         raise UsageError(f"{contents.label} is for no CPython 3, and opwheel checks no other Python")
     if python and Target(platform, python) not in fitting:
@@ -39,7 +40,7 @@ def framework_project(contents: Contents, target: Target) -> str | None:
     declared = [framework for name in required if (framework := framework_of(name))]
     # Of several that it requires, the one that it also links to.
     framework = next(iter(stamped or [each for each in declared if each in linked] or declared or linked), None)
-    if framework is None:
+    if framework is None or not framework.is_installable:
         return None
     return next((name for name in required if name in framework.distributions), framework.distributions[0])
 
@@ -72,16 +73,3 @@ def _platform(contents: Contents) -> Platform:
         if binary.format is binary_format and binary.kind == "library"
     ]
     return held[0] if held else Platform("linux", "x86_64")
-
-
-def installs_on(contents: Contents, python: Python) -> bool:
-    for tag in contents.tags:
-        since = int(tag.interpreter[3:]) if tag.interpreter[3:].isdigit() else 0
-        if tag.interpreter.startswith("py3") and python.minor >= since:
-            return True
-        if tag.interpreter.startswith("cp3") and tag.abi.startswith("abi3") and python.minor >= since:
-            if python.free_threaded == tag.abi.endswith("t"):
-                return True
-        elif tag.interpreter == python.tag and tag.abi in (python.abi, "none"):
-            return True
-    return False

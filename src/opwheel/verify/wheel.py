@@ -12,13 +12,13 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from opwheel.binary import HEAD_SIZE, Binary, DamagedBinary, read_slices, sniff
 from opwheel.errors import UsageError
-from opwheel.store import WheelArchive, declared_requirements, installed_path
 from opwheel.verify.hints import Hints
-from opwheel.verify.names import should_be_binary
 from opwheel.verify.package import NO_HEADER, Contents
 from opwheel.verify.stamp import find_record
+from opwheel.wheel import Metadata, WheelArchive, installed_path
+from opwheel.wheel.binary import HEAD_SIZE, Binary, DamagedBinary, read_slices, sniff
+from opwheel.wheel.names import should_be_binary
 
 _LARGEST_SOURCE = 4 << 20
 _IN_MEMORY = 32 << 20
@@ -31,7 +31,7 @@ class Wheel:
     members: tuple[str, ...]  # as stored, with repeats
     hashes: Mapping[str, tuple[str, int]]  # member: its RECORD-style hash and its size
     dist_info: str
-    metadata: bytes
+    metadata: Metadata
     wheel_file: bytes | None
     record_file: bytes | None
 
@@ -51,7 +51,7 @@ def _read(path: Path, size: int, modified: int) -> Wheel:
     except InvalidWheelFilename as error:
         raise UsageError(f"{path.name} is not named like a wheel, so no installer takes it: {error}") from error
     with WheelArchive(path) as archive:
-        metadata = archive.read(f"{archive.dist_info}/METADATA")
+        metadata = archive.metadata
         wheel_file, record_file = (
             archive.read(member) if member in archive.members else None
             for member in (f"{archive.dist_info}/WHEEL", f"{archive.dist_info}/RECORD")
@@ -60,13 +60,13 @@ def _read(path: Path, size: int, modified: int) -> Wheel:
         members = {installed_path(member) or member: member for member in archive.members}
         hints = Hints.of(source for member in archive.members for source in scan.read(member))
         record = find_record(members, lambda installed: archive.read(members[installed]))
-        oldest_python = re.search(rb"^Requires-Python:.*[>~]= *3\.(\d+)", metadata, re.MULTILINE)
+        oldest_python = re.search(r"[>~]= *3\.(\d+)", metadata.requires_python or "")
         contents = Contents(
             label=path.name,
             name=name,
             version=str(version),
             tags=tags,
-            requirements=tuple(declared_requirements(metadata)),
+            requirements=tuple(metadata.requirements),
             files=set(members),
             slices=scan.slices,
             unreadable=scan.unreadable,

@@ -16,9 +16,9 @@ from opwheel.adopt.loader import render_loader
 from opwheel.cli.diagnosis import print_diagnosis
 from opwheel.client.doctor import diagnose
 from opwheel.client.environment import describe_environment
-from opwheel.client.environment_gpus import Gpu, Machine
+from opwheel.cuda.devices import Gpu, GpuMachine
 from opwheel.errors import UsageError
-from opwheel.records import RECORD_NAME, BuildRecord
+from opwheel.formats import RECORD_NAME, BuildRecord
 
 # One container with machine code for 8.0, and PTX 9.0 (CUDA 13.0) for 9.0. e2e/corpus reads nvcc's own.
 FATBIN = """__attribute__((section(".nv_fatbin"), used)) static const unsigned fatbin[36] = {
@@ -43,7 +43,7 @@ class Venv:
             self.install(name, "13.0", libraries)
 
     def doctor(self, name="my-ops", machine=None):
-        return diagnose(name, replace(describe_environment(self.python), machine=machine or Machine()))
+        return diagnose(name, replace(describe_environment(self.python), machine=machine or GpuMachine()))
 
 
 @pytest.fixture
@@ -203,10 +203,10 @@ def test_a_stamped_cuda_package_still_works_beside_a_framework_without_cuda(venv
 @pytest.mark.parametrize(
     ("machine", "codes"),
     [
-        (Machine(), ["no-driver"]),
-        (Machine("580.65", "13.0", (Gpu("A10", 86), Gpu("B200", 100))), []),
-        (Machine("580.65", "13.0", (Gpu("T4", 75),)), ["gpu-not-supported"]),
-        (Machine("570.26", "12.8", (Gpu("A10", 86),)), ["driver-too-old"]),
+        (GpuMachine(), ["no-driver"]),
+        (GpuMachine("580.65", "13.0", (Gpu("A10", 86), Gpu("B200", 100))), []),
+        (GpuMachine("580.65", "13.0", (Gpu("T4", 75),)), ["gpu-not-supported"]),
+        (GpuMachine("570.26", "12.8", (Gpu("A10", 86),)), ["driver-too-old"]),
     ],
 )
 def test_the_driver_and_the_gpu(venv, machine, codes):

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from kit.cli import opwheel
+from opwheel.model.platform import Python
 from opwheel.store import Store
 from opwheel.store.uv import make_environment, run_uv
-from opwheel.targets import Python
 
 PAIRS = ("tv0.28.0-torch2.14.1-linux", "xformers0.0.35-torch2.14.1-linux", "ta2.11.0-torch2.14.1-linux")
 DLOPEN = "import ctypes, os, sys, torch; ctypes.CDLL(os.path.join(torch.__path__[0], '..', sys.argv[1]), os.RTLD_NOW)"

@@ -5,10 +5,10 @@ import pytest
 from kit.compilers import cuda
 from kit.index import LocalIndex
 from kit.linking import World, codes, only
-from opwheel.binary import read_binary
 from opwheel.cuda import GpuArch, provision_toolkit
 from opwheel.store import Store
 from opwheel.verify import Policy
+from opwheel.wheel.binary import read_binary
 
 DRIVERS = {"12.8": ("525.60.13", "570.26"), "13.0": ("580", "580.65.06")}
 

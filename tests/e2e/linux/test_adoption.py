@@ -6,7 +6,7 @@ import zipfile
 from kit.adopting import adopt, unpack_sdist
 from kit.cli import opwheel
 from kit.projects import write_files
-from opwheel.binary import read_binary
+from opwheel.wheel.binary import read_binary
 
 CLASSIC = {
     "setup.py": """\

@@ -11,8 +11,8 @@ from kit.cli import opwheel
 from kit.projects import write_files
 from opwheel.build.supplies import provide_ccache
 from opwheel.cuda import provision_toolkit
+from opwheel.model.platform import Platform
 from opwheel.store import Store
-from opwheel.targets import Platform
 
 KERNEL = """\
 #ifndef __CUDA_ARCH__

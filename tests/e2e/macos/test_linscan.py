@@ -5,10 +5,10 @@ import zipfile
 import pytest
 
 from kit.cross import cross_compile, framework_wheel, repair, unpacked, verify
-from opwheel.binary import Signature, read_binary
 from opwheel.build.systems import system_of
-from opwheel.store import WheelRef
-from opwheel.targets import PLATFORMS, Python, Target
+from opwheel.model.platform import PLATFORMS, Python, Target
+from opwheel.wheel import WheelRef
+from opwheel.wheel.binary import Signature, read_binary
 
 TARGET = Target(PLATFORMS["macos-arm64"], Python(12))
 

@@ -6,8 +6,8 @@ from kit.compilers import macho
 from kit.index import LocalIndex
 from kit.linking import MACOS, World, codes, torch_cpu
 from kit.repairing import Repaired
-from opwheel.binary import Signature
 from opwheel.errors import CannotCheck, WheelFault
+from opwheel.wheel.binary import Signature
 
 ROOM = ["-headerpad_max_install_names"]
 

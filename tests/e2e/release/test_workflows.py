@@ -22,9 +22,9 @@ from kit.github import GitHubStandIn, refusal
 from kit.hosted_project import GPU_LABEL, HostedProject, serve_torch
 from kit.index import LocalIndex
 from kit.projects import OP_SOURCE
-from opwheel.ci.jobs import HOSTED_RUNNERS
-from opwheel.records import Manifest
-from opwheel.targets import Platform
+from opwheel.ci.github.jobs import HOSTED_RUNNERS
+from opwheel.formats import Manifest
+from opwheel.model.platform import Platform
 
 
 @pytest.fixture(scope="module")

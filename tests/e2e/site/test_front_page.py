@@ -3,7 +3,8 @@
 import pytest
 
 from kit.sites import built, release_to, serving
-from opwheel.records import Dropped, GpuRun
+from opwheel.formats import MissingCell
+from opwheel.model.evidence import GpuRun
 
 MARKUP = '</script><img src=x onerror="document.title=1">"&'
 BOTH = {"os": "linux-x86_64", "pythons": ["3.11", "3.12"]}
@@ -22,7 +23,7 @@ def address(tmp_path_factory):
         ("torch", ["2.13.0", "2.14.1"], "cpu", BOTH),
         ("torch", ["2.14.1"], "cpu", BOTH | {"os": "macos-arm64"}),
         ("tensorflow", ["2.21.0"], "cpu", BOTH | {"framework_distribution": "tensorflow-cpu"}),
-        missing=(Dropped(**lacking.model_dump(), reason=MARKUP),),
+        missing=(MissingCell(**lacking.model_dump(), reason=MARKUP),),
         tag=MARKUP,
     )
     with serving(site.parent) as (root, _):

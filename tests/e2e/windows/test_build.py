@@ -9,7 +9,7 @@ from cibuildwheel.platforms.windows import all_python_configurations
 from kit.op_packages import MINGW, compile_c, package_files
 from kit.projects import write_files
 from kit.wine import site_packages
-from opwheel.records import read_results
+from opwheel.formats import read_results
 
 PROJECT = {
     "build_matrix.yaml": """\

@@ -5,7 +5,7 @@ from opwheel.build.systems.linux import Linux
 from opwheel.build.systems.macos import MacOS
 from opwheel.build.systems.windows import Windows
 from opwheel.errors import CannotCheck
-from opwheel.targets import Platform
+from opwheel.model.platform import Platform
 
 __all__ = ["System", "system_of"]
 

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from opwheel.binary import Binary
 from opwheel.build.providers import Providers, RepairRequest
 from opwheel.cuda import ToolkitFacts
-from opwheel.store import WheelRef
-from opwheel.targets import Platform, Target
+from opwheel.model.platform import Platform, Target
+from opwheel.wheel import WheelRef
+from opwheel.wheel.binary import Binary
 
 
 class System(ABC):
@@ -23,7 +23,9 @@ class System(ABC):
         """The tag of a wheel before repair, like win_amd64."""
 
     @abstractmethod
-    def compiler_variables(self, target: Target, framework: WheelRef, toolkit: ToolkitFacts | None) -> dict[str, str]:
+    def compiler_variables(
+        self, target: Target, framework: WheelRef | None, toolkit: ToolkitFacts | None
+    ) -> dict[str, str]:
         """What a build outside a container needs set to find a compiler that the toolkit accepts.
 
         A value for PATH is put in front of the existing one.

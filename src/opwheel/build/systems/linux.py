@@ -11,17 +11,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opwheel import process
-from opwheel.binary import Binary, Format
 from opwheel.build.diagnosis import explain_failure
 from opwheel.build.providers import Providers, RepairRequest
 from opwheel.build.systems.base import System
 from opwheel.cuda import ToolkitFacts
+from opwheel.cuda.libraries import DRIVER_LIBRARIES
 from opwheel.errors import CannotCheck, WheelFault
-from opwheel.store import WheelRef, installed_path
-from opwheel.targets import Platform, Target
-from opwheel.verify.names import is_extension_name
+from opwheel.model.platform import Platform, Target
+from opwheel.wheel import WheelRef, installed_path
+from opwheel.wheel.binary import Binary, Format
+from opwheel.wheel.names import is_extension_name
 
-_DRIVER = ("libcuda.so*", "libnvidia-*.so*", "libnvcuvid.so*", "libnvoptix.so*")
 _OLDEST_GCC = 9
 
 
@@ -34,7 +34,9 @@ class Linux(System):
     def platform_tag(self, platform: Platform) -> str:
         return f"linux_{platform.arch}"
 
-    def compiler_variables(self, target: Target, framework: WheelRef, toolkit: ToolkitFacts | None) -> dict[str, str]:
+    def compiler_variables(
+        self, target: Target, framework: WheelRef | None, toolkit: ToolkitFacts | None
+    ) -> dict[str, str]:
         compiler = os.environ.get("CXX") or "c++"
         if not shutil.which(shlex.split(compiler)[0]):
             raise CannotCheck(f"there is no C++ compiler ({compiler}); install g++")
@@ -99,7 +101,7 @@ def _exclusions(providers: Providers) -> list[str]:
     # The framework's own libraries are named too, in case the wheel needs one that this flavour lacks.
     own = [f"lib{name}.so*" for name in providers.framework.linkage.own_libraries]
     supplied = [name for name in providers.libraries if not is_extension_name(name)]
-    return [f"--exclude={name}" for name in sorted({*supplied, *own, *_DRIVER})]
+    return [f"--exclude={name}" for name in sorted({*supplied, *own, *DRIVER_LIBRARIES["linux"]})]
 
 
 def _search_path() -> str:

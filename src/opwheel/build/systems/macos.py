@@ -2,25 +2,27 @@
 
 import os
 import posixpath
-import re
 import shlex
 import shutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from packaging.utils import parse_wheel_filename
+
 from opwheel import process
-from opwheel.binary import Binary, Format, Signature
 from opwheel.build.contents import extract_binaries
 from opwheel.build.diagnosis import UNFOUND_LIBRARY, explain_failure
 from opwheel.build.providers import Providers, RepairRequest
-from opwheel.build.rewrite import with_platform
 from opwheel.build.systems.base import System
 from opwheel.cuda import ToolkitFacts
 from opwheel.errors import CannotCheck, WheelFault
-from opwheel.store import WheelArchive, WheelRef, installed_path
-from opwheel.targets import Platform, Target
-from opwheel.verify.names import is_extension_name, stem
+from opwheel.model.platform import Platform, Target
+from opwheel.model.tags import oldest_release
+from opwheel.wheel import WheelArchive, WheelRef, installed_path
+from opwheel.wheel.binary import Binary, Format, Signature
+from opwheel.wheel.names import is_extension_name, stem
+from opwheel.wheel.rewrite import with_platform
 
 _FIRST_ON_ARM = (11, 0)
 _TOOLS = ("otool", "install_name_tool", "lipo", "codesign")
@@ -34,9 +36,12 @@ class MacOS(System):
     def platform_tag(self, platform: Platform) -> str:
         return "macosx_{}_{}_{}".format(*_FIRST_ON_ARM, platform.arch)
 
-    def compiler_variables(self, target: Target, framework: WheelRef, toolkit: ToolkitFacts | None) -> dict[str, str]:
+    def compiler_variables(
+        self, target: Target, framework: WheelRef | None, toolkit: ToolkitFacts | None
+    ) -> dict[str, str]:
         """The deployment target is the framework's: a newer one shuts out its users, and an older one gains none."""
-        oldest = os.environ.get("MACOSX_DEPLOYMENT_TARGET") or "{}.{}".format(*_promised(framework.filename))
+        release = _promised(framework.filename) if framework else _FIRST_ON_ARM
+        oldest = os.environ.get("MACOSX_DEPLOYMENT_TARGET") or "{}.{}".format(*release)
         # Without the last two, a universal2 Python builds for Intel too, which no framework has.
         return {
             "MACOSX_DEPLOYMENT_TARGET": oldest,
@@ -90,7 +95,8 @@ class MacOS(System):
                 if name != by_rpath or library.distribution not in providers.framework.distributions:
                     folders = posixpath.dirname(f"/{library.path}"), posixpath.dirname(f"/{installed}")
                     wanted.append(f"@loader_path/{posixpath.relpath(*folders)}")
-                changes += ["-change", name, by_rpath] * (name != by_rpath)
+                if name != by_rpath:
+                    changes += ["-change", name, by_rpath]
         changes += [word for entry in binary.rpaths if entry not in wanted for word in ("-delete_rpath", entry)]
         changes += [word for entry in sorted({*wanted} - {*binary.rpaths}) for word in ("-add_rpath", entry)]
         if changes:
@@ -104,8 +110,7 @@ class MacOS(System):
 
 def _promised(wheel_name: str) -> tuple[int, int]:
     """The oldest macOS that a wheel's tags admit."""
-    versions = [(int(major), int(minor)) for major, minor in re.findall(r"macosx_(\d+)_(\d+)_", wheel_name)]
-    return max(min(versions, default=_FIRST_ON_ARM), _FIRST_ON_ARM)
+    return max(oldest_release(parse_wheel_filename(wheel_name)[3], "macosx") or _FIRST_ON_ARM, _FIRST_ON_ARM)
 
 
 def _binaries(wheel: Path, scratch: Path, target: Target) -> dict[str, Binary]:

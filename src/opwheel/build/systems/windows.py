@@ -9,19 +9,19 @@ from pathlib import Path
 from posixpath import basename
 
 from opwheel import process
-from opwheel.binary import Format, Kind
 from opwheel.build.contents import extract_binaries
 from opwheel.build.diagnosis import explain_failure
 from opwheel.build.providers import Providers, RepairRequest
-from opwheel.build.rewrite import rewrite, with_platform
 from opwheel.build.systems.base import System
 from opwheel.build.systems.msvc import msvc_variables
 from opwheel.cuda import ToolkitFacts
+from opwheel.cuda.libraries import DRIVER_LIBRARIES
 from opwheel.errors import CannotCheck, WheelFault
-from opwheel.store import WheelArchive, WheelRef
-from opwheel.targets import Platform, Target
+from opwheel.model.platform import Platform, Target
+from opwheel.wheel import WheelArchive, WheelRef
+from opwheel.wheel.binary import Format, Kind
+from opwheel.wheel.rewrite import rewrite, with_platform
 
-_DRIVER = ("nvcuda.dll", "nvml.dll", "nvcuvid.dll", "nvapi64.dll", "nvencodeapi64.dll", "nvoptix.dll")
 # Every framework needs the machine's own copy. An older one, loaded first, crashes code built with a newer MSVC.
 _RUNTIME = (
     *(f"msvcp140{part}.dll" for part in ("", "_1", "_2", "_atomic_wait", "_codecvt_ids")),
@@ -40,7 +40,9 @@ class Windows(System):
     def platform_tag(self, platform: Platform) -> str:
         return f"win_{platform.arch}"
 
-    def compiler_variables(self, target: Target, framework: WheelRef, toolkit: ToolkitFacts | None) -> dict[str, str]:
+    def compiler_variables(
+        self, target: Target, framework: WheelRef | None, toolkit: ToolkitFacts | None
+    ) -> dict[str, str]:
         if _other_compiler():
             if toolkit:
                 raise CannotCheck(f"on Windows nvcc works only with MSVC, but CC or CXX is {_other_compiler()}")
@@ -66,7 +68,12 @@ class Windows(System):
             runtime = {member: None for member in archive.members if basename(member).lower() in _RUNTIME}
             for member in runtime:
                 process.note(log, f"removed {member}: the MSVC runtime must be the machine's own")
-            rewrite(archive, out / "before" / name, runtime, lambda member: member + _DISGUISE * (member in disguised))
+            rewrite(
+                archive,
+                out / "before" / name,
+                runtime,
+                lambda member: member + _DISGUISE if member in disguised else member,
+            )
         # Not --ignore-existing: it either leaves what a sibling needs unmangled or, with --with-mangle, crashes.
         excluded = [*_exclusions(request.providers), *map(basename, libraries)]
         command: process.Command = [
@@ -105,4 +112,4 @@ def _libraries(archive: WheelArchive, scratch: Path, target: Target) -> set[str]
 def _exclusions(providers: Providers) -> list[str]:
     # The framework's own libraries are named too, in case the wheel needs one that this flavour lacks.
     own = [f"{name}.dll" for name in providers.framework.linkage.own_libraries]
-    return sorted({*providers.libraries, *own, *_DRIVER, *_RUNTIME})
+    return sorted({*providers.libraries, *own, *DRIVER_LIBRARIES["windows"], *_RUNTIME})

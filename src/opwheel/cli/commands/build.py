@@ -71,7 +71,7 @@ def command(
 
     given = {"--matrix": matrix, "--plan": plan, "--profile": profile, "--out": out != Path("wheelhouse") and out}
     same = [word for flag, value in given.items() if value for word in (flag, str(value))]
-    same += ["--no-smoke"] * no_smoke + ["--offline"] * offline
+    same += [flag for flag, is_given in (("--no-smoke", no_smoke), ("--offline", offline)) if is_given]
     raise typer.Exit(
         report(
             runs,

@@ -8,7 +8,7 @@ from opwheel.cli import options
 from opwheel.cli.output import say, warn
 
 if TYPE_CHECKING:
-    from opwheel.ci.jobs import Job
+    from opwheel.ci.github.jobs import WorkflowJob
     from opwheel.plan import Project
 
 command = typer.Typer(
@@ -26,9 +26,9 @@ Results = Annotated[str, typer.Option(help="The results of the jobs before, like
 @command.command("plan-pr")
 def plan_pr(out: Out, matrix: options.MatrixFile = None) -> None:
     """Plan a pull request, or a push to the main branch."""
+    from opwheel.ci.github.steps.planning import plan_pull_request
     from opwheel.cli.plan_table import print_plan
     from opwheel.matrix import DEFAULT_MATRIX
-    from opwheel.publish.steps.planning import plan_pull_request
     from opwheel.store import Store
 
     if plan := plan_pull_request(matrix or DEFAULT_MATRIX, out, Store()):
@@ -47,10 +47,10 @@ def plan_release(
     matrix: options.MatrixFile = None,
 ) -> None:
     """Plan the release of a tag, or an addition to it."""
-    from opwheel.ci.tags import clean_tag
+    from opwheel.ci.github.steps import planning
     from opwheel.cli.plan_table import print_plan
     from opwheel.matrix import DEFAULT_MATRIX
-    from opwheel.publish.steps import planning
+    from opwheel.release.tags import clean_tag
     from opwheel.store import Store
 
     globs = None if add is None else [glob.strip("'\"") for glob in add.replace(",", " ").split()]
@@ -64,8 +64,8 @@ def plan_release(
 @command.command()
 def reuse(job: JobName, tag: Tag, plan: PlanFile, folder: Folder) -> None:
     """Download those of a job's wheels that the release already has."""
-    from opwheel.publish.github import connect
-    from opwheel.publish.steps.reuse import reuse_published
+    from opwheel.ci.github.steps.reuse import reuse_published
+    from opwheel.store.github import connect
 
     for wheel in reuse_published(*_load_job(plan, job), tag, folder, connect()):
         print(f"{wheel} is published already, so it is checked instead of built")
@@ -74,12 +74,12 @@ def reuse(job: JobName, tag: Tag, plan: PlanFile, folder: Folder) -> None:
 @command.command()
 def build(job: JobName, plan: PlanFile, folder: Folder) -> None:
     """Build, verify and smoke a job's share of the plan."""
-    from opwheel.ci.job_commands import build_command
+    from opwheel.ci.github.job_commands import build_command
     from opwheel.cli.build_report import report
+    from opwheel.formats import read_results
     from opwheel.pipeline.recheck import recheck
     from opwheel.pipeline.session import Session
-    from opwheel.publish.proof import is_reused
-    from opwheel.records import read_results
+    from opwheel.release.proof import is_reused
     from opwheel.store import Store
 
     project, found = _load_job(plan, job)
@@ -90,15 +90,16 @@ def build(job: JobName, plan: PlanFile, folder: Folder) -> None:
     if reused:
         session = Session(project, Store(), folder, say, low_disk=True)
         codes.add(report([recheck(session, result) for result in reused.values()]))
-    raise typer.Exit(min(codes - {0}, default=0))
+    raise typer.Exit(_for_required_cells(project, found, folder, min(codes - {0}, default=0)))
 
 
 @command.command()
 def gpu(job: JobName, plan: PlanFile, folder: Folder) -> None:
     """Run a job's wheels on this machine's GPU."""
-    from opwheel.ci.job_commands import gpu_command
+    from opwheel.ci.github.job_commands import gpu_command
 
-    raise typer.Exit(_run(gpu_command(_load_job(plan, job)[1].builds, plan, folder)))
+    project, found = _load_job(plan, job)
+    raise typer.Exit(_for_required_cells(project, found, folder, _run(gpu_command(found.builds, plan, folder))))
 
 
 @command.command()
@@ -110,7 +111,7 @@ def summary(
     skipped: Annotated[str, typer.Option(help="Why the plan job left no plan.")] = "",
 ) -> None:
     """Sum up a pull request's run, and fail unless it is good."""
-    from opwheel.publish.steps.verdict import sum_up
+    from opwheel.ci.github.steps.verdict import sum_up
 
     sum_up(_load(plan) if plan.exists() else None, folder, out, results, skipped)
 
@@ -125,10 +126,11 @@ def gate(
     results: Results = "",
 ) -> None:
     """Check a release, and prepare its checksums and the files for PyPI."""
-    from opwheel.publish.github import connect
-    from opwheel.publish.steps.verdict import gate_run
-    from opwheel.publish.supply import RunWheelhouse, Wheelhouse
+    from opwheel.ci.github.run_wheelhouse import RunWheelhouse
+    from opwheel.ci.github.steps.verdict import gate_run
+    from opwheel.release.supply import Wheelhouse
     from opwheel.store import Store
+    from opwheel.store.github import connect
 
     project = _load(plan)
     wheelhouse = RunWheelhouse(folder, project, connect(), run) if run else Wheelhouse(folder)
@@ -138,7 +140,7 @@ def gate(
 @command.command()
 def served(url: str, site: Annotated[Path, typer.Option(metavar="DIR", help="The site that was deployed.")]) -> None:
     """Check that an address serves the releases of this site."""
-    from opwheel.publish.steps.deployment import check_deployment
+    from opwheel.ci.github.steps.deployment import check_deployment
     from opwheel.store import Store
 
     if check_deployment(site, url, Store()):
@@ -150,12 +152,24 @@ def served(url: str, site: Annotated[Path, typer.Option(metavar="DIR", help="The
 @command.command()
 def watch(matrix: options.MatrixFile = None) -> None:
     """Report new framework releases, and whether the published wheels link against them."""
+    from opwheel.ci.github.steps import watch
     from opwheel.matrix import DEFAULT_MATRIX, load_matrix
-    from opwheel.publish.github import connect
-    from opwheel.publish.steps import watch
     from opwheel.store import Store
+    from opwheel.store.github import connect
 
     watch.watch(load_matrix(matrix or DEFAULT_MATRIX), connect(), Store())
+
+
+def _for_required_cells(project: "Project", job: "WorkflowJob", folder: Path, exit_code: int) -> int:
+    """A failed job stops the release, which an optional cell that shares its wheel with required ones must not."""
+    from opwheel.formats import read_results
+    from opwheel.release.proof import judge
+
+    if exit_code == 0 or job.place.optional:
+        return exit_code
+    verdicts = [each for each in judge(project, read_results(folder), for_release=False) if each.build.id in job.builds]
+    lost = [verdict for verdict in verdicts if verdict.problem]
+    return 0 if lost and not any(verdict.blocks for verdict in lost) else exit_code
 
 
 def _load(plan: Path) -> "Project":
@@ -165,8 +179,8 @@ def _load(plan: Path) -> "Project":
     return load_project(Store(), plan_file=plan)
 
 
-def _load_job(plan: Path, job: str) -> tuple["Project", "Job"]:
-    from opwheel.ci.jobs import find_job
+def _load_job(plan: Path, job: str) -> tuple["Project", "WorkflowJob"]:
+    from opwheel.ci.github.jobs import find_job
 
     project = _load(plan)
     return project, find_job(project.matrix, project.plan, job)

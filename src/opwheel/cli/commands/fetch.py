@@ -25,8 +25,8 @@ def command(
     from opwheel.client.install import install_wheel
     from opwheel.errors import UsageError
     from opwheel.matrix.values import parse_framework
-    from opwheel.publish.github import connect
     from opwheel.store import Store
+    from opwheel.store.github import connect
 
     if (pr is None) == (run is None):
         raise UsageError("give either --pr N or --run ID")

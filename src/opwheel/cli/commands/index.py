@@ -28,9 +28,9 @@ def command(
     from opwheel.errors import UsageError
     from opwheel.matrix import DEFAULT_MATRIX, load_matrix
     from opwheel.plan import load_project
-    from opwheel.publish.gate import describe_wheelhouse
-    from opwheel.publish.history import published_releases
-    from opwheel.publish.site import add_to_site, write_site
+    from opwheel.release.destinations.github.history import published_releases
+    from opwheel.release.gate import describe_wheelhouse
+    from opwheel.release.site import add_to_site, write_site
     from opwheel.store import Store
 
     if repository is not None:

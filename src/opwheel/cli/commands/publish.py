@@ -26,16 +26,17 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the work, and change nothing on GitHub.")] = False,
 ) -> None:
     """Check a release, write its manifest, and upload both to GitHub. A second run resumes."""
-    from opwheel.ci.tags import clean_tag
+    from opwheel.ci.github.run_wheelhouse import RunWheelhouse
     from opwheel.cli.output import say, warn
     from opwheel.errors import UsageError
+    from opwheel.formats import MANIFEST_NAME
     from opwheel.plan import load_project
-    from opwheel.publish.gate import ADDITION, pass_gate
-    from opwheel.publish.github import connect, default_repository
-    from opwheel.publish.supply import RunWheelhouse, Wheelhouse
-    from opwheel.publish.upload import Upload
-    from opwheel.records import MANIFEST_NAME
+    from opwheel.release.destinations.github.upload import Upload
+    from opwheel.release.gate import ADDITION, pass_gate
+    from opwheel.release.supply import Wheelhouse
+    from opwheel.release.tags import clean_tag
     from opwheel.store import Store
+    from opwheel.store.github import connect, default_repository
 
     commit = commit and commit.strip().lower()
     if commit is not None and not re.fullmatch("[0-9a-f]{7,64}", commit):

@@ -11,8 +11,8 @@ def command(
 
     from pydantic.json_schema import GenerateJsonSchema
 
+    from opwheel.formats import Manifest
     from opwheel.matrix.schema import matrix_schema
-    from opwheel.records import Manifest
 
     schema = matrix_schema() if of == "matrix" else Manifest.model_json_schema()
     print(json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **schema}, indent=1))

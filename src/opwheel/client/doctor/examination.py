@@ -10,19 +10,26 @@ from opwheel.client.doctor.fixes import Fixes
 from opwheel.client.doctor.host import Host
 from opwheel.client.doctor.installed import InstalledProvider, find_package
 from opwheel.client.environment import Environment
-from opwheel.cuda import CPU, cuda_major
+from opwheel.client.wording import describe_misfit
+from opwheel.cuda import CPU
+from opwheel.cuda.libraries import is_cuda_library, is_driver
 from opwheel.errors import UsageError
-from opwheel.frameworks import framework_of
+from opwheel.frameworks import NO_FRAMEWORK, Installed, framework_of
+from opwheel.model.fit import Misfit
+from opwheel.model.serves import Serves
+from opwheel.model.tags import installs_on
 from opwheel.verify import Finding, Policy
 from opwheel.verify.check import does_link, examine
+from opwheel.verify.findings import Severity
 from opwheel.verify.loaders.process import Process
 from opwheel.verify.machine import Assumed
-from opwheel.verify.names import is_cuda_library, is_driver, is_library_name
 from opwheel.verify.package import Package
 from opwheel.verify.providers import Image
 from opwheel.verify.rules import gpu
+from opwheel.verify.rules.python_abi import tied_to
 from opwheel.verify.site import Site, binary_arch
-from opwheel.verify.targeting import declared_specifier, framework_project, installs_on
+from opwheel.verify.targeting import declared_specifier, framework_project
+from opwheel.wheel.names import is_library_name
 
 # What can stop a load here, the most telling first. Verify's other rules concern other machines.
 _CAUSES = (
@@ -46,6 +53,7 @@ _CAUSES = (
     "gpu-not-supported",
     "no-driver",
 )
+_OTHER_FRAMEWORK = "Install a framework that it was built for, or a build of it for this framework."
 _REFUSES_EXECUTABLE_STACK = (2, 41)
 
 
@@ -100,7 +108,8 @@ class _Examination:
         if finding.code == "executable-stack":
             return (self.environment.glibc or (0, 0)) >= _REFUSES_EXECUTABLE_STACK
         if finding.code == "python-abi":  # on the Python that it was built for, a wrong tag does no harm
-            return not finding.evidence and f"Python {self.environment.python} alone" not in finding.message
+            binary = self.package.loadable[finding.file]
+            return tied_to(finding.file, binary) not in (None, str(self.environment.python).removeprefix("3."))
         return finding.code in _CAUSES
 
     def _framework(self) -> Iterator[Finding]:
@@ -125,13 +134,25 @@ class _Examination:
             lead = "cannot load itself"
             yield Finding.listing("broken-framework", "error", str(self.core), lead, faults, "Install it again.")
         # Our loader enforces the record. Other packages may well work outside what they declare.
-        remedy = "Install a framework that it was built for, or a build of it for this framework."
-        if self.declared and not self.declared.contains(framework.version, prereleases=True):
+        if record:
+            yield from self._misfits(record.serves(self.package.contents.tags), framework)
+        elif self.declared and not self.declared.contains(framework.version.base_version):
             message = f"is for {self.project}{self.declared}, but {framework.version} is installed"
-            yield Finding("wrong-framework", "error" if record else "warning", label, message, remedy)
-        elif record and record.cuda != CPU and cuda_major(record.cuda) != cuda_major(framework.cuda):
-            message = f"is for CUDA {record.cuda}, so it cannot use a GPU beside {framework}"
-            yield Finding("wrong-framework", "warning" if framework.cuda == CPU else "error", label, message, remedy)
+            yield Finding("wrong-framework", "warning", label, message, _OTHER_FRAMEWORK)
+
+    def _misfits(self, serves: Serves, framework: Installed) -> Iterator[Finding]:
+        """Those of the framework. The binaries themselves tell of the Python, the system and the GPUs."""
+        label, misfits = self.package.contents.label, self.environment.misfits(serves)
+        if Misfit.FRAMEWORK_VERSION in misfits:
+            message = f"is for {self.project}{serves.specifier}, but {framework.version} is installed"
+            yield Finding("wrong-framework", "error", label, message, _OTHER_FRAMEWORK)
+        elif Misfit.CXX_ABI in misfits:
+            message = describe_misfit(Misfit.CXX_ABI, serves, self.environment)
+            yield Finding("cxx-abi-mismatch", "error", label, message, _OTHER_FRAMEWORK)
+        elif Misfit.FRAMEWORK_CUDA in misfits:
+            message = f"is for CUDA {serves.cudas[0]}, so it cannot use a GPU beside {framework}"
+            severity: Severity = "warning" if framework.cuda == CPU else "error"
+            yield Finding("wrong-framework", severity, label, message, _OTHER_FRAMEWORK)
 
     def _files(self) -> Iterator[Finding]:
         contents = self.package.contents
@@ -139,7 +160,7 @@ class _Examination:
             lead = "has lost files since it was installed"
             yield Finding.listing("missing-binary", "error", contents.label, lead, gone, "Install it again.")
         target = self.environment.target
-        if contents.slices and contents.tags and not installs_on(contents, target.python):
+        if contents.slices and contents.tags and not installs_on(contents.tags, target.python):
             message = f"was built for another Python than {target.python}: it is tagged {min(map(str, contents.tags))}"
             yield Finding("wrong-python", "error", contents.label, message, "Install it with this Python.")
         is_pure = all(tag.platform == "any" for tag in contents.tags)
@@ -152,6 +173,8 @@ class _Examination:
     def _built_for(self) -> str | None:
         if record := self.package.contents.record:
             cuda = "no CUDA" if record.cuda == CPU else f"CUDA {record.cuda}"
+            if record.framework == NO_FRAMEWORK:
+                return cuda
             return f"{record.framework}{record.framework_specifier}, {cuda}"
         major = gpu.cuda_major_of(self.package)
         parts = [self.project and f"{self.project}{self.declared or ''}", major and f"CUDA {major}"]

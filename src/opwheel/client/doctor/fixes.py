@@ -8,9 +8,10 @@ from packaging.version import Version
 
 from opwheel.client.environment import Environment
 from opwheel.cuda import cuda_major
+from opwheel.cuda.libraries import is_driver
 from opwheel.frameworks import Installed
 from opwheel.frameworks.catalog import known_cuda, shipped_facts
-from opwheel.verify import Finding, is_driver
+from opwheel.verify import Finding
 from opwheel.verify.findings import LINK_CODES
 from opwheel.verify.package import Package
 from opwheel.verify.rules.gpu import cuda_major_of
@@ -43,7 +44,7 @@ class Fixes:
         if framework is None:
             return
         project = framework.distribution
-        if not declared.contains(framework.version, prereleases=True):
+        if not declared.contains(framework.version.base_version):
             yield self._install(f"{project}{declared}")
         elif major and major != cuda_major(framework.cuda):
             # The newest admitted release whose default build is for that CUDA, as far as the shipped facts know.

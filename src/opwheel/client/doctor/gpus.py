@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
-from opwheel.client.environment_gpus import Machine
 from opwheel.cuda import cuda_major, cuda_order
+from opwheel.cuda.device_code import runs
+from opwheel.cuda.devices import GpuMachine
 from opwheel.verify import Finding
+from opwheel.verify.findings import Severity
 from opwheel.verify.package import Package
 from opwheel.verify.rules import gpu
 
 
-def check(package: Package, machine: Machine) -> Iterator[Finding]:
+def check(package: Package, machine: GpuMachine) -> Iterator[Finding]:
     codes, support, label = gpu.gpu_codes(package), gpu.support(package), package.contents.label
     if support is None:
         return
@@ -24,14 +26,16 @@ def check(package: Package, machine: Machine) -> Iterator[Finding]:
         remedy = f"Update the driver to {newer}, or install the build for CUDA {cuda_major(machine.driver_cuda)}."
         yield Finding("driver-too-old", "error", label, message, remedy)
         return
+    served = [device for device in machine.gpus if runs(codes, device.sm, toolkit=gpu.toolkit_of(package))]
     for device in dict.fromkeys(machine.gpus):
-        if not gpu.runs(codes, device.sm):
+        if device not in served:
             has = ", ".join([*support.machine_code, *(f"{name} as PTX" for name in support.ptx)])
             remedy = (
                 f"Install a build for compute capability {device.capability}, or build the package on this machine."
             )
-            yield Finding("gpu-not-supported", "error", label, f"has no code for {device}; it has {has}", remedy)
-        elif not gpu.runs(codes, device.sm, "sass") and _is_older(machine.driver_cuda, support.ptx_cuda):
+            severity: Severity = "warning" if served else "error"
+            yield Finding("gpu-not-supported", severity, label, f"has no code for {device}; it has {has}", remedy)
+        elif not runs(codes, device.sm, "sass") and _is_older(machine.driver_cuda, support.ptx_cuda):
             message = f"runs on {device} only through PTX, which driver {machine.driver} is too old to compile"
             yield Finding(
                 "driver-too-old", "error", label, message, f"Update the driver to one for CUDA {support.ptx_cuda}."

@@ -9,8 +9,8 @@ from pathlib import Path
 from opwheel import process
 from opwheel.client.doctor.installed import DiskProvider
 from opwheel.client.environment import Environment
+from opwheel.cuda.libraries import is_driver
 from opwheel.verify.machine import Assumed, Library, Machine
-from opwheel.verify.names import is_driver
 from opwheel.verify.providers import Image
 from opwheel.verify.site import binary_arch
 

@@ -14,16 +14,17 @@ from pathlib import Path
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 
-from opwheel.binary import HEAD_SIZE, Binary, DamagedBinary, read_slices, sniff
 from opwheel.client.environment import Environment
 from opwheel.errors import UsageError
-from opwheel.store import declared_requirements
-from opwheel.store.wheelref import local_path
 from opwheel.verify.hints import Hints
-from opwheel.verify.names import is_extension_name, is_library_name, should_be_binary
 from opwheel.verify.package import NO_HEADER, Contents
 from opwheel.verify.providers import Provider
 from opwheel.verify.stamp import find_record
+from opwheel.wheel import Metadata
+from opwheel.wheel.binary import HEAD_SIZE, Binary, DamagedBinary, read_slices, sniff
+from opwheel.wheel.metadata import installed_text
+from opwheel.wheel.names import is_extension_name, is_library_name, should_be_binary
+from opwheel.wheel.reference import local_path
 
 _NOT_SOURCE = re.compile(r"\..*|build|dist|__pycache__|node_modules|third_party")
 
@@ -73,19 +74,12 @@ class InstalledProvider(DiskProvider):
         """What its installer put inside site-packages."""
         paths: list[str] = []
         with suppress(csv.Error):
-            paths = [row[0] for row in csv.reader(self._text("RECORD").splitlines()) if row]
+            paths = [row[0] for row in csv.reader(installed_text(self._distribution, "RECORD").splitlines()) if row]
         if not paths:  # system package managers delete RECORD, and setup.py writes none
-            names = self._text("top_level.txt").split() or [self.name.replace("-", "_")]
+            names = installed_text(self._distribution, "top_level.txt").split() or [self.name.replace("-", "_")]
             patterns = (pattern for name in names if name.isidentifier() for pattern in (f"{name}/**/*", f"{name}.*"))
             paths = [file.relative_to(self.root).as_posix() for each in patterns for file in self.root.glob(each)]
         return [path.replace("\\", "/") for path in paths if not path.startswith(("..", "/"))]
-
-    def _text(self, name: str) -> str:
-        """A broken environment is the usual patient, so a file that cannot be read counts as absent."""
-        try:
-            return self._distribution.read_text(name) or ""
-        except UnicodeDecodeError:
-            return ""
 
     @cached_property
     def files(self) -> Collection[str]:
@@ -101,14 +95,13 @@ class InstalledProvider(DiskProvider):
         files = sorted(path for path in self.files if self.locate(path).is_file())
         read = ((path, self._slices(path, False)) for path in files if not path.endswith((".py", ".pyc")))
         slices = {path: found for path, found in read if found}
-        metadata = self._text("METADATA") or self._text("PKG-INFO")
-        tags = re.findall(r"^Tag: *([\w.]+-[\w.]+-[\w.]+)", self._text("WHEEL"), re.MULTILINE)
+        tags = re.findall(r"^Tag: *([\w.]+-[\w.]+-[\w.]+)", installed_text(self._distribution, "WHEEL"), re.MULTILINE)
         return Contents(
             label=str(self),
             name=self.name,
             version=self.version,
             tags=frozenset(tag for text in tags for tag in parse_tag(text)),
-            requirements=tuple(declared_requirements(metadata)),
+            requirements=tuple(Metadata.of_installed(self._distribution).requirements),
             files=set(files),
             slices=slices,
             unreadable=dict(self.damaged),
@@ -120,7 +113,7 @@ class InstalledProvider(DiskProvider):
     def _in_source_tree(self) -> dict[str, Path]:
         """An editable install leaves its code, and often its binaries, in the project's folder."""
         with suppress(json.JSONDecodeError):
-            match json.loads(self._text("direct_url.json")):
+            match json.loads(installed_text(self._distribution, "direct_url.json")):
                 case {"url": str(url), "dir_info": {"editable": True}} if project := local_path(url):
                     return dict(_package_files(project))
         return {}

@@ -10,9 +10,10 @@ from opwheel.cuda import CPU, cuda_major, known_toolkits
 from opwheel.frameworks.catalog import Catalog, known_cuda
 from opwheel.frameworks.jax.linkage import LINKAGE
 from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_specifier
+from opwheel.model.platform import Target
 from opwheel.redact import redact
-from opwheel.store import Store, WheelRef
-from opwheel.targets import Target
+from opwheel.store import Store
+from opwheel.wheel import WheelRef
 
 _FIRST_PLUGIN_MAJOR = 12
 

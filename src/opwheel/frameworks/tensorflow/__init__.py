@@ -7,12 +7,14 @@ from importlib.metadata import Distribution
 from packaging.version import Version
 
 from opwheel.cuda import CPU, cuda_major
-from opwheel.frameworks.catalog import Catalog, known_cuda, required_cuda
+from opwheel.cuda.libraries import required_cuda
+from opwheel.frameworks.catalog import Catalog, known_cuda
 from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_specifier, read_if_there
 from opwheel.frameworks.tensorflow.linkage import LINKAGE
+from opwheel.model.platform import Target
 from opwheel.redact import redact
-from opwheel.store import Store, WheelRef, active_requirements, declared_requirements
-from opwheel.targets import Target
+from opwheel.store import Store
+from opwheel.wheel import Metadata, WheelRef, active_requirements
 
 _GPU_EXTRA = "and-cuda"
 _LAST_WITH_WINDOWS_GPU = (2, 10)
@@ -78,7 +80,7 @@ class TensorFlow(Framework):
         # On Windows the version is a DLL's suffix, and from 2.22 on only the requirements have it.
         if stated := re.search(r"\bcuda_version\W+(\d+\.\d+)", build_info):
             return stated[1]
-        requirements = declared_requirements(distributions[installed.distribution].read_text("METADATA") or "")
+        requirements = Metadata.of_installed(distributions[installed.distribution]).requirements
         declared = required_cuda(active_requirements(requirements, target, [_GPU_EXTRA]))
         return declared or _cuda_before_the_extra(installed.version)
 

@@ -55,4 +55,4 @@ class _TensorFlow:
             return f"tensorflow[and-cuda]{specifier}"
         # The two distributions own the same files, so keep to the one that is there.
         cpu_only = any(next(Path(entry).glob("tensorflow_cpu-*.dist-info"), None) for entry in sys.path)
-        return f"tensorflow{'-cpu' * cpu_only}{specifier}"
+        return f"tensorflow-cpu{specifier}" if cpu_only else f"tensorflow{specifier}"

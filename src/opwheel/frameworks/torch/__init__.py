@@ -10,13 +10,15 @@ from pathlib import Path
 from packaging.version import Version
 
 from opwheel.cuda import CPU, GpuArch, cuda_order, cuda_tag, parse_cuda
-from opwheel.frameworks.catalog import Catalog, known_cuda, required_cuda
+from opwheel.cuda.libraries import required_cuda
+from opwheel.frameworks.catalog import Catalog, known_cuda
 from opwheel.frameworks.listing import Listing
 from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_specifier, read_if_there
 from opwheel.frameworks.torch import own_index
 from opwheel.frameworks.torch.linkage import LINKAGE
-from opwheel.store import Store, WheelRef, active_requirements, declared_requirements
-from opwheel.targets import Target
+from opwheel.model.platform import Target
+from opwheel.store import Store
+from opwheel.wheel import Metadata, WheelRef, active_requirements
 
 
 class Torch(Framework):
@@ -83,7 +85,7 @@ class Torch(Framework):
             return stated[1] or CPU
         if tag := re.match(r"cpu|cu\d{3}", installed.version.local or ""):
             return parse_cuda(tag[0])
-        requirements = declared_requirements(distributions["torch"].read_text("METADATA") or "")
+        requirements = Metadata.of_installed(distributions["torch"]).requirements
         return required_cuda(active_requirements(requirements, target)) or CPU
 
     def build_variables(self, archs: Sequence[GpuArch]) -> dict[str, str]:
@@ -114,7 +116,8 @@ class Torch(Framework):
 
     def _why_not(self, catalog: Catalog, version: Version, target: Target, cuda: str) -> str:
         has_cpu = self._default_offer(catalog, version, target) or self._own_offer(catalog, version, target, CPU)
-        if not (others := [CPU] * bool(has_cpu) + self.published_cudas(catalog, version, target)):
+        others = ([CPU] if has_cpu else []) + self.published_cudas(catalog, version, target)
+        if not others:
             return catalog.listing("torch").why_not("torch", version, target)
         source = " (by opwheel's facts)" if own_index.build_listing(catalog, CPU)[0].problem else ""
         build = "CPU" if cuda == CPU else f"CUDA {cuda}"

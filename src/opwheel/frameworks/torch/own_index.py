@@ -10,11 +10,11 @@ from opwheel.cuda import CPU, cuda_order, cuda_tag, known_toolkits, parse_cuda
 from opwheel.errors import CannotCheck
 from opwheel.frameworks.catalog import Catalog, shipped_facts
 from opwheel.frameworks.listing import Listing
-from opwheel.frameworks.protocol import minor_of
+from opwheel.model.platform import Platform
+from opwheel.model.serves import minor_of
 from opwheel.redact import redact
 from opwheel.store import Store, key_of
 from opwheel.store.uv import run_uv, uv_program
-from opwheel.targets import Platform
 
 
 def build_listing(catalog: Catalog, cuda: str) -> tuple[Listing, str]:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from ..gpus import code_runs_on
 from .command_line import take
 
 _GENCODE = ("-gencode", "--generate-code")
@@ -102,8 +103,7 @@ def _best(targets: Iterable[str], kind: str, wanted: str) -> str | None:
     fitting = []
     for target in targets:
         its_kind, sm, suffix = parts(target) or ("", 0, "")
-        reaches_later_majors = kind == "compute" and not suffix
-        runs = sm == gpu if suffix == "a" else sm <= gpu and (reaches_later_majors or sm // 10 == gpu // 10)
+        runs = code_runs_on(gpu, sm, suffix, is_ptx=kind == "compute")
         is_too_narrow = wanted.startswith("compute_") and suffix and not _is_special(wanted)  # +PTX is for later GPUs
         if its_kind == kind and runs and not is_too_narrow:
             fitting.append((sm, not suffix, target))

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-FOLDER = Path(__file__).parent.parent
+FOLDER = Path(__file__).parents[2]
 FILE_NAME = "instructions.json"
 CANNOT_GO_ON = "opwheel cannot go on: "
 

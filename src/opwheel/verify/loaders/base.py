@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from opwheel.binary import Binary, Import
 from opwheel.verify.loaders.process import Process, is_nvidias
 from opwheel.verify.machine import PYTHON_SYMBOL, Assumed, Library, Machine
-from opwheel.verify.names import is_extension_name, stem
 from opwheel.verify.package import Package
 from opwheel.verify.providers import Image
 from opwheel.verify.site import Site
+from opwheel.wheel.binary import Binary, Import
+from opwheel.wheel.names import is_extension_name, stem
 
 _NVIDIA_SYMBOL = re.compile(
     r"_*(cu(da|blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nv|p?nccl|p?shmem)|.*cudnn", re.I

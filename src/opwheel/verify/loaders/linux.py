@@ -4,10 +4,10 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from opwheel.binary import Binary, Import
 from opwheel.verify.loaders.base import Chain, Load, Loader
 from opwheel.verify.machine import Assumed
 from opwheel.verify.providers import Image
+from opwheel.wheel.binary import Binary, Import
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 

@@ -3,8 +3,8 @@
 import posixpath
 from collections.abc import Iterator
 
-from opwheel.binary import Binary, Import
 from opwheel.verify.loaders.base import Chain, Load, Loader
+from opwheel.wheel.binary import Binary, Import
 
 
 class MacosLoader(Loader):

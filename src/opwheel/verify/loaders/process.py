@@ -12,9 +12,9 @@ from posixpath import basename
 from packaging.version import Version
 
 from opwheel.verify.machine import Assumed, Library, Machine
-from opwheel.verify.names import stem
 from opwheel.verify.providers import Image
 from opwheel.verify.site import Site
+from opwheel.wheel.names import stem
 
 
 class Process:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from opwheel.binary import Binary, Import
 from opwheel.verify.loaders.base import Chain, Load, Loader
+from opwheel.wheel.binary import Binary, Import
 
 
 class WindowsLoader(Loader):

@@ -5,15 +5,14 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from email.parser import BytesHeaderParser
 
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
-from opwheel.store import installed_path
 from opwheel.verify.findings import Finding, Severity
 from opwheel.verify.policy import Policy
 from opwheel.verify.wheel import Wheel
+from opwheel.wheel import Metadata, installed_path
 
 _PYPI_LIMIT, _GITHUB_LIMIT = 100 * 2**20, 2 * 2**30 - 1
 _MAX_PATH = 259
@@ -31,10 +30,9 @@ def check(wheel: Wheel, policy: Policy) -> Iterator[Finding]:
 
 def _metadata(wheel: Wheel) -> Iterator[Finding]:
     contents = wheel.contents
-    headers = BytesHeaderParser().parsebytes(wheel.metadata)
     folder_name, _, folder_version = wheel.dist_info.removesuffix(".dist-info").rpartition("-")
     claims = {
-        "METADATA": (str(headers["Name"]), str(headers["Version"])),
+        "METADATA": (str(wheel.metadata.name), str(wheel.metadata.version)),
         wheel.dist_info: (folder_name, folder_version),
     }
     faults = [
@@ -49,7 +47,7 @@ def _metadata(wheel: Wheel) -> Iterator[Finding]:
         lead = f"its file name says {contents.name} {contents.version}, but"
         yield Finding.listing("metadata-mismatch", "error", contents.label, lead, faults, remedy)
 
-    listed = [str(tag).strip() for tag in BytesHeaderParser().parsebytes(wheel.wheel_file or b"").get_all("Tag", [])]
+    listed = Metadata(wheel.wheel_file or b"").values("Tag")  # it has the same form
     tags = {tag for text in listed if re.fullmatch(r"[\w.]+-[\w.]+-[\w.]+", text) for tag in parse_tag(text)}
     if wheel.wheel_file is not None and tags != contents.tags:  # installers go by the file name, so this misleads only
         message = f"its WHEEL file has other tags than its name: {', '.join(listed) or 'none'}"

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from opwheel.binary import Binary, Kind
+from opwheel.runtime.optional import matches_glob
 from opwheel.verify.findings import Finding, Severity
-from opwheel.verify.names import is_library_name, stem
 from opwheel.verify.package import Package
-from opwheel.verify.policy import Policy, matches
+from opwheel.verify.policy import Policy
+from opwheel.wheel.binary import Binary, Kind
+from opwheel.wheel.names import is_library_name, stem
 
 
 def check(package: Package, policy: Policy) -> Iterator[Finding]:
@@ -31,7 +32,7 @@ def check(package: Package, policy: Policy) -> Iterator[Finding]:
             yield Finding("wrong-platform", "error", path, message, "Build it for both CPUs, or tag the wheel for one.")
 
     for glob in policy.binaries:
-        if not any(matches(path, glob) for path in package.binaries):
+        if not any(matches_glob(path, glob) for path in package.binaries):
             message = f"no binary matches {glob}; it has {', '.join(list(package.binaries)[:8]) or 'none'}"
             remedy = "Build and package it for this platform, or correct `verify.binaries` in the matrix."
             yield Finding("missing-binary", "error", glob, message, remedy)

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from opwheel.runtime.optional import matches_glob
 from opwheel.verify.findings import Finding
 from opwheel.verify.machine import c_symbols
 from opwheel.verify.package import Package
-from opwheel.verify.policy import Policy, matches
+from opwheel.verify.policy import Policy
 from opwheel.verify.targeting import candidate_targets
 from opwheel.verify.wheel import read_wheel
 
@@ -19,7 +20,7 @@ _REMEDY = 'Declare it extern "C", with __declspec(dllexport) on Windows and defa
 
 def check(package: Package, policy: Policy) -> Iterator[Finding]:
     for glob, names in policy.exports:
-        paths = [path for path in package.loadable if matches(path, glob)]
+        paths = [path for path in package.loadable if matches_glob(path, glob)]
         absent = [name for name in names if not any(name in package.loadable[path].exports for path in paths)]
         if absent and (paths or glob not in policy.binaries):  # an absent binary is a finding of its own
             file = paths[0] if len(paths) == 1 else package.contents.label

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from posixpath import basename
 
-from opwheel.binary import Binary
 from opwheel.verify.findings import Finding
 from opwheel.verify.machine import PYTHON_SYMBOL
-from opwheel.verify.names import stem
 from opwheel.verify.package import Package
+from opwheel.wheel.binary import Binary
+from opwheel.wheel.names import stem
 
 _MODULE_FOR = re.compile(r"\.(?:cpython-|cp)3(\d+t?)[dmu]*-")
 _LIBRARY_OF = re.compile(r"(?:lib)?python3\.?(\d+t?)[dmu]*\.", re.IGNORECASE)
@@ -29,11 +29,11 @@ def check(package: Package) -> Iterator[Finding]:
     floor = max(min(minors, default=0), package.contents.oldest_python) or None
     label = "-".join(min((tag.interpreter, tag.abi) for tag in tags))
     for path, binary in package.loadable.items():
-        tied_to = _tied_to(path, binary)
-        if tied_to and (is_open or exact != {tied_to}):
+        only = tied_to(path, binary)
+        if only and (is_open or exact != {only}):
             if not _has_a_twin_for(package, path, exact or {str(package.target.python.minor)}):
-                message = f"is for Python 3.{tied_to} alone, but the wheel is tagged {label}"
-                remedy = f"Tag the wheel cp3{tied_to.rstrip('t')}-cp3{tied_to}, or build it for the Pythons of its tag."
+                message = f"is for Python 3.{only} alone, but the wheel is tagged {label}"
+                remedy = f"Tag the wheel cp3{only.rstrip('t')}-cp3{only}, or build it for the Pythons of its tag."
                 yield Finding("python-abi", "error", path, message, remedy)
         elif is_open and (beyond := _beyond_stable_abi(package, binary, floor)):
             lead = f"uses more of Python than the stable ABI that the tag {label} implies"
@@ -41,7 +41,7 @@ def check(package: Package) -> Iterator[Finding]:
             yield Finding.listing("python-abi", "error", path, lead, beyond, remedy)
 
 
-def _tied_to(path: str, binary: Binary) -> str | None:
+def tied_to(path: str, binary: Binary) -> str | None:
     """The name ties only a file that is imported: one that is opened by path may be called anything."""
     by_name = _MODULE_FOR.search(basename(path)) if any(binary.exports.starting_with("PyInit_")) else None
     by_need = (_LIBRARY_OF.match(basename(name)) for name in binary.needed)
@@ -50,7 +50,7 @@ def _tied_to(path: str, binary: Binary) -> str | None:
 
 def _has_a_twin_for(package: Package, path: str, pythons: set[str]) -> bool:
     """Some wheels hold one copy of a module for each Python."""
-    twins = {_tied_to(other, binary) for other, binary in package.loadable.items() if stem(other) == stem(path)}
+    twins = {tied_to(other, binary) for other, binary in package.loadable.items() if stem(other) == stem(path)}
     return len(twins) > 1 and pythons <= twins
 
 

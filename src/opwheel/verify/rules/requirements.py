@@ -6,10 +6,11 @@ from packaging.specifiers import SpecifierSet
 
 from opwheel.cuda import CPU, cuda_major
 from opwheel.frameworks import framework_of
-from opwheel.store import Store, WheelRef
+from opwheel.store import Store
 from opwheel.verify.findings import LINK_CODES, Finding
 from opwheel.verify.package import Package
 from opwheel.verify.targeting import declared_specifier
+from opwheel.wheel import WheelRef
 
 
 def check(package: Package, against: WheelRef, store: Store, findings: Sequence[Finding]) -> Iterator[Finding]:

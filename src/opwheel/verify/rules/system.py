@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from opwheel.binary import Binary, Format, Kind, Signature
+from opwheel.model.tags import glibc_minor
 from opwheel.verify import manylinux
 from opwheel.verify.findings import Finding, Severity
 from opwheel.verify.package import Package
 from opwheel.verify.symbols import describe
+from opwheel.wheel.binary import Binary, Format, Kind, Signature
 
 
 def check(package: Package) -> Iterator[Finding]:
@@ -37,7 +38,7 @@ def _search_paths(path: str, binary: Binary) -> Iterator[Finding]:
 
 
 def _symbol_versions(package: Package, path: str, binary: Binary) -> Iterator[Finding]:
-    if (minor := manylinux.glibc_minor(package.contents.tags)) is None:
+    if (minor := glibc_minor(package.contents.tags)) is None:
         return
     allowed = manylinux.allowed_versions(minor, binary.arch)
     beyond: dict[str, list[str]] = {"glibc-too-new": [], "libstdcxx-too-new": []}

@@ -1,0 +1,68 @@
+"""The jobs that judge a run: the required check of a pull request, and the gate of a release."""
+
+from pathlib import Path
+
+from opwheel.ci.github import actions, markdown
+from opwheel.ci.github.listing import list_run
+from opwheel.ci.github.steps.report import fetch_command, run_report
+from opwheel.errors import CannotCheck, WheelFault
+from opwheel.files import write_text
+from opwheel.formats import MANIFEST_NAME, read_results
+from opwheel.formats.listing import LISTING_NAME
+from opwheel.plan import Project
+from opwheel.release.destinations.github.upload import CHECKSUMS_NAME
+from opwheel.release.destinations.pypi import prepare_pypi
+from opwheel.release.gate import Refused, checksums, pass_gate
+from opwheel.release.proof import by_problem, is_reused, judge
+from opwheel.release.supply import Wheelhouse
+from opwheel.store import Store
+
+_JOB_FAILED = "a job of this run failed or was cancelled; see its log"
+
+
+def sum_up(project: Project | None, wheelhouse: Path, out: Path, job_results: str, skipped: str) -> None:
+    """`project` is None if the plan job left no plan, and `skipped` then says why, unless that job failed."""
+    if project is None:
+        if not skipped or _any_failed(job_results):
+            actions.write_summary(markdown.page("## No wheels", "The plan job failed; see its log."))
+            raise WheelFault("the plan job failed")
+        actions.write_summary(markdown.page("## No wheels were built", markdown.text(f"Skipped, since {skipped}.")))
+        return
+    results = read_results(wheelhouse)
+    verdicts = judge(project, results, for_release=False)
+    listing = list_run(project, verdicts)
+    listing.write(out / LISTING_NAME)
+    reasons = by_problem(verdict for verdict in verdicts if verdict.blocks)
+    if not reasons and _any_failed(job_results):
+        reasons = [_JOB_FAILED]
+    headline = f"{sum(not verdict.problem for verdict in verdicts)} of {len(verdicts)} cells have a good wheel"
+    command = fetch_command(project.matrix) if listing.wheels else ""
+    actions.write_summary(run_report(headline, reasons, verdicts, results, command))
+    if reasons:
+        at_fault = any(verdict.blocks and verdict.failed for verdict in verdicts)
+        raise (WheelFault if at_fault else CannotCheck)("\n  ".join([f"{headline}:", *reasons]))
+
+
+def gate_run(project: Project, wheelhouse: Wheelhouse, tag: str, out: Path, job_results: str, store: Store) -> None:
+    """Leaves `listing/` and `pypi/` in `out`. All that can stop a release happens here, before anything is public."""
+    verdicts = judge(project, wheelhouse.results, for_release=True)
+    try:
+        manifest = pass_gate(project, wheelhouse, tag).manifest
+        if _any_failed(job_results):
+            raise Refused([_JOB_FAILED])
+        for_pypi = prepare_pypi(project, manifest, wheelhouse, out / "pypi", store)
+    except Refused as refusal:
+        actions.write_summary(run_report(f"{tag} is refused", refusal.reasons, verdicts, wheelhouse.results))
+        raise
+    # A wheel that an earlier run built has that run's attestation.
+    reused = {result.wheel.filename for result in wheelhouse.results if result.wheel and is_reused(result)}
+    built = [wheel for wheel in manifest.wheels if wheel.filename not in reused]
+    write_text(out / "listing" / CHECKSUMS_NAME, checksums(built))
+    manifest.write(out / "listing" / MANIFEST_NAME)
+    list_run(project, verdicts).write(out / "listing" / LISTING_NAME)
+    actions.set_outputs(pypi="ready" if for_pypi else "", attest="ready" if built else "")
+    actions.write_summary(run_report(f"{tag} passes the gate", [], verdicts, wheelhouse.results))
+
+
+def _any_failed(job_results: str) -> bool:
+    return not set(job_results.split()) <= {"success", "skipped"}

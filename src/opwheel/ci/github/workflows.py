@@ -1,0 +1,112 @@
+"""Renders the workflows. They hold nothing of the matrix's axes: a plan job works those out at each run."""
+
+import io
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jinja2
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import LiteralScalarString
+
+from opwheel.ci.github.jobs import HOSTED_RUNNERS
+from opwheel.errors import UsageError
+from opwheel.matrix import DEFAULT_MATRIX, Matrix
+from opwheel.release.tags import tag_filter
+
+WORKFLOWS = ".github/workflows"
+HEADER = "# Written by `opwheel generate`"
+APPROVAL_ENVIRONMENT = "fork-approval"
+
+_ACTIONS = {
+    "checkout": "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1",
+    "upload": "actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2",
+    "download": "actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2",
+    "restore_cache": "actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0",
+    "save_cache": "actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0",
+    "attest": "actions/attest@1e69f48acb82d1966a394da916b4c1698aa569d6 # v4.2.2",
+    "upload_pages": "actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0",
+    "deploy_pages": "actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0",
+    "setup_uv": "astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0",
+    "pypi": "pypa/gh-action-pypi-publish@7245906fb61fa33a13554f9d5fb856fe61758086 # v1.14.3",
+}
+_MINUTES_AFTER_BUDGET = 40  # for the checks, and for saving the compiler cache
+_NO_SOURCE = "name opwheel's source in the matrix, as ci.source, and run `opwheel generate`"
+
+
+def render_workflows(matrix: Matrix, matrix_path: str) -> dict[str, str]:
+    """Each file's text, by its path in the repository."""
+    if "${{" in matrix_path or not matrix_path.isprintable():
+        raise UsageError(f"a workflow cannot name the file {matrix_path!r}; rename it")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("opwheel.ci.github"),
+        # Braces are GitHub's.
+        variable_start_string="<<",
+        variable_end_string=">>",
+        block_start_string="<%",
+        block_end_string="%>",
+        comment_start_string="<#",
+        comment_end_string="#>",
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {"quoted": lambda text: json.dumps(text, ensure_ascii=False), "steps": _own_steps}
+    environment.globals |= {
+        "header": f"{HEADER} from {matrix_path}. Edit that file instead.",
+        "ci": matrix.ci,
+        "release": matrix.release,
+        "action": _ACTIONS,
+        "hosted": HOSTED_RUNNERS["linux-x86_64"],
+        "source": source_from_root(matrix, matrix_path),
+        "no_source": _NO_SOURCE,
+        "matrix_option": "" if matrix_path == str(DEFAULT_MATRIX) else f" --matrix={shlex.quote(matrix_path)}",
+        "tag_filter": tag_filter(matrix.release.tag),
+        "build_minutes": matrix.ci.time_budget + _MINUTES_AFTER_BUDGET,
+        "own_build_runners": any(override.runner for override in matrix.overrides),
+        "approval_environment": APPROVAL_ENVIRONMENT,
+    }
+    kinds = ["pr", "release"] if matrix.ci.schedule == "none" else ["pr", "release", "watch"]
+    return {
+        f"{WORKFLOWS}/{matrix.ci.name}-{kind}.yml": environment.get_template(f"{kind}.yml.j2").render()
+        for kind in kinds
+    }
+
+
+def source_from_root(matrix: Matrix, matrix_path: str) -> str | None:
+    """The matrix's paths start at its own folder, and a workflow's at the repository's."""
+    source = matrix.ci.source
+    if source is None or "://" in source or source.startswith("/"):
+        return source
+    path = posixpath.normpath(posixpath.join(posixpath.dirname(matrix_path), source))
+    return path if path == "." else f"./{path}"
+
+
+def workflow_warnings(matrix: Matrix) -> Iterator[str]:
+    if matrix.ci.source is None:
+        yield f"the workflows cannot install opwheel yet: {_NO_SOURCE}"
+    elif matrix.ci.source.startswith("git+") and not re.search(r"@[0-9a-f]{40}\b", matrix.ci.source):
+        yield "ci.source can change under a release; end it with @ and a commit's whole hash"
+    for step in (*matrix.ci.before_build, *matrix.ci.after_publish):
+        if not re.fullmatch(r"\./.*|.+@(sha256:[0-9a-f]{24})?[0-9a-f]{40}", step.get("uses", "./")):
+            yield f"the action {step['uses']} is not pinned; end it with @ and a commit's whole hash"
+
+
+def _own_steps(steps: Sequence[dict[str, Any]]) -> str:
+    """The matrix is read as text throughout, but GitHub wants a boolean and a number for two keys."""
+
+    def typed(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: "" if each is None else each for name, each in value.items()}
+        if key in ("continue-on-error", "timeout-minutes") and re.fullmatch(r"true|false|\d+", str(value).lower()):
+            return json.loads(value.lower())
+        return LiteralScalarString(value) if isinstance(value, str) and "\n" in value else value
+
+    yaml, written = YAML(), io.StringIO()
+    yaml.width = 10_000
+    yaml.dump([{key: typed(key, value) for key, value in step.items() if value is not None} for step in steps], written)
+    return written.getvalue().removesuffix("...\n").rstrip("\n")

@@ -1,0 +1,27 @@
+"""The stored files, to and from the model."""
+
+from opwheel.formats.build_record import RECORD_NAME, BuildRecord
+from opwheel.formats.manifest import MANIFEST_NAME, Manifest, MissingCell, ReleasedCell, ReleasedWheel
+from opwheel.formats.plan import Build, Cell, Coordinates, Dropped, Plan
+from opwheel.formats.result import BuildResult, CellResult, RecordedFinding, WheelFile, read_results, result_path
+
+__all__ = [
+    "MANIFEST_NAME",
+    "RECORD_NAME",
+    "Build",
+    "BuildRecord",
+    "BuildResult",
+    "Cell",
+    "CellResult",
+    "Coordinates",
+    "Dropped",
+    "Manifest",
+    "MissingCell",
+    "Plan",
+    "RecordedFinding",
+    "ReleasedCell",
+    "ReleasedWheel",
+    "WheelFile",
+    "read_results",
+    "result_path",
+]

@@ -1,0 +1,102 @@
+"""plan.json: the lock that names every cell, every build and each framework file."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+from opwheel.cuda import GpuArch
+from opwheel.cuda.archs import nvcc_targets
+from opwheel.formats.stored import Frozen, Stored
+from opwheel.model.evidence import CheckedIn
+from opwheel.model.platform import PLATFORMS, Platform, Python, Target
+from opwheel.wheel import WheelRef
+
+OsName = Literal["linux-x86_64", "linux-aarch64", "windows-amd64", "macos-arm64"]
+
+
+class Coordinates(Frozen):
+    """A point of the matrix."""
+
+    id: str
+    os: OsName
+    python: str
+    framework: str
+    framework_version: str
+    cuda: str
+
+    @property
+    def platform(self) -> Platform:
+        return PLATFORMS[self.os]
+
+    @property
+    def target(self) -> Target:
+        return Target(self.platform, Python.parse(self.python))
+
+
+class Dropped(Coordinates):
+    reason: str
+
+
+class Cell(Coordinates):
+    variant: str  # like torch2.14-cu130
+    build: str
+    resolved: bool
+    optional: bool = False  # a release may go without it
+    framework_file: WheelRef | None = None  # None while unresolved, and with no framework
+    framework_cuda: str = "cpu"  # what that file is built for; a cpu cell may have to take a CUDA build
+    framework_index: str | None = None  # where that file is, if not on the user's default index
+    requires: tuple[str, ...] = ()  # installed along with that file
+    gpu_requires: tuple[str, ...] = ()  # and these, for the framework to use a GPU
+    note: str | None = None
+
+    @property
+    def environment(self) -> CheckedIn:
+        return CheckedIn(self.os, self.python, self.framework, self.framework_version, self.framework_cuda)
+
+
+class Build(Coordinates):
+    """Its coordinates are those of its oldest cell, which it is compiled against."""
+
+    cells: tuple[str, ...]  # oldest first
+    resolved: bool
+    python_tag: str  # like py3-none, cp310-abi3 or cp312-cp312
+    abi: Literal["stable", "minor"]
+    cuda_abi: Literal["major", "minor"]
+    local_version: str
+    toolkit: str | None = None
+    gpu_archs: tuple[str, ...] = ()
+    skipped_archs: tuple[str, ...] = ()  # asked for, but beyond this toolkit
+    environment: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    patches: tuple[str, ...] = ()
+    before: tuple[str, ...] = ()
+    system_packages: tuple[str, ...] = ()
+    toolkit_path: str | None = None  # None: the toolkit is provisioned
+    image: str | None = None
+    runner: tuple[str, ...] = ()  # labels from the matrix; empty for the default runner of its OS
+
+    @property
+    def archs(self) -> list[GpuArch]:
+        return [GpuArch.parse(arch) for arch in self.gpu_archs]
+
+    @property
+    def nvcc_targets(self) -> list[str]:
+        return nvcc_targets(self.archs)
+
+
+class Plan(Stored):
+    kind = "plan"
+
+    profile: str
+    root: str  # the matrix's folder, relative to where `plan` ran
+    matrix_file: str | None = None  # its name in that folder
+    matrix: dict[str, Any]  # in clean form, so that later stages need only this file
+    cells: tuple[Cell, ...]
+    builds: tuple[Build, ...]
+    dropped: tuple[Dropped, ...]
+    warnings: tuple[str, ...] = ()
+
+    def cells_of(self, build: Build) -> list[Cell]:
+        return [self._cells_by_id[cell] for cell in build.cells]
+
+    @cached_property
+    def _cells_by_id(self) -> dict[str, Cell]:
+        return {cell.id: cell for cell in self.cells}

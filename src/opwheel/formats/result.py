@@ -1,0 +1,132 @@
+"""The record that each build leaves beside its wheel: which bytes were made, and how far each cell was proven."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from packaging.version import Version
+
+from opwheel.formats.stored import Frozen, Stored
+from opwheel.model.evidence import (
+    PROOFS,
+    CheckRun,
+    Device,
+    GpuRun,
+    Proof,
+    Standing,
+    Status,
+    open_failures,
+    standing_of,
+)
+from opwheel.model.serves import minor_of
+
+
+class WheelFile(Frozen):
+    filename: str
+    sha256: str
+    size: int
+
+
+class RecordedFinding(Frozen):
+    code: str
+    severity: str
+    file: str
+    message: str
+    remedy: str
+    waived: str | None = None
+
+
+class CellResult(Frozen):
+    """What the evidence came to when the record was written."""
+
+    id: str
+    proof: Proof | None = None  # None: there is no wheel
+    status: Status = "ok"
+    problem: str | None = None
+    gpu: GpuRun | None = None
+    framework_version: str | None = None  # the release that the plan had for this cell
+    framework_cuda: str | None = None  # and what that file is built for
+    smoked_on: Device | None = None  # where the check ran that gave the status
+
+
+class BuildResult(Stored):
+    kind = "build result"
+
+    build: str
+    wheel: WheelFile | None = None
+    cells: tuple[CellResult, ...]
+    findings: tuple[RecordedFinding, ...] = ()
+    builder: str | None = None  # cibuildwheel or host
+    seconds: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
+    inputs: str | None = None  # a digest of all that the wheel was made from
+    checks: str | None = None  # and of all that it was checked against
+    withheld: str | None = None  # the sha256 of a wheel that was made, but did not pass
+    script: str | None = None  # the sha256 of the smoke script that counts
+    evidence: tuple[CheckRun, ...] | None = None  # on each wheel that this build has made. None: see `runs`
+
+    @property
+    def status(self) -> Status:
+        statuses = {cell.status for cell in self.cells}
+        return "failed" if "failed" in statuses else "unchecked" if "unchecked" in statuses else "ok"
+
+    @property
+    def sha256(self) -> str | None:
+        return self.wheel.sha256 if self.wheel else self.withheld
+
+    @property
+    def runs(self) -> tuple[CheckRun, ...]:
+        """The evidence. A record from before there was any gives the least that explains its cells."""
+        if self.evidence is not None:
+            return self.evidence
+        return tuple(run for cell in self.cells for run in _runs_behind(cell, self.sha256))
+
+    @property
+    def failures(self) -> list[CheckRun]:
+        """Those that stand against the current wheel."""
+        return open_failures([run for run in self.runs if run.sha256 == self.sha256])
+
+    @property
+    def failed_on(self) -> tuple[tuple[str, str], ...]:
+        """Their Pythons and framework minors."""
+        places = [failure.environment for failure in self.failures if failure.environment]
+        return tuple((place.python, minor_of(Version(place.framework_version))) for place in places)
+
+    def standing(self, cell: CellResult) -> Standing:
+        own = [run for run in self.runs if (run.sha256, run.cell) == (self.sha256, cell.id)]
+        # A cell keeps its id when its framework gets a new patch release.
+        if cell.framework_version:
+            own = [
+                run for run in own if not run.environment or run.environment.framework_version == cell.framework_version
+            ]
+        return standing_of(own, self.script)
+
+    def with_runs(self, runs: Iterable[CheckRun]) -> "BuildResult":
+        grown = self.model_copy(update={"evidence": (*self.runs, *runs)})
+        return grown.model_copy(update={"cells": tuple(_restated(cell, grown.standing(cell)) for cell in self.cells)})
+
+
+def _restated(cell: CellResult, standing: Standing) -> CellResult:
+    device = standing.failure.device if standing.failure else max(standing.loaded_on, default=None)
+    changes = {"proof": standing.proof, "status": standing.status, "problem": standing.problem, "gpu": standing.gpu}
+    return cell.model_copy(update={**changes, "smoked_on": device})
+
+
+def _runs_behind(cell: CellResult, sha256: str | None) -> Iterator[CheckRun]:
+    reached = PROOFS[: PROOFS.index(cell.proof) + 1] if cell.proof else ()
+    if "built" in reached:
+        yield CheckRun(sha256, "build", "ok", cell.id)
+    if "links" in reached:
+        yield CheckRun(sha256, "verify", "ok", cell.id)
+    if cell.proof in ("cpu", "gpu"):
+        yield CheckRun(sha256, "smoke", "ok", cell.id, device=cell.proof, gpu=cell.gpu)
+    if cell.status != "ok" and (cell.smoked_on or "links" in reached):
+        yield CheckRun(sha256, "smoke", cell.status, cell.id, device=cell.smoked_on or "cpu", problem=cell.problem)
+    elif cell.status != "ok":
+        yield CheckRun(sha256, "verify" if reached else "build", cell.status, cell.id, problem=cell.problem)
+
+
+def result_path(wheelhouse: Path, build: str) -> Path:
+    return wheelhouse / "records" / f"{build}.json"
+
+
+def read_results(wheelhouse: Path) -> list[BuildResult]:
+    return [BuildResult.read(path) for path in sorted(wheelhouse.glob("records/*.json"))]

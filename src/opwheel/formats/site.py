@@ -1,0 +1,44 @@
+"""releases.json and releases/*.json: what a site stores for `opwheel install`, and for its own next version."""
+
+import re
+
+from opwheel.errors import UsageError
+from opwheel.formats.manifest import Manifest
+from opwheel.formats.stored import Frozen, Stored
+
+RELEASES_NAME = "releases.json"
+
+
+class StoredRelease(Stored):
+    """releases/PACKAGE-VERSION.json"""
+
+    kind = "release of a site"
+
+    manifest: Manifest
+    urls: dict[str, str]  # of each wheel
+
+    def asset_url(self, filename: str) -> str:
+        if filename not in self.urls:
+            raise UsageError(f"the site's record of {self.manifest.tag} has no address for {filename}")
+        return self.urls[filename]
+
+
+class ListedRelease(Frozen):
+    package: str
+    version: str
+
+
+class SiteContents(Stored):
+    """releases.json"""
+
+    kind = "list of a site's releases"
+
+    releases: tuple[ListedRelease, ...]  # the one to prefer comes first
+
+
+def release_path(release: ListedRelease | Manifest) -> str:
+    """Without the suffix: `.json` is the record, and `.html` the page."""
+    name = f"{release.package}-{release.version}"
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.!-]*", name):
+        raise UsageError(f"{name!r} is not a normalized package name and version")
+    return f"releases/{name}"

@@ -1,0 +1,31 @@
+"""What a wheel was made for, whether its build record, a manifest or a run's listing says so."""
+
+from dataclasses import dataclass
+
+from packaging.tags import Tag
+from packaging.version import Version
+
+from opwheel.model.accelerator import CPU
+
+
+@dataclass(frozen=True)
+class Serves:
+    tags: frozenset[Tag]
+    requires_python: str | None
+    framework: str | None  # None: the wheel needs none
+    built_on: Version  # the oldest framework release that it serves
+    specifier: str  # and all of them, like ==2.14.* or >=2.11
+    cudas: tuple[str, ...]  # cpu, or the CUDA versions that it was made for, oldest first
+    gpu_archs: tuple[str, ...] = ()  # empty if unknown
+    cxx11_abi: bool | None = None  # None: unknown, or there is only one
+    is_for_cuda_minors: bool = False  # its framework has a build for each minor, and it was checked on those alone
+    checked_minors: tuple[str, ...] = ()  # of the framework; empty if unknown
+    failed_on: tuple[tuple[str, str], ...] = ()  # the Pythons and framework minors where a check found it at fault
+
+    @property
+    def has_cuda(self) -> bool:
+        return CPU not in self.cudas
+
+
+def minor_of(version: Version) -> str:
+    return f"{version.major}.{version.minor}"

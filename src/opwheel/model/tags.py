@@ -1,0 +1,60 @@
+"""What a wheel's tags and its Requires-Python demand of a Python and of a system."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import Tag
+
+from opwheel.model.platform import MANYLINUX_ALIASES, Platform, Python
+
+Release = tuple[int, int]  # of glibc or macOS
+
+
+def installs_on(tags: Iterable[Tag], python: Python) -> bool:
+    """Whether this Python takes any of the tags, whatever their platform."""
+    for tag in tags:
+        since = int(tag.interpreter[3:]) if tag.interpreter[3:].isdigit() else 0
+        if tag.interpreter.startswith("py3") and python.minor >= since:
+            return True
+        if tag.interpreter.startswith("cp3") and tag.abi.startswith("abi3") and python.minor >= since:
+            if python.free_threaded == tag.abi.endswith("t"):
+                return True
+        elif tag.interpreter == python.tag and tag.abi in (python.abi, "none"):
+            return True
+    return False
+
+
+@cache
+def admits_python(requires_python: str | None, python: Python) -> bool:
+    """Whether any patch release of this Python meets the requirement. As installers do, a bad one is ignored."""
+    try:
+        specifier = SpecifierSet(requires_python or "")
+    except InvalidSpecifier:
+        return True
+    return any(f"{python.version}.{patch}" in specifier for patch in (0, 99))
+
+
+def is_for_platform(tags: Iterable[Tag], platform: Platform) -> bool:
+    def is_for(tag: str) -> bool:
+        return Platform.of_tag(tag) in (None, platform) or ("universal2" in tag and platform.system == "macos")
+
+    return any(is_for(tag.platform) for tag in tags)
+
+
+def oldest_release(tags: Iterable[Tag], family: str) -> Release | None:
+    """The oldest glibc or macOS that the tags promise to run on. `family` is `manylinux` or `macosx`."""
+    aliases = {name: (2, minor) for minor, name in MANYLINUX_ALIASES.items() if name.startswith(family)}
+    releases = []
+    for tag in tags:
+        if numbered := re.match(rf"{family}_(\d+)_(\d+)_", tag.platform):
+            releases.append((int(numbered[1]), int(numbered[2])))
+        elif aliased := aliases.get(tag.platform.partition("_")[0]):
+            releases.append(aliased)
+    return min(releases, default=None)
+
+
+def glibc_minor(tags: Iterable[Tag]) -> int | None:
+    release = oldest_release(tags, "manylinux")
+    return release[1] if release else None

@@ -1,0 +1,116 @@
+"""One build on its way through the stages: its phases, and the checks that have been run on it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from opwheel.errors import CannotCheck, OpwheelError
+from opwheel.formats import Build, BuildResult, Cell, CellResult, RecordedFinding, WheelFile
+from opwheel.model.evidence import Check, CheckRun, Device, GpuRun, Status
+from opwheel.pipeline.session import Session
+from opwheel.redact import redact
+from opwheel.verify import Result
+
+
+@dataclass
+class Progress:
+    session: Session
+    build: Build
+    earlier: tuple[CheckRun, ...] = ()  # the evidence that its record already had
+    runs: list[CheckRun] = field(default_factory=list)
+    sha256: str | None = None  # of its wheel, once there is one
+    wheel: WheelFile | None = None  # once that is in the output folder
+    script: str | None = None  # the smoke script's sha256
+    builder: str | None = None
+    inputs: str | None = None
+    checks: str | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    verified: list[Result] = field(default_factory=list)
+    unchanged: bool = False
+    excerpt: str = ""  # the lines of the log that show why it failed
+
+    @property
+    def log(self) -> Path:
+        return self.session.log_of(self.build)
+
+    @property
+    def planned(self) -> list[Cell]:
+        return self.session.project.plan.cells_of(self.build)
+
+    @property
+    def cells(self) -> tuple[CellResult, ...]:
+        return self.result().cells
+
+    @property
+    def ok(self) -> bool:
+        return self.result().status == "ok"
+
+    def has_passed(self, cell: Cell) -> bool:
+        """Whether every check of this run has, so far."""
+        return all(run.outcome == "ok" for run in self.runs if run.cell == cell.id)
+
+    def take_over(self, result: BuildResult) -> None:
+        """Go on from a recorded wheel."""
+        self.earlier, self.wheel, self.sha256, self.builder = result.runs, result.wheel, result.sha256, result.builder
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        if name not in self.seconds:
+            self.session.say(f"{self.build.id}: {name}")
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - began, 3)
+
+    @contextmanager
+    def blaming(self, *cells: Cell, check: Check = "build", device: Device | None = None) -> Iterator[None]:
+        """An error in the block is recorded against these cells, and the run goes on."""
+        try:
+            yield
+        except (OpwheelError, OSError) as error:
+            outcome: Status = "unchecked" if isinstance(error, CannotCheck | OSError) else "failed"
+            if isinstance(error, OpwheelError):
+                self.excerpt = self.excerpt or error.excerpt
+            for cell in cells:
+                self.record(cell, check, outcome, device, str(error))
+
+    def record(
+        self,
+        cell: Cell,
+        check: Check,
+        outcome: Status,
+        device: Device | None = None,
+        problem: str | None = None,
+        gpu: GpuRun | None = None,
+    ) -> None:
+        script = self.script if check == "smoke" else None
+        problem = problem and redact(problem)
+        self.runs.append(CheckRun(self.sha256, check, outcome, cell.id, cell.environment, device, script, problem, gpu))
+
+    def result(self) -> BuildResult:
+        findings = dict.fromkeys(finding for result in self.verified for finding in result.findings)
+        cells = [
+            CellResult(id=cell.id, framework_version=cell.framework_version, framework_cuda=cell.framework_cuda)
+            for cell in self.planned
+        ]
+        before = BuildResult(
+            build=self.build.id,
+            wheel=self.wheel,
+            withheld=None if self.wheel else self.sha256,
+            cells=tuple(cells),
+            findings=tuple(
+                RecordedFinding.model_validate({**each.to_json(), "message": each.brief or each.message})
+                for each in findings
+            ),
+            builder=self.builder,
+            seconds=self.seconds,
+            inputs=self.inputs,
+            checks=self.checks,
+            script=self.script,
+            # An attempt that made no wheel is evidence about none.
+            evidence=tuple(run for run in self.earlier if run.sha256),
+        )
+        return before.with_runs(self.runs)

@@ -1,1 +1,0 @@
-"""The release gate, GitHub releases and artifacts, and the index site."""

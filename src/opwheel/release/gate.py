@@ -1,0 +1,186 @@
+"""The release gate: it turns the records and the wheels into a manifest, or refuses with every reason."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from opwheel.errors import UsageError, WheelFault
+from opwheel.formats import (
+    Build,
+    BuildRecord,
+    Coordinates,
+    Manifest,
+    MissingCell,
+    ReleasedCell,
+    ReleasedWheel,
+    WheelFile,
+)
+from opwheel.matrix import Matrix, fill, fill_name, name_values
+from opwheel.plan import RELEASE, Project
+from opwheel.release.destinations.github.releases import MAX_ASSET_BYTES, MAX_ASSETS
+from opwheel.release.proof import Verdict, by_problem, is_reused, judge
+from opwheel.release.supply import Wheelhouse
+from opwheel.release.tags import version_of_tag
+from opwheel.verify import Policy, check_parity
+from opwheel.wheel import Metadata, WheelArchive
+
+ADDITION = "(addition)"  # the profile of a plan that only adds cells to a published release
+MAX_WHEELS = (MAX_ASSETS - 3) // 2  # each has its metadata; the manifest and the checksums need one place to swap
+_RECIPE = set(BuildRecord.model_fields) & set(Build.model_fields)
+
+
+@dataclass(frozen=True)
+class Passed:
+    manifest: Manifest
+    metadata: dict[str, bytes]  # each wheel's METADATA, by the wheel's file name
+
+
+class Refused(WheelFault):
+    def __init__(self, reasons: Sequence[str]) -> None:
+        self.reasons = reasons
+        super().__init__("\n  ".join(["the release is refused:", *reasons]))
+
+
+def pass_gate(project: Project, wheelhouse: Wheelhouse, tag: str | None) -> Passed:
+    """With no `tag`, it is the one that the wheels' version stands for."""
+    if project.plan.profile not in (RELEASE, ADDITION):
+        raise UsageError(f"this plan is of the {project.plan.profile} profile; a release needs that of `release`")
+    verdicts = judge(project, wheelhouse.results, for_release=True)
+    blocking = [verdict for verdict in verdicts if verdict.blocks]
+    if blocking or all(verdict.problem for verdict in verdicts):
+        raise Refused(by_problem(blocking or verdicts))
+    passed = _examine(project.matrix, verdicts, wheelhouse, tag, compare_systems=True)
+    if reasons := _past_limits(passed.manifest.wheels):
+        raise Refused(reasons)
+    return passed
+
+
+def describe_wheelhouse(project: Project, folder: Path) -> Manifest:
+    """The manifest of whatever has been built and has passed its checks, with no demand that it be a whole release."""
+    wheelhouse = Wheelhouse(folder)
+    verdicts = judge(project, wheelhouse.results, for_release=False)
+    if all(verdict.problem for verdict in verdicts):
+        raise UsageError(f"{folder} holds no wheel of this plan that passed its checks; run `opwheel build` first")
+    return _examine(project.matrix, verdicts, wheelhouse, None, compare_systems=False).manifest
+
+
+def checksums(wheels: Iterable[WheelFile]) -> str:
+    """As `sha256sum --check` reads them."""
+    return "".join(f"{wheel.sha256}  {wheel.filename}\n" for wheel in wheels)
+
+
+def _examine(
+    matrix: Matrix, verdicts: list[Verdict], wheelhouse: Wheelhouse, tag: str | None, *, compare_systems: bool
+) -> Passed:
+    good = {each.build.id: (each.build, each.wheel) for each in verdicts if each.wheel and not each.problem}
+    package, version, tag = _identity(matrix, list(good.values()), tag)
+    metadata, reasons = {}, []
+    reused = {result.build for result in wheelhouse.results if is_reused(result)}
+    by_variant = sorted(good.values(), key=lambda pair: pair[0].local_version)
+    for _, siblings in groupby(by_variant, key=lambda pair: pair[0].local_version):
+        one_for_each_os: dict[str, Path] = {}
+        for build, wheel in siblings:
+            try:
+                with WheelArchive(wheelhouse.path(wheel)) as archive:
+                    metadata[wheel.filename] = archive.metadata.content
+                    if build.id not in reused:  # that one was built on an earlier plan, and checked on this one
+                        _check_built_as_planned(archive, build)
+                one_for_each_os.setdefault(build.os, archive.path)
+            except WheelFault as fault:
+                reasons.append(str(fault))
+        if compare_systems and len(one_for_each_os) > 1:
+            findings = check_parity(list(one_for_each_os.values()), Policy.from_matrix(matrix, build.framework))
+            reasons += [f"{each.file} {each.brief or each.message}. {each.remedy}" for each in findings if each.blocks]
+        wheelhouse.make_room()
+    if reasons:
+        raise Refused(reasons)
+    manifest = Manifest(
+        package=package,
+        version=str(version),
+        tag=tag,
+        no_gpu_runner=matrix.ci.gpu == "none",
+        cells=tuple(_released(matrix, verdict, metadata) for verdict in verdicts if not verdict.problem),
+        missing=tuple(
+            MissingCell(**_coordinates(each), reason=each.problem, failed=each.failed)
+            for each in verdicts
+            if each.problem
+        ),
+    )
+    return Passed(manifest, metadata)
+
+
+def _check_built_as_planned(archive: WheelArchive, build: Build) -> None:
+    """The manifest describes a wheel by the plan, and a build keeps its id when its GPUs or patch release change."""
+    if record := BuildRecord.of_wheel(archive):
+        record = record.model_copy(update={"gpu_archs": record.promised_archs})
+        built, planned = (each.model_dump(mode="json", include=_RECIPE) for each in (record, build))
+        if changes := [f"{key} is {built[key]}, not {planned[key]}" for key in planned if built[key] != planned[key]]:
+            raise WheelFault(
+                f"{archive.path.name} is left from another plan: its {' and its '.join(changes)}; "
+                "build it again, or pass the --plan that it was built from"
+            )
+
+
+def _identity(matrix: Matrix, wheels: list[tuple[Build, WheelFile]], tag: str | None) -> tuple[str, Version, str]:
+    found: dict[tuple[str, Version], str] = {}
+    for build, wheel in wheels:
+        try:
+            name, version, *_ = parse_wheel_filename(wheel.filename)
+        except InvalidWheelFilename as error:
+            raise UsageError(f"the record of {build.id} names no wheel: {error}") from error
+        if version.local != build.local_version:
+            raise Refused([f"{wheel.filename} is left from another matrix: {build.id} gives +{build.local_version}"])
+        found.setdefault((name, Version(version.public)), wheel.filename)
+    if len(found) > 1:
+        raise Refused([f"the wheels are not of one package and version: {', '.join(found.values())}"])
+    ((package, version),) = found
+    if tag and version_of_tag(matrix.release.tag, tag) != version:
+        raise Refused([f"the tag is {tag}, but the wheels have the version {version}"])
+    return package, version, tag or fill(matrix.release.tag, {"version": str(version)})
+
+
+def _past_limits(wheels: Sequence[WheelFile]) -> list[str]:
+    reasons = [f"{each.filename} is past GitHub's limit of 2 GiB" for each in wheels if each.size > MAX_ASSET_BYTES]
+    return [*reasons, too_many_wheels(len(wheels))] if len(wheels) > MAX_WHEELS else reasons
+
+
+def too_many_wheels(count: int) -> str:
+    return (
+        f"a GitHub release holds {MAX_ASSETS:,} files, which is {MAX_WHEELS} wheels with their metadata, not {count}; "
+        "shorten an axis, or let one wheel serve more cells with python_abi, abi or cuda_abi"
+    )
+
+
+def _released(matrix: Matrix, verdict: Verdict, metadata: dict[str, bytes]) -> ReleasedCell:
+    cell, build, wheel = verdict.cell, verdict.build, verdict.wheel
+    assert wheel and verdict.outcome.proof
+    return ReleasedCell(
+        **_coordinates(verdict),
+        variant=cell.variant,
+        index_path=fill_name(matrix.naming.index_path, name_values(cell.framework, cell.framework_version, cell.cuda)),
+        wheel=ReleasedWheel(
+            **wheel.model_dump(),
+            requires_python=Metadata(metadata[wheel.filename]).requires_python,
+            metadata_sha256=hashlib.sha256(metadata[wheel.filename]).hexdigest(),
+        ),
+        proof=verdict.outcome.proof,
+        gpu=verdict.outcome.gpu,
+        gpu_archs=build.gpu_archs,
+        abi=build.abi,
+        cuda_abi=build.cuda_abi,
+        framework_distribution=cell.framework_file.name if cell.framework_file else None,
+        framework_cuda=cell.framework_cuda,
+        framework_index=cell.framework_index,
+        requires=cell.requires,
+        gpu_requires=cell.gpu_requires,
+    )
+
+
+def _coordinates(verdict: Verdict) -> dict[str, Any]:
+    return verdict.cell.model_dump(include=set(Coordinates.model_fields))

@@ -1,0 +1,1 @@
+"""The parts that `opwheel generate` pastes into a package's loader."""

@@ -1,0 +1,72 @@
+"""Workflow runs and their artifacts."""
+
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from opwheel.errors import CannotCheck, UsageError, WheelFault
+from opwheel.files import replacing
+from opwheel.store.github.api import GitHub, GitHubError
+
+
+class Artifact(BaseModel):
+    id: int
+    name: str
+    size_in_bytes: int
+    archive_download_url: str
+    expired: bool
+    digest: str | None = None
+
+
+def artifacts_of(github: GitHub, run: int) -> dict[str, Artifact]:
+    """By name. Where attempts of the run left several with one name, the last."""
+    listed = map(Artifact.model_validate, github.pages(f"actions/runs/{run}/artifacts", "artifacts"))
+    return {artifact.name: artifact for artifact in sorted(listed, key=lambda artifact: artifact.id)}
+
+
+def take_files(github: GitHub, artifact: Artifact, names: Collection[str], folder: Path) -> None:
+    """Put those of the named files that the artifact holds into the folder. No path in the archive is followed."""
+    expired = CannotCheck(f"the artifact {artifact.name} has expired; run the workflow again")
+    if artifact.expired:
+        raise expired
+    if not github.has_token:
+        raise CannotCheck("GitHub gives artifacts only to those who sign in; set GH_TOKEN, or run `gh auth login`")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        file = Path(scratch, "artifact.zip")
+        try:
+            github.download(artifact.archive_download_url, file, artifact.digest and artifact.digest.split(":")[-1])
+            with zipfile.ZipFile(file) as archive:
+                for name in set(names) & set(archive.namelist()):
+                    with replacing(folder / Path(name).name) as partial, partial.open("wb") as copy:
+                        shutil.copyfileobj(archive.open(name), copy)
+        except GitHubError as error:
+            raise expired if error.status == 410 else error from None
+        except (WheelFault, zipfile.BadZipFile, zlib.error) as error:
+            raise WheelFault(f"the artifact {artifact.name} is damaged: {error}") from error
+
+
+def get_run(github: GitHub, run: int) -> dict[str, Any]:
+    found: dict[str, Any] | None = github.find(f"actions/runs/{run}")
+    if found is None:
+        raise _absent(github, f"workflow run {run}")
+    return found
+
+
+def runs_of_pull_request(github: GitHub, number: int) -> list[dict[str, Any]]:
+    """Those of its latest commit, newest first. They are found by commit, as a fork's runs name no pull request."""
+    if (pull := github.find(f"pulls/{number}")) is None:
+        raise _absent(github, f"pull request {number}")
+    runs = github.pages("actions/runs", "workflow_runs", head_sha=pull["head"]["sha"], event="pull_request")
+    return sorted(runs, key=lambda run: run["id"], reverse=True)
+
+
+def _absent(github: GitHub, thing: str) -> UsageError:
+    private = "" if github.has_token else "; if it is private, set GH_TOKEN"
+    return UsageError(f"{github.repository} has no {thing}{private}")

@@ -1,0 +1,89 @@
+"""An ELF file's header, segments, sections and dynamic entries."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from opwheel.wheel.binary.model import DamagedBinary
+from opwheel.wheel.binary.source import Source, name_at
+
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 1, 2, 3, 0x6474E551
+
+
+class Segment(NamedTuple):
+    type: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+    alignment: int
+
+
+class ElfSection(NamedTuple):
+    name: int
+    type: int
+    address: int
+    offset: int
+    size: int
+
+
+class Layout:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        word_class, byte_order = source.read(4, 2)
+        if word_class not in (1, 2) or byte_order not in (1, 2):
+            raise DamagedBinary("its ELF header is invalid")
+        self.wide = word_class == 2
+        self.order = "<" if byte_order == 1 else ">"
+        self.word = "Q" if self.wide else "I"
+        header = source.unpack(f"{self.order}HH4x3{self.word}8xH2xHH", 16)
+        self.type, self.machine, _, segments_at, self._sections_at, count, self._section_count, self._names = header
+        if self.wide:
+            self.segments = [Segment(*row) for row in source.rows(self.order + "IIQQ8xQQQ", segments_at, count)]
+        else:
+            rows = source.rows(self.order + "III4xIIII", segments_at, count)
+            self.segments = [Segment(row[0], row[5], row[1], row[2], row[3], row[4], row[6]) for row in rows]
+        self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
+
+    def segment(self, segment_type: int) -> Segment | None:
+        return next((segment for segment in self.segments if segment.type == segment_type), None)
+
+    @cached_property
+    def sections(self) -> list[ElfSection]:
+        """Empty if they were stripped: the loader needs none."""
+        layout = self.order + ("II8xQQQ24x" if self.wide else "II4xIII16x")
+        try:
+            return [ElfSection(*row) for row in self.source.rows(layout, self._sections_at, self._section_count)]
+        except DamagedBinary:
+            return []
+
+    def section_named(self, name: bytes) -> ElfSection | None:
+        if self._names >= len(self.sections):
+            return None
+        names = self.source.read(self.sections[self._names].offset, self.sections[self._names].size)
+        return next((section for section in self.sections if name_at(names, section.name) == name), None)
+
+    @cached_property
+    def entries(self) -> list[tuple[int, int]]:
+        dynamic = self.segment(PT_DYNAMIC)
+        if dynamic is None:
+            return []
+        count = dynamic.file_size // (16 if self.wide else 8)
+        entries = []
+        for tag, value in self.source.rows(f"{self.order}2{self.word}", dynamic.offset, count):
+            if tag == 0:
+                break
+            entries.append((tag, value))
+        return entries
+
+    @cached_property
+    def tags(self) -> dict[int, int]:
+        return dict(self.entries)
+
+    def table(self, tag: int) -> int:
+        """The file offset of the table that a dynamic entry points to."""
+        address = self.tags[tag]
+        for load in self.loads:
+            if load.address <= address < load.address + load.file_size:
+                return address - load.address + load.offset
+        raise DamagedBinary("a dynamic table lies outside every loaded segment")

@@ -1,0 +1,128 @@
+"""An ELF file's dynamic symbols and their versions."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import NamedTuple
+
+from opwheel.wheel.binary.elf_layout import Layout
+from opwheel.wheel.binary.exports import Exports
+from opwheel.wheel.binary.model import DamagedBinary, Import
+from opwheel.wheel.binary.source import name_at, text
+
+_DT_PLTRELSZ, _DT_HASH, _DT_SYMTAB, _DT_RELA, _DT_RELASZ = 2, 4, 6, 7, 8
+_DT_REL, _DT_RELSZ, _DT_PLTREL, _DT_JMPREL = 17, 18, 20, 23
+_DT_GNU_HASH, _DT_VERSYM, _DT_VERDEF, _DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
+_SHT_DYNSYM = 11
+_STB_LOCAL, _STB_WEAK = 0, 2
+_VER_FLG_BASE, _VER_FLG_WEAK = 1, 2
+_HIDDEN, _OLDEST_VERSION = 0x8000, 2
+
+
+class NeededVersion(NamedTuple):
+    library: str
+    name: str
+    weak: bool
+
+
+class Symbols:
+    def __init__(self, layout: Layout, strings: bytes) -> None:
+        self._layout = layout
+        self._strings = strings
+        self.defined_versions = dict(self._defined_versions())
+        self.needed_versions = dict(self._needed_versions())
+        self._count = self._symbol_count()
+
+    def exports(self) -> Exports:
+        details = {index: b"@@" + name for index, name in self.defined_versions.items()}
+        # glibc lets an unversioned reference bind to the oldest version even when it is hidden.
+        details |= {
+            index | _HIDDEN: (b"@@" if index == _OLDEST_VERSION else b"@") + name
+            for index, name in self.defined_versions.items()
+        }
+        return Exports.of(
+            (name_at(self._strings, name), details.get(version, b""))
+            for (name, info, visibility, section), (version,) in self._rows(self._count)
+            if section and info >> 4 != _STB_LOCAL and visibility & 3 in (0, 3)
+        )
+
+    def imports(self) -> Iterator[Import]:
+        """Only symbols that a relocation names: the loader looks up no other."""
+        eager = self._relocated(_DT_RELA, _DT_RELASZ, True) | self._relocated(_DT_REL, _DT_RELSZ, False)
+        used = eager | self._relocated(_DT_JMPREL, _DT_PLTRELSZ, self._layout.tags.get(_DT_PLTREL) == _DT_RELA)
+        for index, ((name, info, _, section), (version,)) in enumerate(self._rows(max(used, default=0) + 1)):
+            if section or index not in used or info >> 4 == _STB_LOCAL:
+                continue
+            version &= ~_HIDDEN
+            need = self.needed_versions.get(version)
+            if need is None and version >= _OLDEST_VERSION and version not in self.defined_versions:
+                raise DamagedBinary("a symbol has a version that the version tables lack")
+            library, version_name = (need.library, need.name) if need else (None, None)
+            symbol = text(name_at(self._strings, name))
+            yield Import(symbol, library, version_name, weak=info >> 4 == _STB_WEAK, lazy=index not in eager)
+
+    def _rows(self, count: int) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+        layout = self._layout
+        row = layout.order + ("IBBH16x" if layout.wide else "I8xBBH")
+        symbols = layout.source.rows(row, layout.table(_DT_SYMTAB), count)
+        if _DT_VERSYM not in layout.tags:
+            return zip(symbols, repeat((0,)))
+        return zip(symbols, layout.source.rows(layout.order + "H", layout.table(_DT_VERSYM), count), strict=True)
+
+    def _relocated(self, tag: int, size_tag: int, has_addend: bool) -> set[int]:
+        layout = self._layout
+        if not layout.tags.get(size_tag):
+            return set()
+        words = 3 if has_addend else 2
+        count = layout.tags[size_tag] // (words * (8 if layout.wide else 4))
+        shift = 32 if layout.wide else 8
+        rows = layout.source.rows(f"{layout.order}{words}{layout.word}", layout.table(tag), count)
+        return {row[1] >> shift for row in rows}
+
+    def _symbol_count(self) -> int:
+        layout, source, order = self._layout, self._layout.source, self._layout.order
+        for section in layout.sections:
+            if section.type == _SHT_DYNSYM:
+                return section.size // (24 if layout.wide else 16)
+        if _DT_GNU_HASH not in layout.tags:
+            return int(source.unpack(order + "II", layout.table(_DT_HASH))[1])
+        at = layout.table(_DT_GNU_HASH)
+        bucket_count, first_hashed, bloom_words = source.unpack(order + "III", at)
+        buckets_at = at + 16 + bloom_words * (8 if layout.wide else 4)
+        last: int = max(source.rows(order + "I", buckets_at, bucket_count), default=(0,))[0]
+        if last < first_hashed:
+            return 1
+        while not source.unpack(order + "I", buckets_at + 4 * (bucket_count + last - first_hashed))[0] & 1:
+            last += 1
+        return last + 1
+
+    def _chain(self, row: str, at: int) -> Iterator[tuple[int, tuple[int, ...]]]:
+        """Records whose last field is the distance to the next."""
+        for _ in range(_HIDDEN):
+            *fields, step = self._layout.source.unpack(self._layout.order + row, at)
+            yield at, tuple(fields)
+            if not step:
+                return
+            at += step
+        raise DamagedBinary("a version table has no end")
+
+    def _defined_versions(self) -> Iterator[tuple[int, bytes]]:
+        layout = self._layout
+        if _DT_VERDEF in layout.tags:
+            for at, (revision, flags, index, names) in self._chain("HHH6xII", layout.table(_DT_VERDEF)):
+                _check_revision(revision)
+                if not flags & _VER_FLG_BASE:
+                    yield index, name_at(self._strings, layout.source.unpack(layout.order + "I", at + names)[0])
+
+    def _needed_versions(self) -> Iterator[tuple[int, NeededVersion]]:
+        if _DT_VERNEED in self._layout.tags:
+            for at, (revision, file, versions) in self._chain("H2xIII", self._layout.table(_DT_VERNEED)):
+                _check_revision(revision)
+                library = text(name_at(self._strings, file))
+                for _, (flags, index, name) in self._chain("4xHHII", at + versions):
+                    version = text(name_at(self._strings, name))
+                    yield index & ~_HIDDEN, NeededVersion(library, version, bool(flags & _VER_FLG_WEAK))
+
+
+def _check_revision(revision: int) -> None:
+    if revision != 1:
+        raise DamagedBinary("its symbol version tables are corrupt")

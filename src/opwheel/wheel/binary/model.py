@@ -1,0 +1,73 @@
+"""What a loader sees of a binary, whatever its format."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from opwheel.errors import WheelFault
+from opwheel.wheel.binary.exports import Exports
+
+
+class DamagedBinary(WheelFault):
+    """The file starts like a binary, but its tables cannot be read."""
+
+
+class Format(StrEnum):
+    ELF = "ELF"
+    PE = "PE"
+    MACHO = "Mach-O"
+
+
+class Kind(StrEnum):
+    LIBRARY = "library"
+    PROGRAM = "program"
+    OTHER = "other"  # object files, debug companions, device code, .NET assemblies: no native loader maps them
+
+
+class Signature(StrEnum):
+    ABSENT = "absent"
+    VALID = "valid"
+    STALE = "stale"
+
+
+class Import(NamedTuple):
+    """A symbol that something else must supply. Mach-O names lack their leading underscore; `#7` is a PE ordinal."""
+
+    name: str
+    library: str | None = None  # None: looked up in the whole scope. On ELF, the file that its version came from
+    version: str | None = None
+    weak: bool = False
+    lazy: bool = False  # bound at the first call, so the file may load and crash later
+
+
+class GpuCode(NamedTuple):
+    """One kind of entry in a fatbin."""
+
+    kind: Literal["sass", "ptx"]
+    sm: int  # 90 for compute capability 9.0
+    suffix: Literal["", "a", "f"] = ""  # "a": this very GPU; "f": its family
+    ptx_version: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Binary:
+    format: Format
+    arch: str  # as Linux names it: "x86_64", "aarch64", ...
+    kind: Kind
+    soname: str | None = None  # on Mach-O, the install name
+    needed: tuple[str, ...] = ()
+    deferred: frozenset[str] = frozenset()  # those of `needed` that may be absent at load: weak or delay-loaded
+    reexported: tuple[str, ...] = ()  # Mach-O
+    rpaths: tuple[str, ...] = ()
+    rpaths_inherited: bool = True  # False for DT_RUNPATH, which serves only the file's direct needs
+    exports: Exports = field(default_factory=Exports)
+    defined_versions: tuple[str, ...] = ()
+    needed_versions: tuple[tuple[str, str], ...] = ()  # (library, version)
+
+    # The rest is left at its default when only the interface is read.
+    imports: tuple[Import, ...] = ()
+    executable_stack: bool = False
+    minimum_macos: tuple[int, int] | None = None
+    signature: Signature = Signature.ABSENT
+    damage: tuple[str, ...] = ()  # why a loader would refuse or misread a file that can still be parsed
+    gpu_code: tuple[frozenset[GpuCode], ...] = ()  # one set for each distinct kind of compiled source file
