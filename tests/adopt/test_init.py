@@ -73,6 +73,19 @@ def test_the_framework_is_found(tmp_path, files, frameworks, stable):
     assert (list(survey.frameworks), sorted(survey.stable)) == (frameworks, stable)
 
 
+def test_a_wrapper_around_a_vendored_project_gets_that_projects_cuda_option(tmp_path):
+    files = {
+        "pyproject.toml": '[build-system]\nrequires = ["scikit-build-core"]',
+        "CMakeLists.txt": "project(wrapper)\nadd_subdirectory(vendor/engine)",
+        "vendor/engine/CMakeLists.txt": 'option(ENGINE_CUDA "use CUDA" OFF)\noption(ENGINE_CUDA_GRAPHS "" ON)',
+        "vendor/engine/kernel.cu": "",
+    }
+    write_files(tmp_path, files)
+    survey = survey_package(tmp_path, [])
+    assert list(survey.frameworks) == ["none"]
+    assert survey.switches.environment == {"CMAKE_ARGS": "-DENGINE_CUDA={cuda_on}"}
+
+
 def test_a_package_with_neither_native_code_nor_a_framework_must_name_one(tmp_path):
     write_files(tmp_path, {"setup.py": ""})
     with pytest.raises(UsageError, match="--framework"):

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from opwheel.client.environment import Environment
 from opwheel.client.match import NoMatch, match_wheel, obstacles
 from opwheel.cuda.devices import Gpu, GpuMachine
 from opwheel.errors import UsageError
+from opwheel.formats import Manifest
 from opwheel.frameworks import Installed
 from opwheel.model.platform import PLATFORMS, Python, Target
 
@@ -137,6 +139,14 @@ def test_python_tags(choices, tag, python, reason):
     wheel = replace(choice.wheel, filename=choice.wheel.filename.replace("py3-none", tag))
     retagged = replace(choice, wheel=wheel, serves=replace(choice.serves, tags=wheel.tags))
     assert [each.text for each in obstacles(retagged, environment("jax 0.8.3 13", python=python))] == [reason]
+
+
+@pytest.mark.parametrize("unknown", [{"os": "linux-riscv64"}, {"framework": "mlx"}, {"cuda": "rocm7.0"}])
+def test_cells_that_only_a_later_opwheel_knows_are_ignored(release, unknown):
+    stored = json.loads(release[1].to_json())
+    stored["cells"].append(stored["cells"][0] | unknown | {"id": "later"})
+    choices = choices_of_manifest(Manifest.parse(json.dumps(stored).encode(), "manifest.json"), str)
+    assert choices == choices_of_manifest(release[1], str)
 
 
 def test_a_wheel_without_a_stamp_is_no_choice(tmp_path):

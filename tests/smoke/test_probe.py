@@ -10,11 +10,13 @@ import zipfile
 import pytest
 
 from kit.cli import opwheel
+from kit.drivers import with_gpu
 from kit.frameworks import PLATFORM_TAG, add_torch, shared_library
 from kit.index import LocalIndex
 from kit.wheels import make_wheel
 from opwheel.runtime.gpus import arch_runs_on
 from opwheel.smoke import probe_source
+from opwheel.verify import Policy
 
 GOOD = "int torch_scale(int); int op(int x) { return torch_scale(x); }"
 RECORD = {
@@ -31,15 +33,6 @@ RECORD = {
     "cuda": "13.0",
     "gpu_archs": ["8.0"],
 }
-# The calls that the probe makes of NVIDIA's driver, answering as a T4 or an A100 would.
-DRIVER = """
-#include <string.h>
-int cuInit(int flags) { return 0; }
-int cuDeviceGet(int *device, int ordinal) { return *device = 0; }
-int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Stand-in"); return 0; }
-int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? MAJOR : MINOR; return 0; }
-int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
-"""
 
 
 @pytest.fixture(scope="module")
@@ -75,13 +68,6 @@ def probe(python, tmp_path):
     return run
 
 
-def with_gpu(folder, major, minor):
-    (folder / "libcuda.so.1").write_bytes(
-        shared_library("libcuda.so.1", DRIVER, f"-DMAJOR={major}", f"-DMINOR={minor}")
-    )
-    return {"LD_LIBRARY_PATH": str(folder), "STAND_IN_GPU": "1"}
-
-
 def test_the_script_runs_in_its_own_process_under_an_awkward_path(probe):
     script = "import sys, op\nassert 'torch' not in sys.modules\nassert 'smoke é 測試' in op.__file__"
     report = probe(script=script)
@@ -109,6 +95,21 @@ def test_alternatives_that_cannot_share_a_process_are_each_loaded(probe):
     source = '#include <stdlib.h>\n__attribute__((constructor)) void f() { if (getenv("OP")) abort(); putenv("OP=1"); }'
     libraries = {f"op/{name}.so": shared_library(name, source) for name in ("cpu", "cuda")}
     assert probe(libraries)["loaded"] == ["op/cpu.so", "op/cuda.so"]
+
+
+@pytest.mark.parametrize(("good", "bad", "status"), [("2.14", "2.13", "ok"), ("2.13", "2.14", "failed")])
+def test_of_one_library_for_each_torch_only_the_installed_ones_must_load(probe, good, bad, status):
+    broken = shared_library("op.so", "int gone(void); int op(void) { return gone(); }")
+    libraries = {f"op/torch-{good}/op.so": shared_library("op.so", GOOD), f"op/torch-{bad}/op.so": broken}
+    assert probe(libraries)["status"] == status
+
+
+@pytest.mark.parametrize("glob", ["**/plugin.so", "op/**/plugin.so", "plugin.so", "./op/*.so"])
+def test_optional_globs_are_read_as_verify_reads_them(probe, glob):
+    broken = shared_library("plugin.so", "int gone(void); int op(void) { return gone(); }")
+    libraries = {"op/plugin.so": broken, "core/op.so": shared_library("op.so", GOOD)}
+    assert Policy(optional=(glob,)).is_optional("op/plugin.so")
+    assert probe(libraries, f"--optional={glob}")["status"] == "ok"
 
 
 def test_a_crash_while_loading_names_the_file(probe):
@@ -168,6 +169,13 @@ def test_no_gpu_a_gpu_beyond_the_archs_or_no_script_is_never_a_pass(probe, tmp_p
 def test_which_gpus_an_arch_covers(arch, covered):
     gpus = [gpu for gpu in (75, 80, 86, 90, 100, 103) if arch_runs_on(gpu, arch)]
     assert [f"{gpu // 10}.{gpu % 10}" for gpu in gpus] == covered.split()
+
+
+@pytest.mark.parametrize(
+    ("arch", "toolkit", "runs"), [("8.0", "13.0", False), ("8.0", "13.2", True), ("8.0+PTX", "12.8", True)]
+)
+def test_a_jetson_orin_runs_other_gpus_machine_code_only_from_cuda_13_2(arch, toolkit, runs):
+    assert arch_runs_on(87, arch, toolkit) == runs
 
 
 def test_an_existing_environment_is_used_offline_and_left_unchanged(python, tmp_path):

@@ -137,6 +137,8 @@ def _cmake_options(scripts: BuildScripts) -> Iterator[str]:
     if not re.search(r"scikit.build|skbuild|CMAKE_ARGS", described):
         return
     cmake = without_comments("\n".join(scripts.cmake.values()))
+    if not re.search(r"(?i)\b(option|enable_language|project|find_package)\s*\([^)]*CUDA", cmake):
+        cmake += without_comments("\n".join(scripts.vendored_cmake.values()))  # it only wraps another project
     passed_by_python = without_comments(" ".join(scripts.python.values()))
     declared = re.findall(r"(?i)\b(?:cmake_dependent_)?option\s*\(\s*(\w+)", cmake)
     cached = dict(re.findall(r'(?i)\bset\s*\(\s*(\w+)\s+"?([^\s)"]*)"?\s+CACHE\b(?![^)]*FORCE)', cmake))

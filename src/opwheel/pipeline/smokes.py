@@ -13,7 +13,7 @@ def run_smokes(session: Session, builds: Sequence[Build], gpu: bool, every: bool
     """A build that has no wheel here is an error if it was `named`, and is passed over otherwise."""
     checks.smoke_script(session.project.matrix, session.project.root)
     wanted = [build for build in builds if build.toolkit or not gpu]
-    results = [(build, wheelhouse.earlier_result(session.out, build)) for build in wanted]
+    results = [(build, wheelhouse.stored_result(session.out, build)) for build in wanted]
     if not (results := [(build, result) for build, result in results if named or result]):
         raise UsageError(
             f"{session.out} holds no {'CUDA ' if gpu else ''}wheel of this plan; run `opwheel build` first"

@@ -14,10 +14,16 @@ def describe(wheel: Path) -> WheelFile:
     return WheelFile(filename=wheel.name, sha256=sha256_of(wheel), size=wheel.stat().st_size)
 
 
+def stored_result(out: Path, build: Build) -> BuildResult | None:
+    path = result_path(out, build.id)
+    return BuildResult.read(path) if path.exists() else None
+
+
 def earlier_result(out: Path, build: Build) -> BuildResult | None:
+    """A damaged record only means that the build runs again."""
     try:
-        return BuildResult.read(result_path(out, build.id))
-    except (FileNotFoundError, UsageError):
+        return stored_result(out, build)
+    except UsageError:
         return None
 
 

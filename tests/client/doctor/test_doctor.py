@@ -9,6 +9,7 @@ import pytest
 
 from kit.cli import opwheel
 from kit.compilers import elf, pe
+from kit.drivers import FATBIN
 from kit.linking import LINUX, cudart, nvidia_wheels, torch_cpu, torch_files
 from kit.projects import write_files
 from kit.wheels import make_wheel
@@ -19,11 +20,6 @@ from opwheel.client.environment import describe_environment
 from opwheel.cuda.devices import Gpu, GpuMachine
 from opwheel.errors import UsageError
 from opwheel.formats import RECORD_NAME, BuildRecord
-
-# One container with machine code for 8.0, and PTX 9.0 (CUDA 13.0) for 9.0. e2e/corpus reads nvcc's own.
-FATBIN = """__attribute__((section(".nv_fatbin"), used)) static const unsigned fatbin[36] = {
-    0xBA55ED50, 0x100001, 128, 0, [4] = 2, 64, [11] = 80, [20] = 1, 64, [26] = 9 << 16, 90};
-"""
 
 
 class Venv:

@@ -151,7 +151,9 @@ class _Examination:
             yield Finding("cxx-abi-mismatch", "error", label, message, _OTHER_FRAMEWORK)
         elif Misfit.FRAMEWORK_CUDA in misfits:
             message = f"is for CUDA {serves.cudas[0]}, so it cannot use a GPU beside {framework}"
-            severity: Severity = "warning" if framework.cuda == CPU else "error"
+            # Our loader refuses a library that holds the kernels too; beside a CPU build, the others still work.
+            is_refused = self.package.contents.hints.has_our_loader and not self._has_a_binary_without_kernels()
+            severity: Severity = "warning" if framework.cuda == CPU and not is_refused else "error"
             yield Finding("wrong-framework", severity, label, message, _OTHER_FRAMEWORK)
 
     def _files(self) -> Iterator[Finding]:
@@ -184,9 +186,12 @@ class _Examination:
         """Beside a framework without CUDA, our loader never opens the CUDA library, and the rest works."""
         contents, binary = self.package.contents, self.package.loadable.get(finding.file)
         has_no_cuda = self.framework is not None and self.framework.cuda == CPU
-        is_separate = binary and binary.gpu_code and not all(each.gpu_code for each in self.package.loadable.values())
+        is_separate = binary and binary.gpu_code and self._has_a_binary_without_kernels()
         unused = has_no_cuda and is_separate and contents.record and contents.hints.has_our_loader
         return replace(finding, severity="warning") if unused else finding
+
+    def _has_a_binary_without_kernels(self) -> bool:
+        return not all(each.gpu_code for each in self.package.loadable.values())
 
     def _cuda_libraries(self, findings: list[Finding]) -> dict[str, str | None]:
         missing = {name for finding in findings if finding.code == "missing-library" for name in finding.evidence}

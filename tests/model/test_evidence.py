@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import pytest
+
+from opwheel.model.evidence import CheckedIn, CheckRun, standing_of
+
+PLACE = CheckedIn("linux-x86_64", "3.12", "torch", "2.10.1", "13.0")
+LINKED = CheckRun("bytes", "verify", "ok", "cell", PLACE)
+
+
+def smoked(device, outcome, **changes):
+    return replace(CheckRun("bytes", "smoke", outcome, "cell", PLACE, device, "script"), **changes)
+
+
+@pytest.mark.parametrize(
+    ("runs", "status", "proof"),
+    [
+        ("", "ok", "links"),
+        ("gpu:failed cpu:ok", "failed", "cpu"),
+        ("cpu:failed gpu:ok", "failed", "gpu"),
+        ("gpu:failed gpu:unchecked cpu:ok", "failed", "cpu"),
+        ("cpu:failed gpu:failed cpu:ok", "failed", "cpu"),
+        ("gpu:ok gpu:failed", "failed", "gpu"),
+        ("gpu:failed gpu:ok", "ok", "gpu"),
+        ("gpu:unchecked cpu:ok", "ok", "cpu"),
+    ],
+)
+def test_a_failure_stands_until_the_same_check_passes(runs, status, proof):
+    standing = standing_of([LINKED, *(smoked(*run.split(":")) for run in runs.split())])
+    assert (standing.status, standing.proof) == (status, proof)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"sha256": "other bytes"},
+        {"check": "load"},
+        {"cell": None},
+        {"environment": replace(PLACE, framework_version="2.10.0")},
+    ],
+)
+def test_a_pass_of_something_else_clears_nothing(other):
+    assert standing_of([LINKED, smoked("gpu", "failed"), smoked("gpu", "ok", **other)]).status == "failed"
+
+
+def test_a_run_does_not_make_up_for_the_link_check_or_count_for_another_script():
+    assert standing_of([smoked("gpu", "ok")]).proof == "built"
+    assert standing_of([LINKED, smoked("gpu", "ok")], script="edited").proof == "links"
