@@ -62,6 +62,13 @@ def packages(session: nox.Session) -> None:
 
 
 @nox.session
+def released(session: nox.Session) -> None:
+    """Each released opwheel and today's, on one another's plans, wheels and sites. It needs the git history."""
+    install(session, "test")
+    session.run("pytest", "tests/e2e/released", *session.posargs)
+
+
+@nox.session
 def bench(session: nox.Session) -> None:
     """The benchmarks of docs/figures.md. Name some to run only those: `nox -s bench -- builds stamp`."""
     install(session, "test")

@@ -102,6 +102,14 @@ def test_a_gpu_is_given_up_only_when_asked(choices):
     assert match_wheel([each for each in choices if "cpu" in each.serves.cudas], machine).cautions == expected
 
 
+@pytest.mark.parametrize(("driver_cuda", "expected"), [(None, "cpu"), ("12.4", "12.8"), ("13.2", "13.0")])
+def test_with_no_framework_the_driver_chooses_the_cuda(tmp_path, driver_cuda, expected):
+    builds = [built(tmp_path, "1.0", "none", ["0.0"], cuda, os="linux-x86_64") for cuda in ("cpu", "12.8", "13.0")]
+    machine = GpuMachine("580.65", driver_cuda, (T4,)) if driver_cuda else GpuMachine()
+    match = match_wheel(choices_of_manifest(manifest_of("1.0", *builds), str), replace(environment(), machine=machine))
+    assert match.choice.serves.cudas == (expected,)
+
+
 def test_two_frameworks_need_a_choice(choices):
     both = environment("torch 2.14.1 cpu", "tensorflow 2.21.0 cpu")
     with pytest.raises(UsageError, match=r"both tensorflow and torch.*--framework"):

@@ -1,0 +1,51 @@
+"""Today's opwheel against each released one, whose source comes from the git history."""
+
+import io
+import subprocess
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from kit.environments import Venv
+from kit.frameworks import add_torch
+from kit.index import LocalIndex
+from kit.op_packages import outcome_in
+from kit.projects import serve_tinyop_needs
+from kit.sites import serving
+from kit.workbench import Workbench
+
+RELEASED = ["aa0a835"]
+MATRIX = "build: {builder: host}\nci: {gpu: none}\nrelease: {pypi: false}\n"
+
+
+@pytest.fixture(params=RELEASED)
+def earlier(request, tmp_path):
+    """The variables under which `opwheel` is that release."""
+    archive = subprocess.check_output(["git", "archive", request.param, "src"], cwd=Path(__file__).parents[3])
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(tmp_path / "earlier", filter="data")
+    return {"PYTHONPATH": tmp_path / "earlier/src"}
+
+
+@pytest.mark.parametrize("earlier_one_runs", ["plan build", "index", "plan install doctor", "publish install"])
+def test_each_reads_what_the_other_wrote(tmp_path, earlier, earlier_one_runs):
+    def run(command, *arguments):
+        return bench.run(command, *arguments, env=earlier if command in earlier_one_runs.split() else {}).stdout
+
+    with LocalIndex(tmp_path / "index") as index:
+        serve_tinyop_needs(index)
+        bench = Workbench(tmp_path, index)
+        bench.write(matrix=MATRIX)
+        assert "--check" not in bench.run("build", "-h", env=earlier).stdout, "it really is the earlier one"
+        (bench.root / "plan.json").write_text(run("plan", "--json"))
+        run("build", "--plan=plan.json")
+        run("publish", "--plan=plan.json", "--dry-run")
+        run("index", "--plan=plan.json")
+        venv = Venv(tmp_path / "venv")
+        zipfile.ZipFile(add_torch(index, "2.11.0")[0]).extractall(venv.site)
+        with serving(bench.root / "site") as (address, _):
+            run("install", "tinyop", "--index", address, "--env", venv.python)
+        run("doctor", "tinyop", "--env", venv.python)
+    assert outcome_in(venv.python, "import tinyop; print(tinyop.triple(2))") == "6"
