@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -101,12 +101,13 @@ def interrupting_all() -> Iterator[None]:
             _interrupted.clear()
 
 
-def kill_marked(variable: str, value: str) -> None:
-    """End the processes that inherited this variable: orphans have left the tree that we could follow."""
-    marked = [each for each in psutil.process_iter(["environ"]) if (each.info["environ"] or {}).get(variable) == value]
-    for each in marked:
-        with contextlib.suppress(psutil.Error):
-            each.kill()
+def kill_marked(variable: str, is_doomed: Callable[[str], bool]) -> None:
+    """End processes by the value of a variable that they inherited: orphans have left the tree that we could follow."""
+    for each in psutil.process_iter(["environ"]):
+        mark = (each.info["environ"] or {}).get(variable)
+        if mark and is_doomed(mark):
+            with contextlib.suppress(psutil.Error):
+                each.kill()
 
 
 def stop_if_interrupted() -> None:

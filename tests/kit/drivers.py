@@ -35,3 +35,40 @@ def with_gpu(folder, major, minor, cuda=13000):
     for name, source in {"libcuda.so.1": _DRIVER, "libnvidia-ml.so.1": _MANAGEMENT}.items():
         (folder / name).write_bytes(shared_library(name, source, *flags))
     return {"LD_LIBRARY_PATH": str(folder), "STAND_IN_GPU": "1"}
+
+
+# CUPTI's callback API, with `stand_in_launch` for the driver's side. tests/e2e/linux holds it to NVIDIA's header.
+CUPTI = """
+#ifndef CUPTI_API_VERSION
+typedef struct { int callbackSite; const char *functionName; const void *functionParams; void *functionReturnValue;
+                 const char *symbolName; } CUpti_CallbackData;
+typedef void (*CUpti_CallbackFunc)(void *, int, unsigned, const void *);
+typedef int CUptiResult, CUpti_CallbackDomain; typedef unsigned CUpti_CallbackId; typedef void *CUpti_SubscriberHandle;
+enum { CUPTI_API_ENTER, CUPTI_API_EXIT, CUPTI_CB_DOMAIN_DRIVER_API = 1, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel = 307 };
+#endif
+static CUpti_CallbackFunc subscribed;
+static int is_enabled;
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *data) {
+    if (subscribed) return 39;
+    *handle = (void *)&subscribed; subscribed = callback; return SUBSCRIBING;
+}
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) { subscribed = 0; return 0; }
+CUptiResult cuptiEnableCallback(unsigned on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,
+                                CUpti_CallbackId id) {
+    if (handle != (void *)&subscribed) return 1;
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) is_enabled = on;
+    return 0;
+}
+void stand_in_launch(const char *kernel, int result) {
+    CUpti_CallbackData data = {.functionName = "cuLaunchKernel", .symbolName = kernel, .functionReturnValue = &result};
+    for (data.callbackSite = CUPTI_API_ENTER; data.callbackSite <= CUPTI_API_EXIT; data.callbackSite++)
+        if (subscribed && is_enabled)
+            subscribed(0, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, &data);
+}
+"""
+
+
+def with_cupti(folder, subscribing="0", *flags):
+    """`subscribing` is a C expression for what a subscriber is answered."""
+    library = shared_library("libcupti.so.13", CUPTI, f"-DSUBSCRIBING={subscribing}", *flags)
+    (folder / "libcupti.so.13").write_bytes(library)

@@ -1,75 +1,20 @@
-"""The probe as it is copied to a bare machine: one file, run by an environment's own Python."""
+"""Loading each binary, running a script, and finding a GPU."""
 
-import json
-import os
 import subprocess
 import sys
-import venv
-import zipfile
 
 import pytest
 
 from kit.cli import opwheel
 from kit.drivers import with_gpu
-from kit.frameworks import PLATFORM_TAG, add_torch, shared_library
-from kit.index import LocalIndex
-from kit.wheels import make_wheel
+from kit.frameworks import shared_library
+from kit.probing import GOOD, op_wheel, package
 from opwheel.runtime.gpus import arch_runs_on
-from opwheel.smoke import probe_source
 from opwheel.verify import Policy
-
-GOOD = "int torch_scale(int); int op(int x) { return torch_scale(x); }"
-RECORD = {
-    "format": 1,
-    "package": "op",
-    "version": "1.0",
-    "build": "b",
-    "os": "linux-x86_64",
-    "python_tag": "py3-none",
-    "framework": "torch",
-    "framework_version": "2.14.1",
-    "framework_specifier": "==2.14.*",
-    "abi": "minor",
-    "cuda": "13.0",
-    "gpu_archs": ["8.0"],
-}
-
-
-@pytest.fixture(scope="module")
-def python(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("environment")
-    venv.create(folder / "env", symlinks=True)
-    with LocalIndex(folder / "index") as index:
-        add_torch(index, "2.14.1", cuda="13.0")
-    for wheel in index.folder.glob("*.whl"):
-        zipfile.ZipFile(wheel).extractall(next(folder.glob("env/lib/*/site-packages")))
-    return folder / "env/bin/python"
-
-
-def op_wheel(folder, libraries, **record):
-    files = {"op/__init__.py": "", "op/_opwheel_build.json": json.dumps(RECORD | record)}
-    return make_wheel(folder, "op", "1.0", files | libraries, tag=f"py3-none-{PLATFORM_TAG}")
-
-
-@pytest.fixture
-def probe(python, tmp_path):
-    def run(libraries=None, *options, script=None, env=None):
-        wheel = op_wheel(tmp_path, {"op/op.so": shared_library("op.so", GOOD)} if libraries is None else libraries)
-        (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
-        if script:
-            (tmp_path / "smoke.py").write_text(script, encoding="utf-8")
-            options += ("--script", tmp_path / "smoke.py")
-        command = [python, tmp_path / "probe.py", wheel, *options]
-        finished = subprocess.run(command, capture_output=True, env=os.environ | (env or {}))
-        report = json.loads(finished.stdout)
-        assert finished.returncode == {"ok": 0, "failed": 1, "unchecked": 3}[report["status"]]
-        return report
-
-    return run
 
 
 def test_the_script_runs_in_its_own_process_under_an_awkward_path(probe):
-    script = "import sys, op\nassert 'torch' not in sys.modules\nassert 'smoke é 測試' in op.__file__"
+    script = "import sys\nassert 'torch' not in sys.modules\nimport op\nassert 'smoke é 測試' in op.__file__"
     report = probe(script=script)
     assert (report["status"], report["ran_on"], report["loaded"]) == ("ok", "cpu", ["op/op.so"])
 
@@ -136,8 +81,8 @@ def test_a_library_from_the_machines_own_cuda_is_a_failure(probe, tmp_path):
     machine = {"LD_LIBRARY_PATH": str(tmp_path)}
     needing = shared_library("op.so", GOOD, "-Wl,--no-as-needed", str(cufft))
     assert f"op/op.so took {cufft} from this machine's own CUDA" in probe({"op/op.so": needing}, env=machine)["problem"]
-    opening = "import ctypes; ctypes.CDLL('libcufft.so.10')"
-    assert f"script took {cufft}" in probe(script=opening, env=machine)["problem"]
+    opening = "import ctypes, op; ctypes.CDLL('libcufft.so.10')"
+    assert f"smoke.py took {cufft}" in probe(script=opening, env=machine)["problem"]
 
 
 def test_a_wheel_with_no_library_fails(probe):
@@ -145,7 +90,7 @@ def test_a_wheel_with_no_library_fails(probe):
 
 
 def test_a_gpu_run_records_gpu_driver_and_framework(probe, tmp_path):
-    script = "import os; assert os.environ['OPWHEEL_SMOKE_DEVICE'] == 'cuda'"
+    script = "import os, op; assert os.environ['OPWHEEL_SMOKE_DEVICE'] == 'cuda'"
     report = probe(None, "--gpu", script=script, env=with_gpu(tmp_path, 8, 6))
     assert (report["ran_on"], report["framework_version"]) == ("gpu", "2.14.1")
     assert (report["gpu"]["name"], report["gpu"]["capability"]) == ("Stand-in", "8.6")
@@ -189,7 +134,7 @@ def test_an_existing_environment_is_used_offline_and_left_unchanged(python, tmp_
         ).stdout
 
     (tmp_path / "smoke.py").write_text("import op, torch")
-    libraries, before = {"op/op.so": shared_library("op.so", GOOD)}, contents()
+    libraries, before = package(), contents()
     assert "ran on CPU, with framework version 2.14.1" in smoke(op_wheel(tmp_path, libraries), 0)
     assert contents() == before
     assert "it needs torch==2.13.*" in smoke(op_wheel(tmp_path, libraries, framework_specifier="==2.13.*"), 3)

@@ -51,11 +51,17 @@ def fresh_work_folder(recipe: Recipe, store: Store, conditions: Conditions) -> I
             _end_leftovers(recipe, folder)
         remove_tree(folder)
         folder.mkdir()
+        kept = folder
         try:
             yield folder
+            if conditions.keep:
+                # A wheel that has this folder's path baked in must not find it there during smoke.
+                kept = folder.with_name(f"{folder.name}-kept")
+                remove_tree(kept)
+                folder.rename(kept)
         finally:
             if conditions.keep:
-                conditions.notice(f"the folder of {recipe.build.id} is kept: {folder}")
+                conditions.notice(f"the folder of {recipe.build.id} is kept: {kept}")
             else:
                 remove_tree(folder)
 
@@ -120,4 +126,4 @@ def explain_no_binary(job: Job, log: Path) -> WheelFault:
 def _end_leftovers(recipe: Recipe, folder: Path) -> None:
     if recipe.container:
         recipe.container.remove_labelled(container_label(folder))
-    process.kill_marked(JOB_MARK, str(folder))
+    process.kill_marked(JOB_MARK, lambda mark: mark == str(folder))

@@ -35,9 +35,8 @@ def exit_code(statuses: Sequence[Status]) -> int:
 
 
 def describe_proof(proof: Proof | None, gpu: GpuRun | None) -> str:
-    return (PROOF_WORDS[proof] if proof else "not built") + (
-        f" ({gpu.name}, {gpu.capability}, driver {gpu.driver})" if gpu else ""
-    )
+    words = PROOF_WORDS[proof] if proof else "not built"
+    return f"{words} ({gpu.name}, {gpu.capability}, driver {gpu.driver}; {gpu.launches_seen})" if gpu else words
 
 
 def print_cause(excerpt: str, log: Path) -> None:

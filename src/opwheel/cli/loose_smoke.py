@@ -45,9 +45,12 @@ def smoke_without_plan(
             outcome = smoke_wheel(wheel, environment, request)
             statuses.append(outcome.status)
             if outcome.status == "ok":
-                proof = describe_proof(outcome.ran_on, outcome.gpu) if outcome.ran_on else "loads (there is no script)"
+                why = "the script needs a GPU" if request.script else "there is no script"
+                proof = describe_proof(outcome.ran_on, outcome.gpu) if outcome.ran_on else f"loads ({why})"
                 beside = f", with framework version {outcome.framework_version}" if outcome.framework_version else ""
                 print(f"{wheel.name}: {proof}{beside}")
+                for module in outcome.deferred:
+                    print(f"  `import {module}` needs a GPU, and was not checked")
             else:
                 print_log_tail(request.log)
                 print(f"{wheel.name}: {'FAILED' if outcome.status == 'failed' else 'NOT CHECKED'}: {outcome.problem}")

@@ -11,6 +11,7 @@ from opwheel.matrix.values import (
     Archs,
     CudaLibraries,
     CudaVersion,
+    Distinct,
     Lowercase,
     RelativePath,
     RelativePaths,
@@ -34,6 +35,12 @@ def _system_package(text: str) -> str:
     return text.strip()
 
 
+def _module_name(text: str) -> str:
+    if not all(part.isidentifier() for part in text.strip().split(".")):
+        raise ValueError(f"{text!r} is not the name of a module, as it would follow `import`")
+    return text.strip()
+
+
 def _unquoted_placeholder(value: Any) -> Any:
     # YAML reads a bare {archs} as a mapping with one empty key.
     if isinstance(value, dict) and list(value.values()) == [None]:
@@ -45,6 +52,7 @@ Variables = dict[
     Annotated[str, cleaned(_variable_name)],
     Annotated[str, template(VARIABLE_PLACEHOLDERS), BeforeValidator(_unquoted_placeholder)],
 ]
+Modules = Annotated[tuple[Annotated[str, cleaned(_module_name)], ...], Words, Distinct]
 SystemPackages = Annotated[tuple[Annotated[str, cleaned(_system_package)], ...], Words]
 
 
@@ -117,9 +125,16 @@ class SmokeSettings(Section):
     """A path alone stands for `script`."""
 
     script: RelativePath | None = None
-    """A script that calls the op and exits non-zero if it is wrong. Without one, every binary is still loaded."""
+    """A script that calls the op and exits non-zero if it is wrong, or a file of tests. Without one, the package is
+    still imported and every binary loaded."""
     requires: Requirements = ()
-    """What the script needs besides the wheel and the framework."""
+    """What the script needs besides the wheel and the framework. The package itself cannot import these."""
+    imports: Modules | None = None
+    """The modules that users import; each is tried in a fresh process. The default is the wheel's top-level ones."""
+    gpu_imports: Modules = ()
+    """Modules that cannot be imported without a GPU, and are left to the GPU runner."""
+    system_libraries: Annotated[tuple[str, ...], Words] = ()
+    """Globs of library names that the package may open from the machine, since its users install them themselves."""
     cells: Annotated[Literal["ends", "all"], Lowercase] = "ends"
     """`ends` runs the oldest and the newest cell of each build."""
     timeout: PositiveInt = 600

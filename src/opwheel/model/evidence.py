@@ -8,7 +8,7 @@ Proof = Literal["built", "links", "cpu", "gpu"]
 PROOFS: tuple[Proof, ...] = ("built", "links", "cpu", "gpu")  # weakest first; cpu and gpu mean "ran on"
 PROOF_WORDS: dict[Proof, str] = {"built": "built", "links": "links", "cpu": "ran on CPU", "gpu": "ran on GPU"}
 Status = Literal["ok", "failed", "unchecked"]
-Check = Literal["build", "verify", "load", "smoke"]  # `load` is smoke with no script to call the op
+Check = Literal["build", "verify", "load", "smoke"]  # `load` is smoke in which no script called the op
 Device = Literal["cpu", "gpu"]
 
 
@@ -18,6 +18,14 @@ class GpuRun:
     capability: str
     driver: str
     framework_version: str
+    launches: int | None = None  # of the wheel's own kernels; None if they were not counted
+    unobserved: str | None = None  # why they could not be
+
+    @property
+    def launches_seen(self) -> str:
+        if self.launches:
+            return f"{self.launches} launches of its kernels" if self.launches > 1 else "1 launch of its kernels"
+        return f"launches not observed: {self.unobserved}" if self.unobserved else "launches not observed"
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,7 @@ class CheckRun:
     script: str | None = None  # the smoke script's sha256
     problem: str | None = None
     gpu: GpuRun | None = None
+    deferred: tuple[str, ...] = ()  # modules that were not imported, since they need a GPU
 
     def clears(self, failure: "CheckRun") -> bool:
         """Whether this is a pass of the same check, on the same bytes, in the same place."""
@@ -61,6 +70,7 @@ class Standing:
     gpu: GpuRun | None = None
     failure: CheckRun | None = None  # the first that still stands
     loaded_on: frozenset[Device] = frozenset()  # where it has been installed and tried, with a script or without
+    deferred: tuple[str, ...] = ()  # modules that still wait for a GPU to be imported on
 
 
 def open_failures(runs: Sequence[CheckRun]) -> list[CheckRun]:
@@ -85,7 +95,14 @@ def standing_of(runs: Sequence[CheckRun], script: str | None = None) -> Standing
         gpu=next((run.gpu for run in reversed(passes) if run.gpu), None),
         failure=failures[0] if failures else None,
         loaded_on=frozenset(run.device for run in passes if run.device),
+        deferred=_deferred(passes),
     )
+
+
+def _deferred(passes: Sequence[CheckRun]) -> tuple[str, ...]:
+    if any(run.device == "gpu" for run in passes):
+        return ()
+    return next((run.deferred for run in reversed(passes) if run.device), ())
 
 
 def _proof(passes: Iterable[CheckRun]) -> Proof:

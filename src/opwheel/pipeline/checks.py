@@ -15,7 +15,7 @@ from opwheel.own_code import code_digest
 from opwheel.pipeline.progress import Progress
 from opwheel.pipeline.session import Session
 from opwheel.plan import Project
-from opwheel.smoke import Trial, clean_environment, run_probe
+from opwheel.smoke import Trial, clean_environment, try_in_clean
 from opwheel.store import key_of
 from opwheel.store.usage import drop_downloads
 from opwheel.verify import Policy, read_ahead, verify_wheel
@@ -85,7 +85,7 @@ def smoke_what_is_needed(
 
 def _smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: bool, at_once: int) -> None:
     session = progress.session
-    trial = trial_of(session.project, progress.build, wheel, gpu)
+    trial = _trial_of(progress, wheel, gpu)
     blaming = progress.blaming(*cells, check=trial.check, device=trial.device)
     with progress.phase("smoke"), blaming, session.store.cache.scratch() as logs:
         with ThreadPoolExecutor(1 if session.low_disk else at_once) as pool:
@@ -109,18 +109,24 @@ def _smoke_cell(progress: Progress, trial: Trial, cell: Cell, log: Path) -> None
             raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
         if session.low_disk:
             drop_downloads(session.store.cache)
-        requires = _requires(session.project, cell, trial.gpu)
+        requires = [*cell.requires, *(cell.gpu_requires if trial.gpu else ())]
         with clean_environment(session.store, cell.target.python, cell.framework_file, requires, log) as environment:
-            environment.install(trial.wheel)
-            outcome = run_probe(trial, environment.python, session.store, log, environment.bytecode)
-            problem = outcome.problem and f"smoke: {outcome.problem}"
-            progress.record(cell, trial.check, outcome.status, trial.device, problem, outcome.gpu)
+            outcome = try_in_clean(trial, environment)
+        problem = outcome.problem and f"smoke: {outcome.problem}"
+        check = outcome.check_of(trial)
+        progress.record(cell, check, outcome.status, trial.device, problem, outcome.gpu, outcome.deferred)
+        for module in outcome.deferred:
+            session.notice(f"`import {module}` needs a GPU, so it is left to `opwheel smoke --gpu`")
 
 
-def trial_of(project: Project, build: Build, wheel: Path, gpu: bool) -> Trial:
-    matrix = project.matrix
-    script = smoke_script(matrix, project.root)
-    return Trial(wheel, build.framework, script, gpu, matrix.verify.optional, matrix.smoke.timeout, build.toolkit)
+def _trial_of(progress: Progress, wheel: Path, gpu: bool) -> Trial:
+    project, build = progress.session.project, progress.build
+    settings = project.matrix.smoke
+    if gpu:
+        deferred = [module for run in progress.earlier if run.sha256 == progress.sha256 for module in run.deferred]
+        settings = settings.model_copy(update={"gpu_imports": (*settings.gpu_imports, *deferred)})
+    script = smoke_script(project.matrix, project.root)
+    return Trial(wheel, build.framework, settings, script, gpu, project.matrix.verify.optional, build.toolkit)
 
 
 def prepare_ahead(session: Session, build: Build) -> None:
@@ -130,7 +136,7 @@ def prepare_ahead(session: Session, build: Build) -> None:
     store, smoked = session.store, smoked_cells(session.project, build) if session.smoke else []
     with suppress(OpwheelError, OSError):
         for cell in smoked:
-            key = key_of(cell.framework_file, cell.python, _requires(session.project, cell, gpu=False))
+            key = key_of(cell.framework_file, cell.python, _all_requires(session.project, cell))
             store.cache.remember("downloaded", key, partial(_download_environment, session, cell), _DAY)
         for cell in session.project.plan.cells_of(build):
             if cell.framework_file:
@@ -138,7 +144,7 @@ def prepare_ahead(session: Session, build: Build) -> None:
 
 
 def _download_environment(session: Session, cell: Cell) -> None:
-    requires = _requires(session.project, cell, gpu=False)
+    requires = _all_requires(session.project, cell)
     with (
         session.store.cache.scratch() as logs,
         clean_environment(session.store, cell.target.python, cell.framework_file, requires, logs / "log"),
@@ -146,5 +152,5 @@ def _download_environment(session: Session, cell: Cell) -> None:
         pass
 
 
-def _requires(project: Project, cell: Cell, gpu: bool) -> list[str]:
-    return [*cell.requires, *(cell.gpu_requires if gpu else ()), *project.matrix.smoke.requires]
+def _all_requires(project: Project, cell: Cell) -> list[str]:
+    return [*cell.requires, *project.matrix.smoke.requires]

@@ -1,6 +1,6 @@
 """`opwheel smoke` for wheels that are named, or for an existing environment. Neither needs a plan."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.version import Version
@@ -13,11 +13,12 @@ from opwheel.files import sha256_of
 from opwheel.formats import BuildRecord, BuildResult, CellResult, result_path
 from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Catalog, Offer, framework_of
 from opwheel.matrix import Matrix
+from opwheel.matrix.building import SmokeSettings
 from opwheel.model.evidence import CheckedIn, CheckRun
 from opwheel.model.platform import Platform, Target
 from opwheel.pipeline import wheelhouse
 from opwheel.pipeline.checks import smoke_script
-from opwheel.smoke import Outcome, Trial, clean_environment, run_probe
+from opwheel.smoke import Outcome, Trial, clean_environment, try_in_clean, try_in_existing
 from opwheel.store import Store
 from opwheel.verify.against import choose
 from opwheel.verify.targeting import candidate_targets, framework_project
@@ -31,24 +32,22 @@ class Request:
     log: Path
     gpu: bool
     script: Path | None = None
-    requires: tuple[str, ...] = ()
+    settings: SmokeSettings = field(default_factory=SmokeSettings)
     optional: tuple[str, ...] = ()
-    timeout: float = 600
     is_proof: bool = False  # only the matrix's own script speaks for a release
 
     def with_matrix(self, matrix: Matrix, root: Path) -> "Request":
         return replace(
             self,
             script=self.script or smoke_script(matrix, root),
-            requires=matrix.smoke.requires,
+            settings=matrix.smoke,
             optional=matrix.verify.optional,
-            timeout=matrix.smoke.timeout,
             is_proof=self.script is None or self.script.resolve() == (root / (matrix.smoke.script or "")).resolve(),
         )
 
     def trial(self, wheel: Path, framework: str, record: BuildRecord | None) -> Trial:
         toolkit = record.toolkit if record else None
-        return Trial(wheel, framework, self.script, self.gpu, self.optional, self.timeout, toolkit)
+        return Trial(wheel, framework, self.settings, self.script, self.gpu, self.optional, toolkit)
 
 
 def smoke_wheel(wheel: Path, environment: Environment | None, request: Request) -> Outcome:
@@ -83,7 +82,7 @@ def _in_environment(wheel: Path, environment: Environment, request: Request) -> 
         raise CannotCheck(reason)
     record, framework = _record(wheel), _framework(wheel, environment.target)
     trial = request.trial(wheel, framework, record)
-    outcome = run_probe(trial, environment.executable, request.store, request.log)
+    outcome = try_in_existing(trial, environment.executable, request.store, request.log)
     # Beside a framework for another CUDA, a failure says nothing against the wheel.
     if record and request.is_proof and not environment.misfits(record.serves(WheelRef(wheel.name, "").tags)):
         installed = environment.frameworks.get(framework)
@@ -99,11 +98,10 @@ def _in_clean_environment(wheel: Path, request: Request) -> Outcome:
     target, offer = _offer(wheel, record, store)
     if not offer.is_resolved:
         raise CannotCheck(f"its framework cannot be had: {offer.note}")
-    requires = [*offer.requires, *(offer.gpu_requires if request.gpu else ()), *request.requires]
+    requires = [*offer.requires, *(offer.gpu_requires if request.gpu else ())]
     trial = request.trial(wheel, _framework(wheel, target), record)
     with clean_environment(store, target.python, offer.wheel, requires, request.log) as environment:
-        environment.install(wheel)
-        outcome = run_probe(trial, environment.python, store, request.log, environment.bytecode)
+        outcome = try_in_clean(trial, environment)
     if record and request.is_proof:
         place = CheckedIn(
             target.platform.name, str(target.python), record.framework, record.framework_version, offer.cuda
@@ -155,7 +153,8 @@ def _add_to_record(record: BuildRecord, trial: Trial, place: CheckedIn, outcome:
     script = sha256_of(trial.script) if trial.script else None
     problem = outcome.problem and f"smoke: {outcome.problem}"
     cells = [cell for cell in result.cells if _is_that_cell(cell, place, record)]
-    run = CheckRun(result.sha256, trial.check, outcome.status, None, place, trial.device, script, problem, outcome.gpu)
+    run = CheckRun(result.sha256, outcome.check_of(trial), outcome.status, None, place, trial.device, script, problem)
+    run = replace(run, gpu=outcome.gpu, deferred=outcome.deferred)
     # A cell's runs all name its CUDA as the plan does, where an installed JAX tells only the major.
     runs = [
         replace(run, cell=cell.id, environment=replace(place, cuda=cell.framework_cuda or place.cuda)) for cell in cells

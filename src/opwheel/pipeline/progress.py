@@ -85,10 +85,12 @@ class Progress:
         device: Device | None = None,
         problem: str | None = None,
         gpu: GpuRun | None = None,
+        deferred: tuple[str, ...] = (),
     ) -> None:
         script = self.script if check == "smoke" else None
         problem = problem and redact(problem)
-        self.runs.append(CheckRun(self.sha256, check, outcome, cell.id, cell.environment, device, script, problem, gpu))
+        place = cell.environment
+        self.runs.append(CheckRun(self.sha256, check, outcome, cell.id, place, device, script, problem, gpu, deferred))
 
     def result(self) -> BuildResult:
         findings = dict.fromkeys(finding for result in self.verified for finding in result.findings)

@@ -1,6 +1,6 @@
-"""Installs a final wheel in a clean environment, loads every binary and calls the op."""
+"""Installs a final wheel in a clean environment, imports it, loads every binary and calls the op."""
 
-from opwheel.smoke.environment import CleanEnvironment, clean_environment
-from opwheel.smoke.trial import Outcome, Trial, probe_source, run_probe
+from opwheel.smoke.environment import clean_environment
+from opwheel.smoke.trial import Outcome, Trial, probe_source, try_in_clean, try_in_existing
 
-__all__ = ["CleanEnvironment", "Outcome", "Trial", "clean_environment", "probe_source", "run_probe"]
+__all__ = ["Outcome", "Trial", "clean_environment", "probe_source", "try_in_clean", "try_in_existing"]

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,24 +12,30 @@ from opwheel import process
 from opwheel.cuda import provision_toolkit
 from opwheel.errors import CannotCheck
 from opwheel.frameworks import FRAMEWORKS
+from opwheel.matrix.building import SmokeSettings
 from opwheel.model.evidence import Check, Device, GpuRun, Proof, Status
 from opwheel.model.platform import Platform
 from opwheel.runtime import probe
 from opwheel.runtime.pasting import pasted, source_of
+from opwheel.smoke.environment import CleanEnvironment
+from opwheel.smoke.orphans import TRIAL_MARK, end_orphans
 from opwheel.store import Store
-from opwheel.store.cache import is_nearly_full
+from opwheel.store.cache import SCRATCH, is_nearly_full
+from opwheel.store.usage import KINDS
 
-_STEPS = 3
+_PROBE_PARTS = "steps placing machine origins confining binding device scripting inside examination main"
+# The parts of the cache that a trial itself runs from. A wheel that needs any other has a path of its build baked in.
+_IN_USE = {"smoke", SCRATCH, "bytecode", "pythons", "uv"}
 
 
 @dataclass(frozen=True)
 class Trial:
     wheel: Path
     framework: str
+    settings: SmokeSettings
     script: Path | None = None
     gpu: bool = False
     optional: tuple[str, ...] = ()
-    timeout: float = 600
     toolkit: str | None = None  # whose stub can stand in for a missing driver
 
     @property
@@ -46,47 +54,87 @@ class Outcome:
     ran_on: Proof | None = None  # None if there was no script to call the op
     framework_version: str | None = None
     gpu: GpuRun | None = None
+    deferred: tuple[str, ...] = ()  # modules that need a GPU
+
+    def check_of(self, trial: Trial) -> Check:
+        """A script that had to be left to the GPU has not called the op."""
+        return "load" if self.status == "ok" and self.ran_on is None else trial.check
 
 
 def probe_source() -> str:
     """The probe as one file that can be copied to any machine."""
-    parts = [framework.part("probe_part").read_text(encoding="utf-8") for framework in FRAMEWORKS.values()]
-    return pasted(f'"""{probe.__doc__}"""\n', [source_of("gpus"), source_of("optional"), *parts, source_of("probe")])
+    frameworks = [framework.part("probe_part").read_text(encoding="utf-8") for framework in FRAMEWORKS.values()]
+    parts = [source_of(f"probe/{name}") for name in _PROBE_PARTS.split()]
+    return pasted(f'"""{probe.__doc__}"""\n', [source_of("gpus"), source_of("optional"), *frameworks, *parts])
 
 
-def run_probe(trial: Trial, python: Path, store: Store, log: Path, bytecode: Path | None = None) -> Outcome:
-    """`bytecode` is given for a clean environment that the wheel is installed in. Any other is left untouched."""
-    with store.cache.scratch() as folder:
-        (folder / "probe.py").write_text(probe_source(), encoding="utf-8")
-        flags = ["-X", f"pycache_prefix={bytecode}"] if bytecode else ["-B"]
-        command: list[str | Path] = [python, "-I", *flags, folder / "probe.py", trial.wheel.resolve()]
-        command += ["--report", folder / "report"]
-        command += [f"--framework={trial.framework}", f"--timeout={trial.timeout}"]
-        command += [f"--optional={glob}" for glob in trial.optional]
-        command += ["--installed"] if bytecode else []
-        command += ["--gpu"] if trial.gpu else []
-        command += [f"--script={trial.script.resolve()}"] if trial.script else []
-        environment = {**os.environ, "TMPDIR": str(folder), "TMP": str(folder), "TEMP": str(folder)}
+def try_in_existing(trial: Trial, python: Path, store: Store, log: Path) -> Outcome:
+    """The environment is left untouched."""
+    return _outcome(_run_probe(trial, [python, "-I", "-B"], [], store, log))
 
-        def attempt(*more: str) -> dict[str, Any]:
-            limit = trial.timeout * _STEPS + 60
-            finished = process.run([*command, *more], env=environment, cwd=folder, log=log, timeout=limit)
+
+def try_in_clean(trial: Trial, environment: CleanEnvironment) -> Outcome:
+    """The wheel must import with its own requirements alone; only then do the script's come."""
+    store, log = environment.store, environment.log
+    python: list[str | Path] = [environment.python, "-I", "-X", f"pycache_prefix={environment.bytecode}"]
+    environment.install(trial.wheel)
+    has_halves = bool(trial.script and trial.settings.requires)
+    options, half = ["--installed"], ["--half=load"] if has_halves else []
+    report = _run_probe(trial, python, [*options, *half], store, log)
+    if report.get("needs_driver") and trial.toolkit and Platform.host().system == "linux":
+        process.note(log, "this machine has no NVIDIA driver; trying again with the toolkit's stub of it")
+        stub = provision_toolkit(store, trial.toolkit).home / "lib64" / "stubs" / "libcuda.so"
+        # A copy, since the toolkit is hidden from the trial.
+        options.append(f"--driver-stub={shutil.copy(stub, environment.python.parent)}")
+        report = _run_probe(trial, python, [*options, *half], store, log)
+    if has_halves and report["status"] == "ok":
+        undeclared = environment.add_for_script(trial.wheel, trial.settings.requires)
+        options += [f"--undeclared={module}" for module in undeclared]
+        options += [f"--gpu-import={module}" for module in report["deferred"]]
+        report |= _run_probe(trial, python, [*options, "--half=script"], store, log)
+    return _outcome(report)
+
+
+def _run_probe(
+    trial: Trial, python: Sequence[str | Path], options: list[str], store: Store, log: Path
+) -> dict[str, Any]:
+    cache = store.cache
+    hidden = [cache.root / kind for kind in sorted(KINDS.keys() - _IN_USE)]
+    hidden = [folder for folder in hidden if folder.is_dir() and not Path(python[0]).is_relative_to(folder)]
+    try:
+        with cache.scratch() as folder:
+            (folder / "probe.py").write_text(probe_source(), encoding="utf-8")
+            command = [*python, folder / "probe.py", *_arguments(trial), *options, "--report", folder / "report"]
+            command += [f"--hide={each}" for each in hidden]
+            variables = {**os.environ, **dict.fromkeys(("TMPDIR", "TMP", "TEMP", TRIAL_MARK), str(folder))}
+            finished = process.run(command, env=variables, cwd=folder, log=log)  # it times each of its steps
             # Files that were cut short fail in every way, and none of that is the wheel's fault.
             if not finished.ok and is_nearly_full(folder):
                 raise CannotCheck("the disk is full; see `opwheel cache`")
             if not (folder / "report").exists() or not (folder / "report").stat().st_size:
                 return {"status": "unchecked", "problem": f"the probe did not finish: {finished.tail(1)}"}
             return dict(json.loads((folder / "report").read_bytes()))
+    finally:
+        end_orphans(cache)
 
-        report = attempt()
-        if report.get("needs_driver") and trial.toolkit and bytecode and Platform.host().system == "linux":
-            process.note(log, "this machine has no NVIDIA driver; trying again with the toolkit's stub of it")
-            toolkit = provision_toolkit(store, trial.toolkit)
-            report = attempt(f"--driver-stub={toolkit.home / 'lib64' / 'stubs' / 'libcuda.so'}")
-    return _outcome(report)
+
+def _arguments(trial: Trial) -> list[str]:
+    settings = trial.settings
+    arguments = [str(trial.wheel.resolve()), f"--framework={trial.framework}", f"--timeout={settings.timeout}"]
+    arguments += [f"--optional={glob}" for glob in trial.optional]
+    arguments += [f"--system-library={glob}" for glob in settings.system_libraries]
+    arguments += [f"--gpu-import={module}" for module in settings.gpu_imports]
+    if settings.imports is not None:
+        arguments += [f"--import={module}" for module in settings.imports or [""]]
+    if trial.gpu:
+        arguments.append("--gpu")
+    if trial.script:
+        arguments.append(f"--script={trial.script.resolve()}")
+    return arguments
 
 
 def _outcome(report: dict[str, Any]) -> Outcome:
     version, ran_on = report.get("framework_version"), report.get("ran_on")
-    gpu = GpuRun(**report["gpu"], framework_version=version) if version and ran_on == "gpu" else None
-    return Outcome(report["status"], report["problem"], ran_on, version, gpu)
+    gpu = GpuRun(**report["gpu"], framework_version=version or "") if ran_on == "gpu" else None
+    deferred = tuple(dict.fromkeys(report.get("deferred", ())))
+    return Outcome(report["status"], report["problem"], ran_on, version, gpu, deferred)

@@ -125,6 +125,11 @@ class Cache:
         finally:
             lock.release()
 
+    def is_locked(self, kind: str, key: str) -> bool:
+        with suppress(TimeoutError), self.lock(kind, key).acquire(timeout=0):
+            return False
+        return True
+
     def lock(self, kind: str, key: str) -> BaseFileLock:
         (self.root / kind).mkdir(parents=True, exist_ok=True)
         return FileLock(beside(self.root / kind / key, LOCK))

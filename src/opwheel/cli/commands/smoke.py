@@ -30,7 +30,7 @@ def command(
     ] = None,
     offline: options.Offline = False,
 ) -> None:
-    """Install final wheels in clean environments, load every binary and call the op."""
+    """Install final wheels in clean environments, import them, load every binary and call the op."""
     from opwheel.cli.build_report import report
     from opwheel.cli.loose_smoke import smoke_without_plan
     from opwheel.cli.output import say

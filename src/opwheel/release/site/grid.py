@@ -54,7 +54,7 @@ def selection_of(cell: Coordinates) -> dict[str, str]:
 
 def proof_text(cell: ReleasedCell) -> str:
     if cell.proof == "gpu" and cell.gpu:
-        return f"ran on a GPU: {cell.gpu.name}, driver {cell.gpu.driver}"
+        return f"ran on a GPU: {cell.gpu.name}, driver {cell.gpu.driver}; {cell.gpu.launches_seen}"
     return LEVELS[cell.proof][1]
 
 

@@ -1,0 +1,75 @@
+"""The process of one step: it is set up as a user's would be, does its work, and tells what it saw."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import json
+import site
+import sys
+import traceback
+from pathlib import Path
+
+from opwheel.runtime.probe.binding import bind_all, import_and_bind, import_framework
+from opwheel.runtime.probe.confining import Confinement
+from opwheel.runtime.probe.device import NO_GPU, LaunchCounter, find_gpu, try_counting
+from opwheel.runtime.probe.machine import loaded_libraries
+from opwheel.runtime.probe.scripting import import_package, run_script, run_tests
+from opwheel.runtime.probe.steps import Report
+
+WORK = {
+    "framework": import_framework,
+    "gpu": find_gpu,
+    "counting": try_counting,
+    "bind": bind_all,
+    "bind-one": import_and_bind,
+    "import": import_package,
+    "script": run_script,
+    "tests": run_tests,
+}
+
+
+def run_step(name: str, exchange: Path) -> int:
+    task = json.loads((exchange / "task").read_bytes())
+    # Isolated mode ignores PYTHONIOENCODING, and the script may print its own path.
+    for stream in (sys.stdout, sys.stderr):
+        assert isinstance(stream, io.TextIOWrapper)
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    confinement = Confinement(task)
+    confinement.apply()
+    if not task["is_installed"]:
+        sys.path.insert(0, task["site"])
+        site.addsitedir(task["site"])
+    if task["driver_stub"]:
+        ctypes.CDLL(task["driver_stub"], ctypes.RTLD_GLOBAL)
+    counter = LaunchCounter()
+    is_counting = task.get("counted") and counter.start(task["cuda_major"]) is None
+    code = 0
+    try:
+        answer = WORK[name](task)
+    except BaseException as error:
+        traceback.print_exc()
+        answer = describe_error(error)
+        code = error.code if isinstance(error, SystemExit) and isinstance(error.code, int) and error.code else 1
+    if is_counting:
+        answer["launches"] = counter.stop()
+    answer.update(opened=confinement.opened, missed=confinement.missed, loaded=loaded_libraries())
+    (exchange / "answer").write_text(json.dumps(answer), encoding="ascii")
+    return code
+
+
+def describe_error(error: BaseException) -> Report:
+    root = error
+    while root.__cause__ or root.__context__:
+        root = root.__cause__ or root.__context__ or root
+    # A bare `assert torch.cuda.is_available()` says it only in its line.
+    frames = traceback.extract_tb(root.__traceback__)
+    line = frames[-1].line if frames and isinstance(root, AssertionError) else ""
+    lacks_gpu = not isinstance(root, ModuleNotFoundError) and bool(NO_GPU.search(f"{root} {line}"))
+    message = str(error).strip().partition("\n")[0]
+    if not isinstance(error, SystemExit):
+        message = ": ".join(filter(None, [type(error).__name__, message]))
+    elif not isinstance(error.code, str):
+        message = "it called sys.exit"
+    missing = root.name if isinstance(root, ModuleNotFoundError) else None
+    return {"error": message, "lacks_gpu": lacks_gpu, "missing_module": missing}

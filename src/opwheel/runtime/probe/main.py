@@ -1,0 +1,76 @@
+"""The probe's command line. This comes last in the pasted file."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from opwheel.runtime.probe.examination import Conclusion, WheelTrial
+from opwheel.runtime.probe.inside import run_step
+from opwheel.runtime.probe.placing import place_wheel
+from opwheel.runtime.probe.steps import Report
+
+AWKWARD_NAME = "smoke é 測試"  # narrow-character calls and unquoted commands fail under it
+EXIT_CODES = {"ok": 0, "failed": 1, "unchecked": 3}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("wheel", type=Path)
+    add("--script", type=Path, help="a script that calls the op")
+    add("--gpu", action="store_true", help="have the script run on the GPU")
+    add("--framework", help="for a wheel that has no build record")
+    add("--import", dest="modules", action="append", help="a module to import, in place of the wheel's packages")
+    add("--gpu-import", action="append", default=[], help="a module to import only with --gpu")
+    add("--optional", action="append", default=[], help="a glob of binaries that may fail to load")
+    add("--system-library", action="append", default=[], help="a glob of libraries that users install themselves")
+    add("--timeout", type=float, default=600, help="seconds for each step")
+    add("--installed", action="store_true", help="the wheel is already installed here")
+    add("--driver-stub", help="a library to load in place of a missing driver")
+    add("--report", type=Path, help="write the report here instead")
+    # opwheel's own: folders to hide, modules that only the script may import, and one half of the trial.
+    add("--hide", action="append", default=[], help=argparse.SUPPRESS)
+    add("--undeclared", action="append", default=[], help=argparse.SUPPRESS)
+    add("--half", choices=["load", "script"], help=argparse.SUPPRESS)
+    return parser.parse_args()
+
+
+def examine(options: argparse.Namespace, home: Path, report: Report) -> None:
+    if options.gpu and not options.script and not options.gpu_import:
+        raise Conclusion("unchecked", "only a smoke script can run the kernels, and there is none")
+    wheel = place_wheel(options.wheel, None if options.installed else home / "prefix")
+    trial = WheelTrial(options, wheel, home, report)
+    if options.gpu:
+        trial.check_gpu()
+    if options.half != "script":
+        trial.bind_libraries()
+        trial.import_modules()
+    if options.script and options.half != "load":
+        trial.run_the_script()
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["--step"]:
+        sys.exit(run_step(sys.argv[2], Path(sys.argv[3])))
+    options = parse_options()
+    report: Report = {"format": 1, "status": "ok", "problem": None}
+    with tempfile.TemporaryDirectory() as temporary:
+        home = Path(temporary, AWKWARD_NAME).resolve()
+        home.mkdir()
+        try:
+            examine(options, home, report)
+        except Conclusion as verdict:
+            report["status"], report["problem"] = verdict.args
+    if options.report:
+        options.report.write_text(json.dumps(report), encoding="ascii")
+    else:
+        print(json.dumps(report, indent=1))
+    sys.exit(EXIT_CODES[report["status"]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""Mistakes that a whole `opwheel build` must catch in smoke."""
+
+import pytest
+
+from kit.projects import OP_SOURCE
+from kit.workbench import processes_naming, wait_for
+
+
+def write(bench, more_init="", smoke="smoke.py", files=None, matrix=""):
+    bench.write(files, torch="2.10", matrix=matrix)
+    init, settings = bench.root / "package/tinyop/__init__.py", bench.root / "build_matrix.yaml"
+    init.write_text(init.read_text() + more_init)
+    settings.write_text(settings.read_text().replace("smoke: smoke.py", f"smoke: {smoke}" if smoke else ""))
+
+
+def declare(bench, requirement):
+    backend = bench.root / "package/backend.py"
+    backend.write_text(
+        backend.read_text().replace("\n\n\ndef build_wheel", f"\nMETADATA += {requirement!r}\ndef build_wheel")
+    )
+
+
+def test_with_no_script_the_package_is_still_imported(bench):
+    write(bench, "from . import layers\n", smoke=None)
+    assert "`import tinyop` failed" in bench.build(expect=1).stdout
+    assert bench.wheels() == []
+    write(bench, "from . import layers\n", smoke="{imports: []}")
+    bench.build()
+
+
+@pytest.mark.parametrize("use", ["import einops\ndef call(): pass\n", "def call(): import einops\n"])
+def test_what_the_script_requires_is_no_dependency_of_the_package(bench, use):
+    bench.index.add("einops", "1.0", {"einops/__init__.py": ""})
+    files = {"smoke.py": "import einops, tinyop\ntinyop.call()"}
+    write(bench, use, "{script: smoke.py, requires: einops}", files)
+    assert "if the package needs einops, it must declare that" in bench.build(expect=1).stdout
+    declare(bench, "Requires-Dist: einops\n")
+    bench.build()
+
+
+def test_a_dependency_that_is_optional_or_an_extra_may_come_with_the_script(bench):
+    for name in ("einops", "scipy"):
+        bench.index.add(name, "1.0", {f"{name}/__init__.py": ""})
+    use = "import importlib.util\nif importlib.util.find_spec('scipy'): import scipy\ndef call(): import einops\n"
+    write(bench, use, "{script: smoke.py, requires: [einops, scipy]}", {"smoke.py": "import tinyop\ntinyop.call()"})
+    declare(bench, "Provides-Extra: more\nRequires-Dist: einops; extra == 'more'\n")
+    bench.build()
+
+
+@pytest.mark.parametrize("reader", ["open(baked.PATH).close()", "assert ctypes.CDLL(None).fopen(baked.BYTES, b'r')"])
+@pytest.mark.parametrize("path", ["os.path.abspath('op.c')", "framework + '/include/torch.h'"], ids=["build", "cache"])
+def test_a_path_of_the_build_that_is_baked_in_fails_even_with_keep(bench, path, reader):
+    write(bench, f"from . import baked\n{reader}\n", files={"package/op.c": OP_SOURCE})
+    backend = bench.root / "package/backend.py"
+    baking = f"""    Path("tinyop/baked.py").write_text(f"PATH = {{ascii({path})}}; BYTES = PATH.encode()")\n"""
+    backend.write_text(backend.read_text().replace("    tag = ", f"{baking}    tag = "))
+    for options in (["--keep"], []):
+        report = bench.build(*options, expect=1).stdout
+        assert "`import tinyop` failed" in report
+        assert reader.startswith("assert") or "a path of the build that users will not have" in report
+
+
+def test_what_a_script_leaves_running_is_ended_even_after_a_kill(bench, tmp_path):
+    sleeper, pause = tmp_path / "sleeper.py", tmp_path / "pause"
+    sleeper.write_text("import time; time.sleep(600)")
+    script = f"""import os, subprocess, sys, time, tinyop
+subprocess.Popen([sys.executable, {str(sleeper)!r}], start_new_session=True)
+while os.path.exists({str(pause)!r}): time.sleep(0.1)
+"""
+    write(bench, files={"smoke.py": script})
+    pause.touch()
+    with bench.start("build", "--builder=host") as run:
+        wait_for(lambda: processes_naming(sleeper))
+        run.kill()
+    assert processes_naming(sleeper)
+    pause.unlink()
+    bench.build()
+    wait_for(lambda: not processes_naming(sleeper), seconds=10)
