@@ -17,8 +17,9 @@ const char* run(Pass pass, Shape shape, void* stream) {
   constexpr int threads = 128;
   const int64_t lanes = shape.batch * shape.width;
   if (lanes == 0) return nullptr;  // CUDA refuses an empty grid.
-  const auto blocks = static_cast<unsigned>((lanes + threads - 1) / threads);
-  scan_lanes<<<blocks, threads, 0, static_cast<cudaStream_t>(stream)>>>(pass, shape);
+  const int64_t blocks = (lanes + threads - 1) / threads;
+  if (blocks > INT32_MAX) return "linscan: too many (batch, channel) pairs for one CUDA grid";
+  scan_lanes<<<static_cast<unsigned>(blocks), threads, 0, static_cast<cudaStream_t>(stream)>>>(pass, shape);
   const cudaError_t error = cudaGetLastError();
   return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
 }

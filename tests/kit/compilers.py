@@ -112,6 +112,11 @@ def cuda(nvcc, name, *codes, objects=()):
     return _build(name, {"source.cu": source}, [[nvcc, "-Xcompiler=-fPIC", *gencode, "source.cu", *mode, "-o", name]])
 
 
+def native(name, files, arguments):
+    """An object or a program for this machine. `files` maps names to their text."""
+    return _build(name, files, [[_tool("g++"), *arguments, "-o", name]])
+
+
 def _build(name, files, commands):
     folder = _root() / hashlib.sha256(repr((files, commands)).encode()).hexdigest()[:16]
     if not (folder / name).exists():
