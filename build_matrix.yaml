@@ -8,7 +8,8 @@ frameworks:
   tensorflow: {versions: [2.21, 2.22]}
   jax: {versions: ">=0.8", abi: stable}
 cuda: [cpu, 12.8, 13.0]
-gpu_archs: [7.5, 8.0, 9.0, 12.0+PTX]
+# The PTX of 8.0 serves Jetson Orin (8.7) and Thor, which CUDA 12 calls 10.1 and CUDA 13 calls 11.0.
+gpu_archs: [7.5, 8.0+PTX, 9.0, 10.0, 12.0+PTX]
 smoke: package/smoke.py
 loader: package/src/linscan/_loader.py
 

@@ -24,7 +24,7 @@ frameworks:
   tensorflow: 2.22
   jax: {versions: [0.8, 0.10], abi: stable}
 cuda: [cpu, 12.8, 13.0]
-gpu_archs: [7.5, 8.0, 9.0, 12.0+PTX]
+gpu_archs: [7.5, 8.0+PTX, 9.0, 10.0, 12.0+PTX]
 smoke: package/smoke.py
 profiles:
   torch:
