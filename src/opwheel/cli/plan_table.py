@@ -1,7 +1,10 @@
 """A plan as text."""
 
+from collections.abc import Iterable
+
 from opwheel.cli.output import print_table
-from opwheel.formats import Build, Cell, Plan
+from opwheel.cuda.generations import describe_gpus
+from opwheel.formats import Build, Cell, GpuGap, Plan
 
 
 def print_plan(plan: Plan) -> None:
@@ -12,7 +15,28 @@ def print_plan(plan: Plan) -> None:
         reasons.setdefault(dropped.reason, []).append(dropped.id)
     for reason, cells in reasons.items():
         print(f"\ndropped: {reason}", *cells, sep="\n  ")
+    _print_gpu_gaps(plan.gpu_gaps)
     print(f"\n{plan.profile}: {len(plan.cells)} cells in {len(plan.builds)} builds, {len(plan.dropped)} dropped")
+
+
+def _print_gpu_gaps(gaps: Iterable[GpuGap]) -> None:
+    """Systems with the same gap share a paragraph, and then so do toolkits."""
+    systems: dict[tuple[str, str, str], list[str]] = {}
+    for gap in gaps:
+        systems.setdefault((" ".join(gap.gpu_archs), _describe_gap(gap), gap.toolkit), []).append(gap.os)
+    toolkits: dict[tuple[str, str, str], list[str]] = {}
+    for (archs, text, toolkit), names in systems.items():
+        toolkits.setdefault((archs, text, ", ".join(names)), []).append(toolkit)
+    for (archs, text, where), versions in toolkits.items():
+        print(f"\nGPUs of {archs}, with CUDA {', '.join(versions)} on {where}\n{text}")
+
+
+def _describe_gap(gap: GpuGap) -> str:
+    skipped = describe_gpus(gap.skipped)
+    if gap.skips_later_gpus:
+        skipped.append("future generations")
+    lists = {"skipped": skipped, "only through PTX": describe_gpus(gap.through_ptx)}
+    return "\n".join(f"  {label}: {', '.join(gpus)}" for label, gpus in lists.items() if gpus)
 
 
 def _row(build: Build, cell: Cell) -> list[str]:

@@ -21,8 +21,8 @@ class GpuArch:
         """As in `sm_90a`, without the prefix."""
         return f"{self.sm}{self.suffix}"
 
-    def runs_on(self, gpu: int) -> bool:
-        return code_runs_on(gpu, self.sm, self.suffix, self.ptx)
+    def runs_on(self, gpu: int, toolkit: str | None = None) -> bool:
+        return code_runs_on(gpu, self.sm, self.suffix, self.ptx, toolkit)
 
     @classmethod
     def parse(cls, text: str) -> "GpuArch":

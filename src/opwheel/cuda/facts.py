@@ -18,6 +18,11 @@ class ToolkitFacts:
     min_driver: dict[str, str]  # by system; enough for machine code, across the whole major
     ptx_driver: str | None  # the Linux driver released with it, which its PTX needs
 
+    @property
+    def gpus(self) -> frozenset[int]:
+        """Those that it compiles for, as numbers like 90."""
+        return frozenset(int(target.rstrip("af")) for target in self.sm_targets)
+
 
 @cache
 def known_toolkits() -> dict[str, ToolkitFacts]:

@@ -2,7 +2,7 @@
 
 from opwheel.formats.build_record import RECORD_NAME, BuildRecord
 from opwheel.formats.manifest import MANIFEST_NAME, Manifest, MissingCell, ReleasedCell, ReleasedWheel
-from opwheel.formats.plan import Build, Cell, Coordinates, Dropped, Plan
+from opwheel.formats.plan import Build, Cell, Coordinates, Dropped, GpuGap, Plan
 from opwheel.formats.result import BuildResult, CellResult, RecordedFinding, WheelFile, read_results, result_path
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "CellResult",
     "Coordinates",
     "Dropped",
+    "GpuGap",
     "Manifest",
     "MissingCell",
     "Plan",

@@ -82,6 +82,17 @@ class Build(Coordinates):
         return nvcc_targets(self.archs)
 
 
+class GpuGap(Frozen):
+    """The GPUs that the builds of one system, toolkit and list of archs could serve, and have no machine code for."""
+
+    os: OsName
+    toolkit: str
+    gpu_archs: tuple[str, ...]
+    skipped: tuple[str, ...]  # like 10.0; no code runs on them
+    through_ptx: tuple[str, ...]
+    skips_later_gpus: bool  # no PTX serves the generations that are yet to come
+
+
 class Plan(Stored):
     kind = "plan"
 
@@ -92,6 +103,7 @@ class Plan(Stored):
     cells: tuple[Cell, ...]
     builds: tuple[Build, ...]
     dropped: tuple[Dropped, ...]
+    gpu_gaps: tuple[GpuGap, ...] = ()
     warnings: tuple[str, ...] = ()
 
     def cells_of(self, build: Build) -> list[Cell]:

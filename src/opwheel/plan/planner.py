@@ -12,6 +12,7 @@ from opwheel.matrix import Matrix
 from opwheel.plan import checks, profiles
 from opwheel.plan.cells import Candidate, expand
 from opwheel.plan.collapse import group, make_build
+from opwheel.plan.gpu_gaps import gpu_gaps
 from opwheel.plan.package import framework_in_build_requirements, requires_python
 from opwheel.store import Store
 
@@ -66,6 +67,7 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.
             for drop in expansion.dropped
             if in_profile(drop.spot)
         ),
+        gpu_gaps=tuple(gpu_gaps(builds)),
         warnings=tuple(dict.fromkeys(checks.warnings(matrix, expansion, cells, builds))),
     )
 

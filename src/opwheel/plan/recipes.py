@@ -82,7 +82,7 @@ def toolkit_problem(cell: Point, settings: Settings) -> str | None:
 def split_archs(wanted: tuple[str, ...], toolkit: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Those that the toolkit compiles, and those that it cannot."""
     facts = toolkit_facts(toolkit)
-    newest_known = max(int(target.rstrip("af")) for target in facts.sm_targets)
+    newest_known = max(facts.gpus)
     # Of 9.0 and 9.0+PTX the later one stays, which holds both.
     archs = list({arch.target: arch for arch in sorted(map(GpuArch.parse, wanted))}.values())
     # A toolkit newer than the facts may well know newer GPUs; its compiler is left to say.

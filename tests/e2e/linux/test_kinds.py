@@ -222,7 +222,7 @@ def test_a_script_that_looks_for_a_gpu_sees_the_cells_and_never_the_machines(tmp
 
 def test_a_script_that_runs_cmake_gets_its_own_arch_variable(tmp_path):
     write_files(tmp_path, RUNS_CMAKE_ITSELF)
-    assert "\ncuda: gpu\ngpu_archs: [7.5, 8.0, 9.0]\n" in adopt(tmp_path, "2.11", cuda="13.0")
+    assert "\ncuda: gpu\ngpu_archs: [7.5, 8.0, 9.0]  #" in adopt(tmp_path, "2.11", cuda="13.0")
     assert "CUDA for 7.5, 8.0, 9.0: 1 file\n    csrc/kernel.cu\n" in build(tmp_path, "--check").stdout
 
     edit_matrix(tmp_path, "OWN_CUDA_ARCH: .*", "UNRELATED: 1")

@@ -7,7 +7,7 @@ def command(
     json: options.Json = False,
     offline: options.Offline = False,
 ) -> None:
-    """Show the cells, the builds, and why cells are dropped."""
+    """Show the cells, the builds, why cells are dropped, and which GPUs are skipped."""
     from opwheel.cli.output import warn
     from opwheel.cli.plan_table import print_plan
     from opwheel.plan import load_project
