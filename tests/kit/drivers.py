@@ -37,7 +37,7 @@ def with_gpu(folder, major, minor, cuda=13000):
     return {"LD_LIBRARY_PATH": str(folder), "STAND_IN_GPU": "1"}
 
 
-# CUPTI's callback API, with `stand_in_launch` for the driver's side. tests/e2e/linux holds it to NVIDIA's header.
+# CUPTI's callback API, with `stand_in_launch` for the driver's side. tests/e2e/corpus holds it to NVIDIA's header.
 CUPTI = """
 #ifndef CUPTI_API_VERSION
 typedef struct { int callbackSite; const char *functionName; const void *functionParams; void *functionReturnValue;

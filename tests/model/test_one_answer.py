@@ -57,6 +57,17 @@ def wheel_for(folder, built, framework="torch"):
     return make_wheel(folder, "myop", "1.0", files, tag=f"py3-none-{PLATFORM_TAG}", requires=pins.requires)
 
 
+def without_loader(wheel):
+    """So that the loader has no say in smoke's answer."""
+    copy = wheel.parent.parent / wheel.name
+    opening = "import ctypes, myop; ctypes.CDLL(myop.__path__[0] + '/libmyop_cpu.so')"
+    copy.with_name("use.py").write_text(opening)
+    with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(copy, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, "" if name == "myop/__init__.py" else source.read(name))
+    return copy
+
+
 def answers(folder, wheel, torch, gpu):
     """Whether each says that the wheel works, on the GPU if it is for one."""
     venv = Venv(folder / "venv")
@@ -76,8 +87,7 @@ def answers(folder, wheel, torch, gpu):
             assert finished.returncode != 2, "a usage error is no answer"
             return finished.returncode == 0
 
-        (folder / "nothing.py").write_text("")  # so that the loader has no say in smoke's answer
-        found = {"smoke": passes("smoke", wheel, "--script=nothing.py", *(["--gpu"] if gpu else []))}
+        found = {"smoke": passes("smoke", without_loader(wheel), "--script=use.py", *(["--gpu"] if gpu else []))}
         found["install"] = passes("install", "myop", "--index", wheel.parent)
         zipfile.ZipFile(wheel).extractall(venv.site)  # as `pip install --no-deps` would, fitting or not
         found["doctor"] = passes("doctor", "myop")

@@ -28,6 +28,14 @@ def test_with_no_script_the_package_is_still_imported(bench):
     bench.build()
 
 
+def test_the_gate_waits_for_an_import_where_there_is_no_script(bench):
+    write(bench, smoke=None, matrix="build: {builder: host}\nrelease: {pypi: false}")
+    bench.build("--no-smoke")
+    assert "never installed and imported" in bench.run("publish", "--dry-run", expect=1).output
+    bench.run("smoke")
+    bench.run("publish", "--dry-run")
+
+
 @pytest.mark.parametrize("use", ["import einops\ndef call(): pass\n", "def call(): import einops\n"])
 def test_what_the_script_requires_is_no_dependency_of_the_package(bench, use):
     bench.index.add("einops", "1.0", {"einops/__init__.py": ""})

@@ -139,9 +139,23 @@ def _shortfall(
         )
     best = max((standing.proof for standing in passed if standing.proof), key=PROOFS.index)
     if PROOFS.index(best) >= PROOFS.index(demanded):
-        return None
+        return _never_imported(matrix, result, passed)
     why = next((standing.problem for standing in passed if standing.problem), None)
     if demanded == "gpu" and not why and not gpu_runner_of(matrix, build) and matrix.release.proof == "auto":
         why = GPU_ADVICE
     shortfall = f'its proof is "{PROOF_WORDS[best]}", but a release demands "{PROOF_WORDS[demanded]}"'
     return f"{shortfall}; {why}" if why else shortfall
+
+
+def _never_imported(matrix: Matrix, result: BuildResult, passed: list[Standing]) -> str | None:
+    """No proof level stands for an import, so the default demand asks for one beside the level."""
+    if matrix.release.proof != "auto" or result.evidence is None or is_reused(result):
+        return None
+    tried = [standing for standing in passed if standing.loaded_on]
+    if not tried:
+        why = next((standing.problem for standing in passed if standing.problem), "run `opwheel smoke`")
+        return f"its wheel was never installed and imported; {why}"
+    if matrix.ci.gpu == "none" or not all(standing.deferred for standing in tried):
+        return None
+    module = tried[0].deferred[0]
+    return f"`import {module}` needs a GPU, and has run on none; name it in smoke.gpu_imports and {GPU_ADVICE}"

@@ -3,9 +3,12 @@ from pathlib import Path
 
 import pytest
 
+from opwheel.model.platform import Python
 from opwheel.store import Store
+from opwheel.store.uv import make_environment, run_uv
 
 PAIRS = json.loads(Path(__file__).with_name("corpus.json").read_text(encoding="utf-8"))
+INSTALLED = ("tv0.28.0-torch2.14.1-linux", "xformers0.0.35-torch2.14.1-linux", "ta2.11.0-torch2.14.1-linux")
 
 
 def pytest_generate_tests(metafunc):
@@ -25,3 +28,15 @@ def download():
         return store.fetch(wheel)
 
     return fetch
+
+
+@pytest.fixture(scope="session")
+def python(download):
+    """With a real torch 2.14.1, and three published op packages."""
+    store = Store()
+    with store.cache.scratch() as folder:  # on the volume of uv's cache, where installing is linking
+        python = make_environment(store, folder / "env", Python(11))
+        for arguments in (["torch==2.14.1"], ["--no-deps", *map(download, INSTALLED)]):
+            installed = run_uv(store, "pip", "install", "--python", python, *arguments)
+            assert installed.ok, installed.output
+        yield python

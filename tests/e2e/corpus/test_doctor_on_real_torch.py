@@ -6,23 +6,8 @@ import subprocess
 import pytest
 
 from kit.cli import opwheel
-from opwheel.model.platform import Python
-from opwheel.store import Store
-from opwheel.store.uv import make_environment, run_uv
 
-PAIRS = ("tv0.28.0-torch2.14.1-linux", "xformers0.0.35-torch2.14.1-linux", "ta2.11.0-torch2.14.1-linux")
 DLOPEN = "import ctypes, os, sys, torch; ctypes.CDLL(os.path.join(torch.__path__[0], '..', sys.argv[1]), os.RTLD_NOW)"
-
-
-@pytest.fixture(scope="module")
-def python(download):
-    store = Store()
-    with store.cache.scratch() as folder:  # on the volume of uv's cache, where installing is linking
-        python = make_environment(store, folder / "env", Python(11))
-        for arguments in (["torch==2.14.1"], ["--no-deps", *map(download, PAIRS)]):
-            installed = run_uv(store, "pip", "install", "--python", python, *arguments)
-            assert installed.ok, installed.output
-        yield python
 
 
 @pytest.mark.parametrize(

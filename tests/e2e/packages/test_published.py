@@ -12,11 +12,10 @@ from kit.wheels import read_member
 NEWEST = {"versions": "2.16", "cuda": "13.2", "python": "3.12", "archs": "8.0"}
 HOURS = 3 * 3600
 
-# The package's own Python needs `torch.jit.script`, which this torch no longer has.
+# torch-spline-conv's own Python needs `torch.jit.script`, which the newest torch no longer has.
+OLDER = NEWEST | {"versions": "2.11", "cuda": "13.0"}
 SPLINE = """\
-import importlib.util, pathlib, torch
-folder = pathlib.Path(importlib.util.find_spec("torch_spline_conv").origin).parent
-torch.ops.load_library(next(folder.glob("_basis_cuda*.so")))
+import torch, torch_spline_conv
 arguments = torch.tensor([[0.25]]), torch.tensor([5]), torch.tensor([1], dtype=torch.uint8), 1
 assert torch.ops.torch_spline_conv.spline_basis(*arguments)[0].tolist() == [[1.0, 0.0]]
 """
@@ -34,17 +33,17 @@ GSPLAT = "import torch\nfrom gsplat import csrc\nassert int(csrc.CameraModelType
 
 
 @pytest.mark.parametrize(
-    ("name", "version", "builder", "cuda", "script"),
+    ("name", "version", "builder", "cuda", "script", "cell"),
     [
-        ("causal-conv1d", "1.7.0", "host", "gpu", CONV1D),
-        ("gsplat", "1.5.3", "host", "gpu", GSPLAT),
-        ("torch-spline-conv", "1.2.2", "cibuildwheel", "auto", SPLINE),
+        ("causal-conv1d", "1.7.0", "host", "gpu", CONV1D, NEWEST),
+        ("gsplat", "1.5.3", "host", "gpu", GSPLAT, NEWEST),
+        ("torch-spline-conv", "1.2.2", "cibuildwheel", "auto", SPLINE, OLDER),
     ],
     ids=["causal-conv1d", "gsplat", "torch-spline-conv"],
 )
-def test_a_smoked_wheel(tmp_path, name, version, builder, cuda, script):
+def test_a_smoked_wheel(tmp_path, name, version, builder, cuda, script, cell):
     root = unpack_sdist(name, version, tmp_path)
-    assert f"\ncuda: {cuda}\n" in adopt(root, **NEWEST)
+    assert f"\ncuda: {cuda}\n" in adopt(root, **cell)
     variables = container_variables() if builder == "cibuildwheel" else {}
     built = opwheel("build", f"--builder={builder}", cwd=root, env=variables, timeout=HOURS)
     assert " files done after " in built.stderr and ": smoke\n" in built.stderr

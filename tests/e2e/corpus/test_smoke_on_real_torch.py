@@ -1,0 +1,67 @@
+"""Smoke on other people's wheels beside a real torch 2.14.1, and the launch counter beside NVIDIA's real CUPTI."""
+
+import ctypes
+import subprocess
+
+import pytest
+
+from kit.cli import opwheel
+from kit.drivers import CUPTI
+from opwheel.runtime.probe import device
+from opwheel.smoke import probe_source
+
+TORCHAUDIO = "ta2.11.0-torch2.14.1-linux"
+FILTER = """import torch, torchaudio
+def test_filter():
+    signal, same = torch.rand(1, 50), torch.tensor([1.0, 0.0])
+    assert torch.allclose(torchaudio.functional.lfilter(signal, same, same), signal)
+"""
+
+
+@pytest.fixture
+def nvidia(python):
+    return next(python.parents[1].glob("lib/*/site-packages/nvidia/cu13"))
+
+
+def test_a_good_published_wheel_passes_and_a_script_that_leaves_it_alone_does_not(python, download, tmp_path):
+    def smoke(script, expect):
+        (tmp_path / "script.py").write_text(script)
+        arguments = download(TORCHAUDIO), "--env", python, "--script=script.py", "--framework=torch"
+        return opwheel("smoke", *arguments, cwd=tmp_path, expect=expect).output
+
+    assert "ran on CPU" in smoke(FILTER, expect=0)
+    assert "loaded no binary of the wheel" in smoke("import torch", expect=1)
+
+
+def test_a_published_wheel_for_another_torch_fails(python, download, tmp_path):
+    wheel = download("tv0.28.0-torch2.14.1-linux")
+    report = opwheel("smoke", wheel, "--env", python, "--framework=torch", cwd=tmp_path, expect=1).output
+    assert "c10_cuda_check_implementation" in report
+
+
+def test_the_real_cupti_without_a_driver_means_not_observed(python, tmp_path):
+    (tmp_path / "probe.py").write_text(probe_source(), encoding="utf-8")
+    code = "import probe; print(probe.LaunchCounter().start('13'))"
+    assert subprocess.check_output([python, "-c", code], cwd=tmp_path, text=True).startswith("CUPTI answers with error")
+
+
+def test_the_counter_reads_nvidias_own_layout_and_numbers(nvidia, tmp_path):
+    names = [
+        f"CUPTI_DRIVER_TRACE_CBID_cuLaunch{name}{stream}"
+        for name in ("Kernel", "CooperativeKernel", "KernelEx")
+        for stream in ("", "_ptsz")
+    ]
+    numbers = f"const int numbers[] = {{CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_API_ENTER, {', '.join(names)}}};"
+    headers = "".join(f"#include <{name}.h>\n" for name in ("cupti_version", "cupti_callbacks", "cupti_driver_cbid"))
+    (tmp_path / "cupti.c").write_text(headers + CUPTI + numbers)
+    command = ["gcc", "-shared", "-fPIC", "-DSUBSCRIBING=0", f"-I{nvidia}/include", "cupti.c", "-olibcupti.so.99"]
+    subprocess.run([*command, "-Wl,-soname,libcupti.so.99"], cwd=tmp_path, check=True)
+    cupti = ctypes.CDLL(str(tmp_path / "libcupti.so.99"))
+    in_header = list((ctypes.c_int * 8).in_dll(cupti, "numbers"))
+    assert in_header == [device.DRIVER_DOMAIN, device.ON_ENTRY, *device.LAUNCH_CALLBACKS]
+
+    counter = device.LaunchCounter()
+    assert counter.start("99") is None
+    for kernel, result in [(b"good", 0), (b"good", 0), (b"refused", 209)]:
+        cupti.stand_in_launch(kernel, result)
+    assert counter.stop() == {"good": 2}
