@@ -7,8 +7,10 @@ import pytest
 
 from kit.cli import opwheel
 from kit.drivers import CUPTI
+from opwheel.cuda import provision_toolkit
 from opwheel.runtime.probe import device
 from opwheel.smoke import probe_source
+from opwheel.store import Store
 
 TORCHAUDIO = "ta2.11.0-torch2.14.1-linux"
 FILTER = """import torch, torchaudio
@@ -26,7 +28,7 @@ def nvidia(python):
 def test_a_good_published_wheel_passes_and_a_script_that_leaves_it_alone_does_not(python, download, tmp_path):
     def smoke(script, expect):
         (tmp_path / "script.py").write_text(script)
-        arguments = download(TORCHAUDIO), "--env", python, "--script=script.py", "--framework=torch"
+        arguments = download(TORCHAUDIO), "--env", python, "--script=script.py"
         return opwheel("smoke", *arguments, cwd=tmp_path, expect=expect).output
 
     assert "ran on CPU" in smoke(FILTER, expect=0)
@@ -35,7 +37,7 @@ def test_a_good_published_wheel_passes_and_a_script_that_leaves_it_alone_does_no
 
 def test_a_published_wheel_for_another_torch_fails(python, download, tmp_path):
     wheel = download("tv0.28.0-torch2.14.1-linux")
-    report = opwheel("smoke", wheel, "--env", python, "--framework=torch", cwd=tmp_path, expect=1).output
+    report = opwheel("smoke", wheel, "--env", python, cwd=tmp_path, expect=1).output
     assert "c10_cuda_check_implementation" in report
 
 
@@ -54,7 +56,8 @@ def test_the_counter_reads_nvidias_own_layout_and_numbers(nvidia, tmp_path):
     numbers = f"const int numbers[] = {{CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_API_ENTER, {', '.join(names)}}};"
     headers = "".join(f"#include <{name}.h>\n" for name in ("cupti_version", "cupti_callbacks", "cupti_driver_cbid"))
     (tmp_path / "cupti.c").write_text(headers + CUPTI + numbers)
-    command = ["gcc", "-shared", "-fPIC", "-DSUBSCRIBING=0", f"-I{nvidia}/include", "cupti.c", "-olibcupti.so.99"]
+    includes = f"-I{nvidia}/include", f"-I{provision_toolkit(Store(), '13.0').home}/include"
+    command = ["gcc", "-shared", "-fPIC", "-DSUBSCRIBING=0", *includes, "cupti.c", "-olibcupti.so.99"]
     subprocess.run([*command, "-Wl,-soname,libcupti.so.99"], cwd=tmp_path, check=True)
     cupti = ctypes.CDLL(str(tmp_path / "libcupti.so.99"))
     in_header = list((ctypes.c_int * 8).in_dll(cupti, "numbers"))
