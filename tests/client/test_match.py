@@ -153,7 +153,7 @@ def test_python_tags(choices, tag, python, reason):
 def test_cells_that_only_a_later_opwheel_knows_are_ignored(release, unknown):
     stored = json.loads(release[1].to_json())
     stored["cells"].append(stored["cells"][0] | unknown | {"id": "later"})
-    choices = choices_of_manifest(Manifest.parse(json.dumps(stored).encode(), "manifest.json"), str)
+    choices = choices_of_manifest(Manifest.parse(json.dumps(stored).encode(), "manifest.json", tolerant=True), str)
     assert choices == choices_of_manifest(release[1], str)
 
 

@@ -26,7 +26,7 @@ def test_from_a_plan_to_a_proven_wheel_then_nothing_to_do_then_smoke_alone(bench
     assert "unchanged" in again.stdout
     assert ": compile" not in again.stderr
 
-    (bench.root / "smoke.py").write_text("import torch; assert torch.__version__ == '2.10.0'")
+    (bench.root / "smoke.py").write_text("import tinyop, torch; assert torch.__version__ == '2.10.0'")
     assert f"{NEWEST}: smoke: the smoke script" in bench.run("smoke", "--plan=plan.json", expect=1).stdout
     assert [cell["status"] for cell in bench.record()["cells"]] == ["ok", "failed"]
     wheel.write_bytes(wheel.read_bytes() + b"\0")
@@ -108,10 +108,10 @@ def test_what_cannot_be_built_here_is_never_good(bench):
 
 
 def test_only_the_matrixs_own_script_adds_proof(bench):
-    bench.write({"empty.py": ""}, torch="2.10")
+    bench.write({"other.py": "import tinyop"}, torch="2.10")
     bench.build("--no-smoke")
     proofs = []
-    for script in ("empty.py", "./smoke.py"):
+    for script in ("other.py", "./smoke.py"):
         bench.run("smoke", *bench.wheels(), "--script", script)
         proofs += [(cell["proof"], cell["framework_version"]) for cell in bench.record()["cells"]]
     assert proofs == [("links", "2.10.0"), ("cpu", "2.10.0")]

@@ -79,7 +79,7 @@ def test_a_second_build_into_the_packages_own_folder_keeps_the_wheel(bench):
 
 
 def test_a_wheel_that_fails_an_optional_cell_is_published_for_the_others_alone(bench, tmp_path):
-    script = "import torch\nassert torch.__version__ == '2.10.0', 'wrong result'"
+    script = "import tinyop, torch\nassert torch.__version__ == '2.10.0', 'wrong result'"
     bench.write({"smoke.py": script}, matrix=RELEASE + "optional: {framework_version: 2.11}\n")
     bench.build(expect=None)
     gate(bench, expect=0)
