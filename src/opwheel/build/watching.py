@@ -36,7 +36,7 @@ def watching(job: Job, conditions: Conditions) -> Iterator[None]:
 
 def count_files(calls: ledger.Ledger) -> str:
     """Like `12 of 73 files done`. Not every build system tells its total."""
-    total = sum(each.files for each in calls.expected)
+    total = sum(len(each.sources) for each in calls.expected)
     done = len(calls.ended)
     return f"{done} of {total} files done" if total >= len(calls.started) else f"{done} files done"
 

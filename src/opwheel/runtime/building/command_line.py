@@ -76,6 +76,11 @@ def language_of(source: str, arguments: list[str]) -> Language:
     return "C++" if source.endswith(_CXX_SUFFIXES) or named == "c++" else "C"
 
 
+def below_build_folder(path: str) -> str:
+    """Without the folders that are named after a Python, a platform or by chance."""
+    return re.sub(r"^.*(?:\btemp\.|\.build-temp|\btmp\w{8}|\b(?:cp|py)3\d*-|cpython-3)[^/]*/", "", path)
+
+
 def with_hidden_nvcc_options(arguments: list[str], environment: dict[str, str]) -> list[str]:
     """Brings in what nvcc would read from option files and from variables, which are removed."""
     before, after = (environment.pop(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))

@@ -5,12 +5,9 @@ from __future__ import annotations
 import json
 import os
 import re
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
-from . import command_line, gencode, launchers, ledger, slots
+from . import caching, command_line, gencode, launchers, ledger, shards, slots
 from .instructions import Instructions
 
 _NESTED = "OPWHEEL_IN_COMPILER"  # nvcc calls the host compiler, and so us again
@@ -24,7 +21,7 @@ def run(arguments: list[str]) -> int:
     compiler, arguments = launchers.real_compiler(job, arguments[0]), arguments[1:]
     environment = {**os.environ, "PATH": launchers.path_without_ours(job), _NESTED: "1"}
     if _NESTED in os.environ:
-        return _call([compiler, *arguments], environment)
+        return caching.call([compiler, *arguments], environment)
     is_nvcc = Path(compiler).stem == "nvcc"
     if is_nvcc:
         arguments = command_line.with_hidden_nvcc_options(arguments, environment)
@@ -36,9 +33,9 @@ def run(arguments: list[str]) -> int:
     if job.trim_archs and job.gpu_targets and (asked or has_kernels) and not is_probe:
         arguments = _trimmed(arguments, job)
     if is_probe or not sources:
-        return _call([compiler, *arguments], environment)
+        return caching.call([compiler, *arguments], environment)
     if not _is_the_packages(job, sources, arguments, has_kernels):
-        return _compile(job, compiler, arguments, environment)
+        return _compile(job, compiler, arguments, environment)[0]
     return _compile_on_record(job, compiler, arguments, list(asked), environment)
 
 
@@ -79,7 +76,7 @@ def _compile_on_record(
         )
         for source in sources
     ]
-    _note_cmakes_total(state)
+    _note_cmakes_sources(state)
     for call in calls:
         ledger.append(state, call)
     if job.is_check:
@@ -87,17 +84,24 @@ def _compile_on_record(
 
         with slots.holding(state, job.jobs, 1):
             status = pretending.pretend(job, calls, compiler, arguments, environment)
+        ended = ledger.Ended("", status == 0)
+    elif job.shard and shards.is_anothers(job.shard, state, sources[0], calls[0].source, arguments):
+        from . import pretending
+
+        status = pretending.leave_empty(job, calls, compiler, arguments, environment)
+        ended = ledger.Ended("", status == 0, "another shard")
     else:
-        status = _compile(job, compiler, arguments, environment)
+        status, ended = _compile(job, compiler, arguments, environment)
     for call in calls:
-        ledger.append(state, ledger.Ended(call.source, status == 0))
+        ledger.append(state, ended._replace(source=call.source))
     return status
 
 
-def _compile(job: Instructions, compiler: str, arguments: list[str], environment: dict[str, str]) -> int:
-    is_nvcc = Path(compiler).stem == "nvcc"
+def _compile(
+    job: Instructions, compiler: str, arguments: list[str], environment: dict[str, str]
+) -> tuple[int, ledger.Ended]:
     threads = 1
-    if is_nvcc:
+    if Path(compiler).stem == "nvcc":
         arguments = [re.sub(r"^-t(\d+)$", r"--threads=\1", word) for word in arguments]
         options, arguments = command_line.take(arguments, _THREADS)
         if options and options[-1][1].isdecimal():
@@ -107,19 +111,7 @@ def _compile(job: Instructions, compiler: str, arguments: list[str], environment
     with slots.holding(Path(job.state), job.jobs, threads) as held:
         if held > 1:
             arguments = [*arguments, f"--threads={held}"]
-        cache = job.nvcc_ccache if is_nvcc else job.ccache
-        return _call([*filter(None, [cache]), compiler, *arguments], environment)
-
-
-def _call(command: list[str], environment: dict[str, str]) -> int:
-    status = subprocess.call(command, env=environment, close_fds=False)
-    if status < 0:
-        print(
-            f"{Path(command[0]).name} terminated with signal {-status} ({signal.Signals(-status).name})",
-            file=sys.stderr,
-        )
-        return 128 - status
-    return status
+        return caching.compile_cached(job, compiler, arguments, environment)
 
 
 def _reads_framework(job: Instructions, arguments: list[str]) -> bool:
@@ -134,11 +126,12 @@ def _shown(job: Instructions, source: str) -> str:
     return (path.relative_to(package) if path.is_relative_to(package) else path).as_posix()
 
 
-def _note_cmakes_total(state: Path) -> None:
+def _note_cmakes_sources(state: Path) -> None:
     folders = [Path.cwd(), *Path.cwd().parents]
     build_folder = next((folder for folder in folders if (folder / "CMakeCache.txt").is_file()), None)
     if build_folder is None or not (build_folder / "compile_commands.json").is_file():
         return
     if all(each.teller != str(build_folder) for each in ledger.read(state).expected):
         commands = json.loads(os.fsdecode((build_folder / "compile_commands.json").read_bytes()))
-        ledger.append(state, ledger.Expected(str(build_folder), len(commands)))
+        files = [str(Path(command["directory"], command["file"]).resolve()) for command in commands]
+        ledger.append(state, ledger.Expected(str(build_folder), files))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import signal
+import sys
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -33,6 +35,10 @@ class Instructions(NamedTuple):
     gpu_targets: list[str]  # what the matrix asks for, like sm_80 and compute_90
     trim_archs: bool
 
+    shard: list[int] | None = None  # which of how many, from 1. The other shards' files are not compiled
+    audit: float = 0  # the share of reused CUDA files that are compiled again and compared
+    kernel_store: str | None = None  # None if device code is not shared
+
     gcc_max: int | None = None
     ccache: str | None = None
     nvcc_ccache: str | None = None  # what runs nvcc through it
@@ -51,3 +57,11 @@ class Instructions(NamedTuple):
 def give_up(reason: str) -> NoReturn:
     """For a fault of the machine or the image, which says nothing about the package."""
     raise SystemExit(CANNOT_GO_ON + reason)
+
+
+def exit_code(program: str, status: int) -> int:
+    """Says so if a signal ended the program, since its caller will see only an exit code of ours."""
+    if status < 0:
+        print(f"{program} terminated with signal {-status} ({signal.Signals(-status).name})", file=sys.stderr)
+        return 128 - status
+    return status

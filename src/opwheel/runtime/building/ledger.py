@@ -24,16 +24,27 @@ class Started(NamedTuple):
     old_standard: int | None  # the C++ standard that the script chose, if it had to be raised
 
 
+class Work(NamedTuple):
+    """What one of nvcc's tools did."""
+
+    tool: str
+    target: str  # like compute_80 or sm_80
+    miss: str | None  # why it had to compile; None if it reused
+
+
 class Ended(NamedTuple):
     source: str
     ok: bool
+    came_from: Literal["compiler", "ccache", "another shard"] = "compiler"
+    works: list[Work] = []  # noqa: RUF012 (never changed)
+    audit: Literal["same", "differs"] | None = None
 
 
 class Expected(NamedTuple):
-    """How many files one build system says that it has."""
+    """The files that one build system says that it has."""
 
     teller: str
-    files: int
+    sources: list[str]  # absolute
 
 
 class PythonModule(NamedTuple):
@@ -94,9 +105,10 @@ def read(state: Path) -> Ledger:
 
     # Two compilers that start together may both tell a total.
     totals = {fields[0]: Expected(*fields) for fields in of_kind(Expected)}
+    ended = [Ended(*fields) for fields in of_kind(Ended)]
     return Ledger(
         [Started(*fields) for fields in of_kind(Started)],
-        [Ended(*fields) for fields in of_kind(Ended)],
+        [call._replace(works=[Work(*work) for work in call.works]) for call in ended],
         list(totals.values()),
         [PythonModule(*fields) for fields in of_kind(PythonModule)],
     )

@@ -9,6 +9,7 @@ _MODULES = {
     "prepare": "prepare",
     "strip": "strip",
     "system": "system",
+    "tool": "kernels.tools",
 }
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from . import hiding, launchers, ledger, system
 from .instructions import FOLDER, Instructions, give_up
+from .kernels import detour
 
 SUPPLIED = "supplied.txt"  # the projects that must not be installed
 
@@ -58,6 +59,8 @@ def _provide_compilers(job: Instructions) -> None:
         launchers.shadow_compilers(job, script)
     if job.toolkit and job.cuda_home:
         _check_toolkit(Path(job.toolkit), job.toolkit_version)
+        if job.kernel_store:
+            detour.lay(job, Path(job.toolkit))
         if not Path(job.cuda_home).exists():  # the toolkit is the image's, so only we can see it
             launchers.mirror_toolkit(Path(job.toolkit), Path(job.toolkit), Path(job.cuda_home), script)
     else:

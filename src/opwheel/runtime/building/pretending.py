@@ -1,4 +1,4 @@
-"""What a compiler call does under `build --check`: it leaves an empty object, so that the script goes on."""
+"""What a call does under `build --check`, or for another shard's file: it leaves an empty object."""
 
 from __future__ import annotations
 
@@ -27,6 +27,13 @@ def pretend(
         status = _look_at(job, call, Path(source), [compiler, *alone], environment)
         if status:
             return status
+    return leave_empty(job, calls, compiler, arguments, environment)
+
+
+def leave_empty(
+    job: Instructions, calls: list[ledger.Started], compiler: str, arguments: list[str], environment: dict[str, str]
+) -> int:
+    sources = command_line.sources_of(arguments)
     output = command_line.last_value(arguments, command_line.OUTPUT)
     _write_dependencies(arguments, output)
     if any(word in command_line.DEVICE_CODE_ONLY for word in arguments):

@@ -25,7 +25,7 @@ def start() -> None:
     if job.toolkit is None:
         hiding.hide_cuda(os.environ, Path(job.state), keep=job.matrix_variables)
     hooks: dict[str, Callable[[Any], None]] = {
-        "setuptools.command.build_ext": lambda module: _count_sources(module, job)
+        "setuptools.command.build_ext": lambda module: _note_sources(module, job)
     }
     if importlib.util.find_spec(f".{FRAMEWORK_PART}", __package__):
         part = importlib.import_module(f".{FRAMEWORK_PART}", __package__)
@@ -34,12 +34,12 @@ def start() -> None:
     sys.meta_path.insert(0, _AfterImport(hooks))
 
 
-def _count_sources(module: Any, job: Instructions) -> None:
-    """Tells the ledger how many files setuptools is about to compile."""
+def _note_sources(module: Any, job: Instructions) -> None:
+    """Tells the ledger which files setuptools is about to compile."""
     original = module.build_ext.run
 
     def run(command: Any) -> Any:
-        files = sum(len(extension.sources) for extension in command.extensions or ())
+        files = [str(Path(file).resolve()) for extension in command.extensions or () for file in extension.sources]
         if ledger.is_recording(Path(job.state)) and Path.cwd().resolve() == Path(job.package).resolve():
             ledger.append(Path(job.state), ledger.Expected("setuptools", files))
         return original(command)

@@ -1,0 +1,59 @@
+"""Makes a copy of nvcc's front door, whose profile leads to our scripts in place of three of its own tools."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from .. import launchers
+from ..instructions import FOLDER, Instructions
+
+TOOLS = ("cudafe++", "cicc", "ptxas")
+CALL = "OPWHEEL_NVCC_CALL"  # a variable with the file in which the tools of one call of nvcc say what they did
+OUTPUT = "OPWHEEL_NVCC_OUTPUT"
+AFRESH = "OPWHEEL_NVCC_AFRESH"  # nothing is reused or kept
+
+
+def nvcc(job: Instructions) -> Path:
+    return Path(job.state, "nvcc", "bin", "nvcc")
+
+
+def lay(job: Instructions, toolkit: Path) -> None:
+    """nvcc reads the profile beside the path that it was started by. With none, there is no detour and no sharing."""
+    real = (toolkit / "bin" / "nvcc").resolve()
+    if not real.with_name("nvcc.profile").is_file():
+        return
+    # It keeps the paths that it would have had, since `-lineinfo` records those of the headers.
+    here = toolkit / "bin" if (toolkit / "bin" / "nvcc.profile").is_file() else real.parent
+    folder = nvcc(job).parent
+    folder.mkdir(parents=True)
+    nvcc(job).symlink_to(real)
+    if (real.parents[1] / "targets").is_dir():
+        folder.with_name("targets").symlink_to(real.parents[1] / "targets")
+    profile = os.fsdecode(real.with_name("nvcc.profile").read_bytes()).replace("$(_HERE_)", str(here))
+    profile += "\nPATH += $(_HERE_):\nCICC_PATH = $(_HERE_)\n"
+    (folder / "nvcc.profile").write_bytes(os.fsencode(profile))
+    for tool in TOOLS:
+        command = shlex.join([job.python, "-IS", str(FOLDER), "tool", tool])
+        launchers.write_script(folder / tool, f'#!/bin/sh\nexec {command} "$@"\n')
+
+
+def real_tool(job: Instructions, name: str) -> str:
+    """nvcc has put its folders on PATH."""
+    folders = [entry for entry in os.environ["PATH"].split(os.pathsep) if Path(entry) != nvcc(job).parent]
+    return shutil.which(name, path=os.pathsep.join(folders)) or f"{job.toolkit}/bin/{name}"
+
+
+def identity_of(job: Instructions, tool: str) -> str:
+    """A digest of the program, and of the device library that cicc links in. It is worked out once in a build."""
+    memo = nvcc(job).with_name(f"{Path(tool).name}.sha256")
+    if not memo.exists():
+        libraries = sorted(Path(tool).resolve().parents[1].glob("libdevice/*"))
+        digest = hashlib.sha256(b"".join(file.read_bytes() for file in [Path(tool), *libraries]))
+        partial = memo.with_name(f"{memo.name}.{os.getpid()}")
+        partial.write_text(digest.hexdigest(), encoding="ascii")
+        partial.replace(memo)
+    return memo.read_text(encoding="ascii")

@@ -1,0 +1,52 @@
+"""The folder of shared device code. An entry is one file: a line of JSON about it, then its gzipped content."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import hashlib
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:40]
+
+
+def digest_of_file(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def read(entry: Path) -> tuple[dict[str, Any], bytes] | None:
+    """One that is damaged, or was pruned a moment ago, is a miss."""
+    try:
+        description, _, packed = entry.read_bytes().partition(b"\n")
+        found = json.loads(description), gzip.decompress(packed)
+    except (OSError, ValueError, EOFError, zlib.error):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(entry)  # pruning and handing on go by last use
+    return found if found[1] else None
+
+
+def write(entry: Path, description: dict[str, Any], content: bytes) -> None:
+    """A build does not fail because its work cannot be kept."""
+    partial = entry.with_name(f"partial-{os.urandom(8).hex()}")
+    try:
+        partial.write_bytes(json.dumps(description).encode() + b"\n" + gzip.compress(content, 1, mtime=0))
+        partial.chmod(0o666)  # Docker writes as root
+        partial.replace(entry)
+    except OSError:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def descriptions(folder: Path, prefix: str) -> list[dict[str, Any]]:
+    found = []
+    for entry in sorted(folder.glob(f"{prefix}*")):
+        with contextlib.suppress(OSError, ValueError), entry.open("rb") as file:
+            found.append(json.loads(file.readline()))
+    return found

@@ -1,0 +1,126 @@
+"""What happens when nvcc calls one of its tools."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+from .. import command_line
+from ..instructions import Instructions, exit_code
+from ..ledger import Work
+from . import detour, store
+
+_MAKES_MODULE_ID = "--gen_module_id_file"
+_FILE_OPTIONS = (
+    *("--orig_src_file_name", "--orig_src_path_name", "--include_file_name", "--module_id_file_name", "-o"),
+    *("--gen_c_file_name", "--stub_file_name", "--gen_device_file_name", "-nvvmir-library"),
+)
+# With these, the result depends on more than the kernels reach, or is more than one file of PTX.
+_UNSHARED = re.compile(r"-g$|--?(show-src|keep-device-functions|emit-optix-ir|\w*lto\b)|.*/")
+# cicc stops when it cannot open its device library. By then it has lowered the source and written the host's stubs.
+_STOPPER = "/opwheel-stops-here"
+
+
+def run(arguments: list[str]) -> int:
+    job = Instructions.read()
+    name, *arguments = arguments
+    tool = detour.real_tool(job, name)
+    if _MAKES_MODULE_ID in arguments:
+        _write_module_id(job, arguments)
+        arguments.remove(_MAKES_MODULE_ID)
+    if name == "cudafe++" or detour.AFRESH in os.environ:
+        os.execv(tool, [tool, *arguments])
+    return exit_code(name, (_cicc if name == "cicc" else _ptxas)(job, tool, arguments))
+
+
+def _write_module_id(job: Instructions, arguments: list[str]) -> None:
+    """It is in the names of static symbols. nvcc's own choice differs from run to run, so nothing could be shared."""
+    files = dict(command_line.take(arguments, _FILE_OPTIONS)[0])
+    source = Path(files["--orig_src_path_name"])
+    name = re.sub(r"\W", "_", source.name, flags=re.ASCII)
+    marks = [zlib.crc32(os.fsencode(text)) for text in (_stable_name(job, source), os.environ[detour.OUTPUT])]
+    Path(files["--module_id_file_name"]).write_text(
+        f"_{marks[0]:08x}_{len(name)}_{name}_{marks[1]:08x}", encoding="ascii"
+    )
+
+
+def _stable_name(job: Instructions, source: Path) -> str:
+    """The same in every build of the package."""
+    path, project = source.resolve(), Path(job.project).resolve()
+    return (
+        command_line.below_build_folder(str(path.relative_to(project))) if path.is_relative_to(project) else path.name
+    )
+
+
+def _cicc(job: Instructions, tool: str, arguments: list[str]) -> int:
+    from .key import Key, key_of, setting_of, why_missed, why_not_tried
+
+    options, others = command_line.take(arguments, _FILE_OPTIONS)
+    files = {name: Path(value) for name, value in options}
+    flags = [word for word in others if not word.endswith(".ii")]
+    target = command_line.last_value(arguments, ("-arch",)) or ""
+    obstacle = next((flag for flag in flags if _UNSHARED.match(flag)), None)
+    if obstacle or len(others) != len(flags) + 1 or not {"--gen_device_file_name", "--stub_file_name"} <= files.keys():
+        _tell(Work("cicc", target, f"it is compiled with {obstacle or 'unknown options'}, which cannot be shared"))
+        return subprocess.call([tool, *arguments])
+
+    def key_of_what_was_written() -> Key:
+        source = Path(next(word for word in others if word.endswith(".ii")))
+        written = (files[option].read_bytes() for option in ("--gen_device_file_name", "--stub_file_name"))
+        return key_of(setting, source.read_bytes(), *written)
+
+    folder, setting = Path(job.kernel_store or ""), setting_of(detour.identity_of(job, tool), flags)
+    family = f"ptx-{store.digest_of(_stable_name(job, files['--orig_src_path_name']), target)[:16]}-"
+    earlier = store.descriptions(folder, family)
+    key, miss = None, why_not_tried(setting, earlier)
+    if miss is None:
+        without_library = command_line.take(arguments, ("-nvvmir-library",))[1]
+        front = subprocess.run([tool, *without_library, "-nvvmir-library", _STOPPER], capture_output=True)
+        warnings, stopped, _ = (front.stdout + front.stderr).partition(f"error in open: {_STOPPER}".encode())
+        key = key_of_what_was_written() if stopped else None
+        if key and (found := store.read(folder / f"{family}{key.digest}")):
+            files["-o"].write_bytes(found[1])
+            sys.stderr.buffer.write(warnings)
+            _tell(Work("cicc", target, None))
+            return 0
+        miss = why_missed(key, earlier) if key else "cicc did not stop after lowering it"
+    _tell(Work("cicc", target, miss))
+    status = subprocess.call([tool, *arguments])
+    if status == 0:
+        key = key or key_of_what_was_written()
+        store.write(folder / f"{family}{key.digest}", key._asdict(), files["-o"].read_bytes())
+    return status
+
+
+def _ptxas(job: Instructions, tool: str, arguments: list[str]) -> int:
+    output, others = command_line.take(arguments, command_line.OUTPUT)
+    sources = [word for word in others if word.endswith(".ptx")]
+    flags = [word for word in others if word not in sources]
+    target = command_line.last_value(arguments, ("-arch",)) or ""
+    if len(sources) != 1 or len(output) != 1 or any(Path(flag.rpartition("=")[2]).is_file() for flag in flags):
+        _tell(Work("ptxas", target, "ptxas is given other files than one of PTX"))
+        return subprocess.call([tool, *arguments])
+    cubin = Path(output[0][1])
+    key = store.digest_of(detour.identity_of(job, tool), flags, store.digest_of_file(Path(sources[0])))
+    entry = Path(job.kernel_store or "", f"cubin-{key}")
+    if found := store.read(entry):
+        cubin.write_bytes(found[1])
+        sys.stderr.write(found[0]["said"])
+        _tell(Work("ptxas", target, None))
+        return 0
+    _tell(Work("ptxas", target, "its PTX or ptxas's flags are new"))
+    finished = subprocess.run([tool, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    sys.stderr.buffer.write(finished.stdout)
+    if finished.returncode == 0 and cubin.exists():
+        store.write(entry, {"said": finished.stdout.decode(errors="replace")}, cubin.read_bytes())
+    return finished.returncode
+
+
+def _tell(work: Work) -> None:
+    with Path(os.environ[detour.CALL]).open("a", encoding="ascii") as file:
+        file.write(json.dumps(work) + "\n")
