@@ -5,6 +5,7 @@ from typing import Literal
 from packaging.tags import Tag
 from packaging.version import Version
 
+from opwheel.formats.origin import Origin
 from opwheel.formats.stored import Stored
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.model.serves import Serves
@@ -32,10 +33,21 @@ class BuildRecord(Stored):
     planned_archs: tuple[str, ...] | None = None  # what the matrix asked for; older records hold that above
     cxx11_abi: bool | None = None  # None where the C++ library has one ABI only
     index: str | None = None  # the address of the published site, for messages that say where other wheels are
+    commit: str | None = None  # None outside git, and in a wheel that was built elsewhere
+    dirty: bool | None = None  # its sources, patches or matrix were not that commit's. None if that is not known
 
     @property
     def promised_archs(self) -> tuple[str, ...]:
         return self.gpu_archs if self.planned_archs is None else self.planned_archs
+
+    @property
+    def origin(self) -> Origin | None:
+        """As far as a wheel tells it."""
+        return Origin(commit=self.commit, dirty=bool(self.dirty)) if self.commit else None
+
+    def with_origin(self, origin: Origin) -> "BuildRecord":
+        is_in_git = origin.commit or origin.dirty
+        return self.model_copy(update={"commit": origin.commit, "dirty": origin.dirty if is_in_git else None})
 
     def serves(self, tags: frozenset[Tag], requires_python: str | None = None) -> Serves:
         known = FRAMEWORKS.get(self.framework)

@@ -51,6 +51,8 @@ class Manifest(Stored):
     package: str  # normalized
     version: str  # without a local part
     tag: str
+    commit: str | None = None  # that every wheel was built from; None if they do not all name the same one
+    dirty: bool = False  # some wheel was built with changes to its commit
     no_gpu_runner: bool = False  # the project says that it cannot try its wheels on a GPU
     cells: tuple[ReleasedCell, ...]
     missing: tuple[MissingCell, ...] = ()  # optional cells that the release went without

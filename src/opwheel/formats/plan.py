@@ -88,6 +88,7 @@ class Plan(Stored):
     profile: str
     root: str  # the matrix's folder, relative to where `plan` ran
     matrix_file: str | None = None  # its name in that folder
+    commit: str | None = None  # the one to build, if that is a tag's and the matrix is a branch's
     matrix: dict[str, Any]  # in clean form, so that later stages need only this file
     cells: tuple[Cell, ...]
     builds: tuple[Build, ...]

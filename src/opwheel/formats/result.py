@@ -5,6 +5,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from opwheel.formats.origin import Origin
 from opwheel.formats.stored import Frozen, Stored
 from opwheel.model.evidence import (
     PROOFS,
@@ -59,6 +60,7 @@ class BuildResult(Stored):
     seconds: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
     inputs: str | None = None  # a digest of all that the wheel was made from
     checks: str | None = None  # and of all that it was checked against
+    origin: Origin | None = None  # None in a record of the first release
     withheld: str | None = None  # the sha256 of a wheel that was made, but did not pass
     script: str | None = None  # the sha256 of the smoke script that counts
     evidence: tuple[CheckRun, ...] | None = None  # on each wheel that this build has made. None: see `runs`

@@ -42,6 +42,7 @@ class CheckRun:
     script: str | None = None  # the smoke script's sha256
     problem: str | None = None
     gpu: GpuRun | None = None
+    settings: str | None = None  # a digest of the matrix's settings for this check
 
     def clears(self, failure: "CheckRun") -> bool:
         """Whether this is a pass of the same check, on the same bytes, in the same place."""

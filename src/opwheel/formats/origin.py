@@ -1,0 +1,13 @@
+"""What a wheel was made from, in terms that another machine can compare."""
+
+from opwheel.formats.stored import Frozen
+
+
+class Origin(Frozen):
+    commit: str | None = None  # None outside git, and before the first commit
+    dirty: bool = False  # the sources, the patches or the matrix were not that commit's
+    uncommitted: tuple[str, ...] = ()  # the first of those files
+    prepared: bool = False  # a workflow made those changes, with ci.before_build in a fresh checkout
+    unversioned: str | None = None  # a digest of the sources that git ignores, or that lie outside the checkout
+    settings: dict[str, str] | None = None  # digests, by the matrix's keys. None for a wheel taken from a release
+    versions: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (those that the package's files spell out, by file)
