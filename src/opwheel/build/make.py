@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from opwheel import process
@@ -15,11 +16,12 @@ from opwheel.build.layout import lay_out
 from opwheel.build.providers import RepairRequest
 from opwheel.build.recipe import Recipe
 from opwheel.build.supplies import Supplies, gather_supplies
+from opwheel.formats import Origin
 from opwheel.store import Store
 
 
 def make_wheel(
-    recipe: Recipe, store: Store, conditions: Conditions, out: Path, on_supplied: Callable[[], object]
+    recipe: Recipe, origin: Origin, store: Store, conditions: Conditions, out: Path, on_supplied: Callable[[], object]
 ) -> Path:
     """`on_supplied` is called when the network is free for other work."""
     log, phase = conditions.log, conditions.phase
@@ -41,6 +43,7 @@ def make_wheel(
         with phase("stamp"):
             site_url = recipe.project.matrix.release.site_url
             marks = stamp_of(recipe.build, supplies.cxx11_abi, site_url, recipe.framework_file)
+            marks = replace(marks, record=marks.record.with_origin(origin))
             return finish(wheel, recipe.build, marks, supplies.providers, folder, out)
 
 

@@ -9,21 +9,21 @@ from pathlib import Path
 from opwheel.errors import CannotCheck, UsageError
 
 
-def apply_patches(patches: Sequence[Path], staged: Path, package: Path) -> None:
-    """`package` is the package's folder inside `staged`."""
+def apply_patches(patches: Sequence[tuple[Path, bytes]], staged: Path, package: Path) -> None:
+    """Each patch comes with its content. `package` is the package's folder inside `staged`."""
     if patches and not shutil.which("git"):
         raise CannotCheck("build.patches are applied with git, which is not installed")
-    for patch in patches:
-        changed = _apply(patch, staged / package)
-        if (staged / ".git").is_dir():  # or a version from git would say that the checkout is dirty
-            for name in changed:
+    for patch, content in patches:
+        changed = _apply(patch, content, staged / package)
+        if any((staged / folder / ".git").is_dir() for folder in (package, *package.parents)):
+            for name in changed:  # or a version from git would say that the checkout is dirty
                 command = ["git", "update-index", "--assume-unchanged", "--", name]
                 subprocess.run(command, cwd=staged / package, capture_output=True, check=False)
 
 
-def _apply(patch: Path, folder: Path) -> list[str]:
+def _apply(patch: Path, content: bytes, folder: Path) -> list[str]:
     """Returns the files that it changed."""
-    content = patch.read_bytes().rstrip(b"\r\n") + b"\n"
+    content = content.rstrip(b"\r\n") + b"\n"
     # A checkout on Windows may give the patch other line endings than the sources have.
     as_unix = content.replace(b"\r\n", b"\n")
     complaints = []

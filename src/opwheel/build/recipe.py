@@ -1,5 +1,6 @@
 """Everything that decides what a build produces, gathered before anything is downloaded or compiled."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -12,12 +13,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from opwheel.build.engine import Container, find_container
+from opwheel.build.inherited import inherited_inputs
 from opwheel.build.sources import Sources
 from opwheel.build.systems import System, system_of
 from opwheel.build.user_settings import UserSettings, read_user_settings
 from opwheel.cuda import ToolkitFacts, toolkit_facts
 from opwheel.errors import CannotCheck, UsageError
-from opwheel.files import sha256_of
 from opwheel.formats import Build, Cell
 from opwheel.frameworks import FRAMEWORKS, Framework
 from opwheel.own_code import code_digest
@@ -28,10 +29,6 @@ from opwheel.wheel import WheelRef
 Builder = Literal["auto", "cibuildwheel", "host"]
 
 _LEGACY_REQUIRES = ["setuptools", "wheel"]
-_COMPILER_VARIABLES = re.compile(
-    r"CC|CXX|(C|CXX|CPP|LD|CUDA)FLAGS|C_?(PLUS_)?(INCLUDE_)?PATH|(LD_)?LIBRARY_PATH|PKG_CONFIG_PATH|CUDAHOSTCXX"
-    r"|_?CL_?|_?LINK_?|SDKROOT|MACOSX_DEPLOYMENT_TARGET|(CMAKE|SKBUILD|NVCC|SETUPTOOLS)_\w+"
-)
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,7 @@ class Recipe:
 
     @cached_property
     def build_system(self) -> dict[str, Any]:
-        table: dict[str, Any] = read_pyproject(self.project.package_dir).get("build-system", {})
+        table: dict[str, Any] = read_pyproject(self.sources.package_dir).get("build-system", {})
         return table
 
     @property
@@ -94,15 +91,16 @@ class Recipe:
         return self.project.matrix.build.strip and self.build.platform.system != "windows"
 
     @cached_property
-    def patches(self) -> list[Path]:
-        files = [self.project.root / path for path in self.build.patches]
-        if missing := [str(file) for file in files if not file.is_file()]:
+    def patches(self) -> list[tuple[Path, bytes]]:
+        if missing := [
+            str(self.project.root / path) for path in self.build.patches if path not in self.sources.patches
+        ]:
             raise UsageError(f"build.patches: {', '.join(missing)} does not exist")
-        return files
+        return [(self.project.root / path, self.sources.patches[path]) for path in self.build.patches]
 
     @cached_property
     def patch_digests(self) -> list[str]:
-        return [sha256_of(patch) for patch in self.patches]
+        return [hashlib.sha256(content).hexdigest() for _, content in self.patches]
 
     @cached_property
     def own_toolkit(self) -> Path | None:
@@ -167,12 +165,9 @@ class Recipe:
 
     def _machine_inputs(self) -> object:
         """The compiler, and each variable that it reads or that the build's scripts and settings mention."""
-        mentioned = set(re.findall(r"[A-Z][A-Z0-9_]+", f"{self.sources.scripts.text} {self.settings.inputs}")) - {
-            "PATH"
-        }
-        names = [name for name in os.environ if name in mentioned or _COMPILER_VARIABLES.fullmatch(name)]
+        variables = inherited_inputs(self.sources.all_scripts, f"{self.sources.commands} {self.settings.inputs}")
         chosen = self.system.compiler_variables(self.build.target, self.framework_file, self.toolkit_facts)
-        return [self.system.compiler_identity(chosen), {name: os.environ[name] for name in names}]
+        return [self.system.compiler_identity(chosen), variables]
 
 
 def _sizes_and_times(folders: list[Path]) -> object:
@@ -191,7 +186,9 @@ def make_recipe(project: Project, build: Build, sources: Sources, builder: Build
     if not cell.resolved:
         raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
     system = system_of(build.platform)
-    settings = read_user_settings(project.package_dir, build.target, system.identifier(build.target))
+    settings = read_user_settings(
+        sources.package_dir, build.target, system.identifier(build.target), project.package_dir
+    )
     notices = [*settings.notices, *(f"the submodule {path} is not checked out" for path in sources.missing_submodules)]
     container = None
     if builder != "host" and system.uses_container:

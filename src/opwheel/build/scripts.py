@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from opwheel.plan import read_pyproject
 
-_NOT_THE_PRODUCT = {"test", "tests", "example", "examples", "benchmarks", "doc", "docs"}
+NOT_THE_PRODUCT = {"test", "tests", "example", "examples", "benchmarks", "doc", "docs"}
 _VENDORED = {"third_party", "thirdparty", "3rdparty", "external", "extern", "vendor", "deps"}
 # A folder with one of these is another distribution, or another project's tree.
 _MARKS_OF_ANOTHER = {"setup.py", "pyproject.toml", ".git", "LICENSE", "LICENSE.txt", "LICENSE.md"}
@@ -54,7 +54,7 @@ def parse_python(text: str) -> ast.Module:
 def own_files(files: Collection[PurePosixPath]) -> list[PurePosixPath]:
     """Without tests, examples and other projects' trees. Paths are relative to the package."""
     others = {file.parent for file in files if file.name in _MARKS_OF_ANOTHER} - {PurePosixPath()}
-    left_out = _NOT_THE_PRODUCT | _VENDORED
+    left_out = NOT_THE_PRODUCT | _VENDORED
     own_folders = {
         folder
         for folder in {file.parent for file in files}
@@ -68,7 +68,7 @@ def find_scripts(package: Path, files: Collection[PurePosixPath]) -> BuildScript
 
     def read(paths: Collection[PurePosixPath]) -> dict[str, str]:
         ordered = sorted(paths, key=lambda path: (len(path.parts), path))
-        return {str(path): _read(package / path) for path in ordered if (package / path).is_file()}
+        return {str(path): read_script(package / path) for path in ordered if (package / path).is_file()}
 
     own = own_files(files)
     python = read(_python_scripts(package, set(files)))
@@ -83,12 +83,12 @@ def find_scripts(package: Path, files: Collection[PurePosixPath]) -> BuildScript
     vendored = [
         file
         for file in cmake_files
-        if str(file) not in cmake and added.intersection(file.parents) and _NOT_THE_PRODUCT.isdisjoint(file.parts)
+        if str(file) not in cmake and added.intersection(file.parents) and NOT_THE_PRODUCT.isdisjoint(file.parts)
     ]
     return BuildScripts(python, cmake, read(vendored), others)
 
 
-def _read(path: Path) -> str:
+def read_script(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
@@ -105,7 +105,7 @@ def _python_scripts(package: Path, files: set[PurePosixPath]) -> list[PurePosixP
         found += _files_of(PurePosixPath(), str(command).rpartition(".")[0])
     found = [file for file in dict.fromkeys(found) if file in files]
     for script in found:  # which grows
-        for file in _referred_to(script, parse_python(_read(package / script)), roots):
+        for file in _referred_to(script, parse_python(read_script(package / script)), roots):
             if file in files and file not in found and len(found) < _MOST_HELPERS:
                 found.append(file)
     return found

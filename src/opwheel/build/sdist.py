@@ -8,7 +8,7 @@ from opwheel.build.diagnosis import StepFailed
 from opwheel.build.host_builder import build_on_host
 from opwheel.build.layout import lay_out
 from opwheel.build.recipe import make_recipe
-from opwheel.build.sources import project_sources
+from opwheel.build.snapshot import taking_snapshot
 from opwheel.build.supplies import gather_supplies
 from opwheel.errors import CannotCheck
 from opwheel.files import replacing
@@ -25,9 +25,8 @@ def build_sdist(project: Project, store: Store, out: Path) -> Path:
             f"the sdist is made like a build for this machine, and the plan has none for {Platform.host().name}"
         )
     build = min(local, key=lambda build: build.toolkit is not None)
-    sources = project_sources(project, skip=[out.resolve(), store.cache.root])
-    recipe = make_recipe(project, build, sources, "host", store.offline)
-    with store.cache.scratch() as folder:
+    with taking_snapshot(project, store.cache, out) as snapshot, store.cache.scratch() as folder:
+        recipe = make_recipe(project, build, snapshot.sources, "host", store.offline)
         job = lay_out(recipe, gather_supplies(recipe, store, folder / "log"), store, folder, jobs=1)
         # An sdist serves every cell, so it must not learn of this one.
         job.variables = {name: value for name, value in job.variables.items() if not name.startswith("OPWHEEL_")}

@@ -4,13 +4,15 @@ import hashlib
 import os
 import re
 import shutil
-import subprocess
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from opwheel.build.scripts import BuildScripts, find_scripts
+from opwheel.build import git
+from opwheel.build.history import copy_history, revision_of
+from opwheel.build.reach import reached_scripts
+from opwheel.build.scripts import BuildScripts, find_scripts, own_files, without_comments
 from opwheel.errors import UsageError
 from opwheel.files import sha256_of
 from opwheel.plan import Project
@@ -20,8 +22,31 @@ _LEFTOVERS = {"build", "dist", "_skbuild"}
 _BUILD_SCRIPT = re.compile(r"setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt|meson\.build|Makefile|.+\.cmake")
 _OUTPUT = re.compile(r"[^/]+\.whl|manifest\.json|(records|logs)/\w+-\w+-py3[^/]+\.(json|log)")
 _USES_GIT = re.compile(
-    r"setuptools[-_]scm|hatch-vcs|versioneer|versioningit|dynamic.versioning|\bgit\b(?![+:])|GIT_EXEC"
+    r"setuptools[-_]scm|hatch-vcs|versioneer|versioningit|dynamic.versioning|dunamai|pygit2|dulwich|vcs_tag|\bpbr\b"
+    r"""|source\s*=\s*["']scm|\bgit\b(?![+:])|GIT_EXEC"""
 )
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where the sources are taken from. Its paths are absolute."""
+
+    places: tuple[Path, ...]  # folders and files
+    skip: tuple[Path, ...]  # opwheel's own folders
+
+    def admits(self, file: Path) -> bool:
+        place = max((place for place in self.places if git.is_within(file, [place])), key=lambda each: len(each.parts))
+        if not _NEVER_SOURCES.isdisjoint(file.parts[len(place.parts) : -1]):
+            return False
+        return not git.is_within(file, self._skipped_whole) and not any(_is_output(file, out) for out in self._around)
+
+    @cached_property
+    def _around(self) -> list[Path]:
+        return [folder for folder in self.skip if any(place.is_relative_to(folder) for place in self.places)]
+
+    @cached_property
+    def _skipped_whole(self) -> list[Path]:
+        return [folder for folder in self.skip if folder not in self._around]
 
 
 @dataclass(frozen=True)
@@ -29,13 +54,44 @@ class Sources:
     top: Path  # the folder that the staged copy stands for
     package: Path  # relative to it, as are the files
     files: tuple[Path, ...]
-    revision: str | None  # set if the build asks git, for instance for its version
-    scripts: BuildScripts
+    scope: Scope
     missing_submodules: tuple[Path, ...] = ()
+    repositories: tuple[Path, ...] = ()  # outermost first; only if the build asks git, for instance for its version
+    commands: str = ""  # what the matrix has the build run
+    patches: Mapping[str, bytes] = field(default_factory=dict)  # those that exist, by their paths in the matrix
+
+    @property
+    def package_dir(self) -> Path:
+        return self.top / self.package
+
+    @cached_property
+    def scripts(self) -> BuildScripts:
+        inside = [file.relative_to(self.package) for file in self.files if file.is_relative_to(self.package)]
+        return find_scripts(self.package_dir, list(map(_posix, inside)))
+
+    @cached_property
+    def all_scripts(self) -> dict[PurePosixPath, str]:
+        """Whatever the build may run, other projects' scripts too."""
+        return self._reached(self.scripts.paths, list(map(_posix, self.files)))
+
+    @property
+    def asks_git(self) -> bool:
+        """Another project's tree counts only where it is named, since it would ask about its own repository."""
+        package = _posix(self.package)
+        files = list(map(_posix, self.files))
+        inside = [file.relative_to(package) for file in files if file.is_relative_to(package)]
+        own = [package / file for file in own_files(inside)]
+        own += own_files([file for file in files if not file.is_relative_to(package)])
+        scripts = self._reached(self.scripts.paths - self.scripts.vendored_cmake.keys(), own)
+        return any(_USES_GIT.search(without_comments(text)) for text in [*scripts.values(), self.commands])
+
+    def _reached(self, starts: set[str], left_to_tools: list[PurePosixPath]) -> dict[PurePosixPath, str]:
+        paths = [_posix(self.package) / path for path in starts]
+        return reached_scripts(self.top, list(map(_posix, self.files)), paths, self.commands, left_to_tools)
 
     @cached_property
     def digest(self) -> str:
-        return self._digest_of(self.files, self.revision)
+        return self._digest_of(self.files, revision_of(self.top / self.repositories[0]) if self.repositories else None)
 
     @cached_property
     def scripts_digest(self) -> str:
@@ -54,74 +110,90 @@ class Sources:
             digest.update(repr((file.as_posix(), content, str(link), os.access(path, os.X_OK))).encode())
         return digest.hexdigest()
 
-    def stage(self, folder: Path) -> None:
+    def stage(self, folder: Path) -> "Sources":
+        """Returns the copy as sources of its own, which no later edit reaches."""
+        copied = []
         for file in self.files:
             source, copy = self.top / file, folder / file
             copy.parent.mkdir(parents=True, exist_ok=True)
-            # A link to a file that is not staged would dangle, so its content is taken instead.
-            shutil.copy2(source, copy, follow_symlinks=source.is_file() and not self._is_staged(source.resolve()))
-        if self.revision and (self.top / ".git").is_dir():
-            shutil.copytree(self.top / ".git", folder / ".git", symlinks=True, ignore=shutil.ignore_patterns("*.ipc"))
-        elif self.revision:  # a worktree or a submodule, whose history lies elsewhere
-            _git(folder, "clone", "--quiet", "--bare", str(self.top), ".git")
-            _git(folder, "config", "core.bare", "false")
-            _git(folder, "reset", "--quiet", self.revision.split()[0])
+            try:
+                shutil.copy2(source, copy, follow_symlinks=self._takes_content(source))
+            except FileNotFoundError:
+                if os.path.lexists(source):
+                    raise
+                continue  # it has gone since it was listed, as an editor's files do
+            copied.append(file)
+        for repository in self.repositories:
+            copy_history(self.top / repository, folder / repository, folder)
+        files = tuple(file for file in copied if not (folder / file).is_dir() or (folder / file).is_symlink())
+        return replace(self, top=folder, files=files)
+
+    def _takes_content(self, path: Path) -> bool:
+        """A link that leads out of the copy would dangle, or show later edits."""
+        if not path.is_symlink() or not path.is_file():
+            return False
+        return (
+            Path(os.path.normpath(path.parent / path.readlink())) not in self._staged or path.readlink().is_absolute()
+        )
 
     @cached_property
     def _staged(self) -> frozenset[Path]:
         return frozenset(self.top / file for file in self.files)
 
-    def _is_staged(self, path: Path) -> bool:
-        return path in self._staged
-
 
 def project_sources(project: Project, skip: Sequence[Path]) -> Sources:
+    builds = project.plan.builds
     extra = [(project.root / path).resolve() for path in project.matrix.build.sources]
-    return find_sources(project.package_dir, extra, skip)
+    named = {path: project.root / path for build in builds for path in build.patches}
+    patches = {path: file.read_bytes() for path, file in named.items() if file.is_file()}
+    commands = {command for build in builds for command in (*build.before, *build.environment.values())}
+    commands |= {value for name, value in os.environ.items() if name.startswith(("CIBW_BEFORE_", "CIBW_ENVIRONMENT"))}
+    commands |= {line for patch in patches.values() for line in _added_lines(patch)}
+    return replace(find_sources(project.package_dir, extra, skip, "\n".join(sorted(commands))), patches=patches)
 
 
-def find_sources(package: Path, extra: Sequence[Path] = (), skip: Sequence[Path] = ()) -> Sources:
+def find_sources(package: Path, extra: Sequence[Path] = (), skip: Sequence[Path] = (), commands: str = "") -> Sources:
     """What git tracks or would add, submodules included; outside git, everything. `extra` is taken whole."""
     if not (package / "pyproject.toml").is_file() and not (package / "setup.py").is_file():
         raise UsageError(f"package: {package} has no pyproject.toml or setup.py")
     if missing := [str(path) for path in extra if not path.exists()]:
         raise UsageError(f"build.sources: {', '.join(missing)} does not exist")
-    anchors, revision = [package, *(path if path.is_dir() else path.parent for path in extra)], None
-    known = list(_known_to_git(package))
-    files = known or [file for file in _walk(package) if file.relative_to(package).parts[0] not in _LEFTOVERS]
-    inside = [PurePosixPath(file.relative_to(package).as_posix()) for file in files]
-    scripts = find_scripts(package, [file for file in inside if _NEVER_SOURCES.isdisjoint(file.parts[:-1])])
-    if known and _USES_GIT.search(scripts.text) and (head := _git(package, "rev-parse", "--verify", "HEAD")):
-        # With only part of the checkout staged, git would call it dirty, and the version would change.
-        anchors.append(Path(_git(package, "rev-parse", "--show-toplevel").strip()).resolve())
-        files = list(_known_to_git(anchors[-1]))
-        revision = " ".join([head.strip(), *_git(package, "describe", "--tags", "--always", "--dirty").split()])
-    files += [file for path in extra for file in _walk(path)]
-    top = Path(os.path.commonpath(anchors))
-    inner = [folder for folder in skip if not any(anchor.is_relative_to(folder) for anchor in anchors)]
-    kept = [file for file in files if not any(folder in file.parents for folder in inner)]
-    kept = [file for file in kept if not any(_is_output(file, folder) for folder in skip if folder not in inner)]
-    empty = {file.relative_to(top) for file in kept if file.is_dir() and not file.is_symlink()}
-    relative = {file.relative_to(top) for file in kept} - empty
-    wanted = sorted(file for file in relative if _NEVER_SOURCES.isdisjoint(file.parts[:-1]))
-    return Sources(top, package.relative_to(top), tuple(wanted), revision, scripts, tuple(sorted(empty)))
+    further = [file for path in extra for file in _walk(path)]
+    scope = Scope((package, *extra), tuple(skip))
+    checkout = git.checkout_knowing(package)
+    if checkout is None:
+        found = [file for file in _walk(package) if file.relative_to(package).parts[0] not in _LEFTOVERS]
+        return _gather(package, scope, [*found, *further], commands)
+    sources = _gather(package, scope, [*git.known_files(checkout, [package]), *further], commands)
+    if not sources.asks_git or not git.head_of(checkout):
+        return sources
+    # With only part of the checkout staged, git would call it dirty, and the version would change.
+    known = list(git.known_files(checkout, [checkout]))
+    whole = _gather(package, replace(scope, places=(*scope.places, checkout)), [*known, *further], commands)
+    folders = {folder for parent in {file.parent for file in known} for folder in (parent, *parent.parents)}
+    repositories = [each for each in sorted(folders) if each.is_relative_to(checkout) and (each / ".git").exists()]
+    return replace(whole, repositories=tuple(each.relative_to(whole.top) for each in repositories))
+
+
+def _gather(package: Path, scope: Scope, found: Sequence[Path], commands: str) -> Sources:
+    top = Path(os.path.commonpath([place if place.is_dir() else place.parent for place in scope.places]))
+    kept = {file for file in found if scope.admits(file)}
+    empty = {file for file in kept if file.is_dir() and not file.is_symlink()}
+    files, submodules = (tuple(sorted(file.relative_to(top) for file in each)) for each in (kept - empty, empty))
+    return Sources(top, package.relative_to(top), files, scope, submodules, commands=commands)
+
+
+def _added_lines(patch: bytes) -> list[str]:
+    return re.findall(r"(?m)^\+(?!\+\+ )(.*)", patch.decode(errors="replace"))
+
+
+def _posix(path: Path) -> PurePosixPath:
+    return PurePosixPath(path.as_posix())
 
 
 def _is_output(file: Path, out: Path) -> bool:
     """With `--out .`, what a build leaves lies among the sources."""
     return file.is_relative_to(out) and bool(_OUTPUT.fullmatch(file.relative_to(out).as_posix()))
-
-
-def _known_to_git(folder: Path) -> Iterator[Path]:
-    """A submodule that is not checked out comes as its empty folder."""
-    for name in _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0"):
-        path = folder / name
-        if name and not path.is_symlink() and (path / ".git").exists():
-            yield from _known_to_git(path)
-            if (path / ".git").is_file():
-                yield path / ".git"
-        elif name and os.path.lexists(path):
-            yield path
 
 
 def _walk(path: Path) -> Iterator[Path]:
@@ -135,11 +207,3 @@ def _walk(path: Path) -> Iterator[Path]:
 
 def _is_environment(parent: str, name: str) -> bool:
     return Path(parent, name, "pyvenv.cfg").exists()
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    """Its output; empty outside a repository, or with no git."""
-    if not shutil.which("git"):
-        return ""
-    finished = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
-    return os.fsdecode(finished.stdout) if finished.returncode == 0 else ""

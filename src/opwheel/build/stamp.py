@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from opwheel.build.contents import binary_members
 from opwheel.errors import WheelFault
-from opwheel.formats import RECORD_NAME, BuildRecord
+from opwheel.formats import RECORD_NAME, BuildRecord, Origin
 from opwheel.frameworks import Pins
 from opwheel.model.tags import glibc_minor
 from opwheel.wheel import WheelArchive
@@ -46,6 +46,21 @@ def restamp_plain(wheel: Path, out: Path) -> Path:
             raise WheelFault(f"{wheel.name} has no build record; stamp it with `opwheel repair` first")
         plain = record.model_copy(update={"version": record.version.partition("+")[0]})
         return _write(archive, out, plain, _NO_PINS, (), {})
+
+
+def restamp_origin(wheel: Path, out: Path, origin: Origin) -> Path:
+    """The same wheel, as it would have been stamped for another commit of the same sources."""
+    with WheelArchive(wheel) as archive:
+        record = BuildRecord.of_wheel(archive)
+        assert record
+        changes = {f"{_home_of_record(archive)}/{RECORD_NAME}": record.with_origin(origin).to_json().encode()}
+        return rewrite(archive, out / wheel.name, changes)
+
+
+def names_origin(wheel: Path, origin: Origin) -> bool:
+    with WheelArchive(wheel) as archive:
+        record = BuildRecord.of_wheel(archive)
+    return record is not None and record == record.with_origin(origin)
 
 
 def _write(

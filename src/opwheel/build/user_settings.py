@@ -52,7 +52,8 @@ class UserSettings:
         return [repr(options.environment), options.before_all, options.before_build, options.config_settings]
 
 
-def read_user_settings(package: Path, target: Target, identifier: str) -> UserSettings:
+def read_user_settings(package: Path, target: Target, identifier: str, shown_as: Path | None = None) -> UserSettings:
+    """`shown_as` is the folder that `package` is a copy of."""
     from cibuildwheel import errors, options
 
     system = target.platform.system
@@ -71,7 +72,7 @@ def read_user_settings(package: Path, target: Target, identifier: str) -> UserSe
             assignments = given.reader.get("environment", option_format=options.EnvironmentFormat())
             passed = given.reader.get("environment-pass", option_format=options.ListFormat(sep=" "))
     except (errors.FatalError, ValueError) as error:
-        raise UsageError(f"the cibuildwheel settings of {package} are wrong: {error}") from error
+        raise UsageError(f"the cibuildwheel settings of {shown_as or package} are wrong: {error}") from error
     is_set = _names_set(whole, system, identifier)
     notices = [
         f"the cibuildwheel setting `{name}` is overridden: {reason}"

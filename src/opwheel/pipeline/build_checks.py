@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opwheel.build.check import CheckOutcome, check_build
+from opwheel.build.sources import Sources
 from opwheel.formats import Build
-from opwheel.pipeline.builds import conditions_of, jobs_of, recipe_of, sources_of
+from opwheel.pipeline.builds import conditions_of, jobs_of, recipe_of, snapshot_of
 from opwheel.pipeline.progress import Progress
 from opwheel.pipeline.session import Session
 from opwheel.store.usage import drop_build_supplies
@@ -34,7 +35,12 @@ def one_of_each_kind(builds: Sequence[Build]) -> list[Build]:
 
 def check_builds(session: Session, builds: Sequence[Build]) -> list[CheckedBuild]:
     """The output folder's wheels and records stay as they are."""
-    sources, checked = sources_of(session), []
+    with snapshot_of(session) as snapshot:
+        return _check_each(session, builds, snapshot.sources)
+
+
+def _check_each(session: Session, builds: Sequence[Build], sources: Sources) -> list[CheckedBuild]:
+    checked = []
     for build in builds:
         progress, outcome = Progress(session, build), None
         log = session.out / "logs" / f"{build.id}.check.log"

@@ -2,19 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from opwheel import process
 from opwheel.build.conditions import Conditions
 from opwheel.build.make import make_wheel
 from opwheel.build.recipe import Recipe, make_recipe
-from opwheel.build.sources import Sources, project_sources
+from opwheel.build.snapshot import Snapshot, taking_snapshot
+from opwheel.build.sources import Sources
+from opwheel.build.stamp import names_origin, restamp_origin
 from opwheel.files import sha256_of
 from opwheel.formats import Build, BuildResult
 from opwheel.pipeline import checks, wheelhouse
 from opwheel.pipeline.progress import Progress
 from opwheel.pipeline.resources import share_jobs, usable_jobs
 from opwheel.pipeline.session import Session
+from opwheel.store import key_of
 from opwheel.store.usage import drop_build_supplies, forget
 
 
@@ -22,14 +26,13 @@ def run_builds(session: Session, builds: Sequence[Build]) -> list[Progress]:
     """One build's failure does not stop the others."""
     project = session.project
     checks.smoke_script(project.matrix, project.root)
-    sources = sources_of(session)
     at_once, jobs_each = share_jobs(
         jobs_of(session), 1 if session.low_disk else sum(build.resolved for build in builds)
     )
-    (session.out / "logs").mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(1) as downloader, ThreadPoolExecutor(at_once) as workers:
+    with snapshot_of(session) as snapshot, ThreadPoolExecutor(1) as downloader, ThreadPoolExecutor(at_once) as workers:
+        (session.out / "logs").mkdir(parents=True, exist_ok=True)
         try:
-            return list(workers.map(lambda build: _run(session, build, sources, jobs_each, downloader), builds))
+            return list(workers.map(lambda build: _run(session, build, snapshot, jobs_each, downloader), builds))
         finally:
             # After Ctrl-C, or with downloads under way for a build that has failed.
             with process.interrupting_all():
@@ -37,27 +40,30 @@ def run_builds(session: Session, builds: Sequence[Build]) -> list[Progress]:
                 downloader.shutdown(cancel_futures=True)
 
 
-def _run(session: Session, build: Build, sources: Sources, jobs: int, downloader: Executor) -> Progress:
+def _run(session: Session, build: Build, snapshot: Snapshot, jobs: int, downloader: Executor) -> Progress:
     earlier = wheelhouse.earlier_result(session.out, build)
     progress = Progress(session, build, earlier.runs if earlier else ())
     with progress.blaming(*progress.planned):
         progress.script = checks.script_digest(session.project)
-        recipe = recipe_of(progress, sources)
+        recipe = recipe_of(progress, snapshot.sources)
+        progress.origin = snapshot.origin_of(build)
         progress.inputs, progress.checks = recipe.digest, checks.checks_digest(session, build)
         if earlier and _is_unchanged(progress, earlier):
             progress.take_over(earlier)
             progress.unchanged = True
             return progress
         progress.log.unlink(missing_ok=True)
-        _stages(progress, recipe, jobs, downloader)
+        _stages(progress, recipe, earlier, jobs, downloader)
     with progress.blaming(*progress.planned):
         wheelhouse.settle(session.out, earlier, progress.result(), progress.runs)
     return progress
 
 
-def _stages(progress: Progress, recipe: Recipe, jobs: int, downloader: Executor) -> None:
+def _stages(progress: Progress, recipe: Recipe, earlier: BuildResult | None, jobs: int, downloader: Executor) -> None:
     session, build = progress.session, progress.build
     wheel = _make(progress, recipe, jobs, lambda: downloader.submit(checks.prepare_ahead, session, build))
+    if earlier and earlier.inputs == progress.inputs:
+        progress.inherit_failures(earlier)
     if session.low_disk:
         drop_build_supplies(session.store.cache)
     checks.verify_cells(progress, wheel)
@@ -78,8 +84,8 @@ def _is_deliverable(progress: Progress) -> bool:
     return bool(good) and all(cell.optional or cell in good for cell in progress.planned)
 
 
-def sources_of(session: Session) -> Sources:
-    return project_sources(session.project, skip=[session.out.resolve(), session.store.cache.root])
+def snapshot_of(session: Session) -> AbstractContextManager[Snapshot]:
+    return taking_snapshot(session.project, session.store.cache, session.out)
 
 
 def jobs_of(session: Session) -> int:
@@ -105,20 +111,25 @@ def recipe_of(progress: Progress, sources: Sources) -> Recipe:
 def _is_unchanged(progress: Progress, earlier: BuildResult) -> bool:
     if progress.session.keep or not earlier.wheel or earlier.status != "ok":
         return False
-    is_same = (earlier.inputs, earlier.checks) == (progress.inputs, progress.checks)
+    is_same = (earlier.inputs, earlier.checks, earlier.origin) == (progress.inputs, progress.checks, progress.origin)
     return is_same and wheelhouse.holds(progress.session.out, earlier.wheel)
 
 
 def _make(progress: Progress, recipe: Recipe, jobs: int, on_supplied: Callable[[], object]) -> Path:
     """The stamped wheel, in the cache: a run that is killed while checking it need not compile again."""
     session, cache = progress.session, progress.session.store.cache
-    conditions = conditions_of(progress, jobs, progress.log)
+    conditions, origin = conditions_of(progress, jobs, progress.log), progress.origin
+    assert origin
     if session.keep:
         forget(cache, cache.root / "built" / recipe.digest)
     folder = cache.folder(
-        "built", recipe.digest, lambda out: make_wheel(recipe, session.store, conditions, out, on_supplied)
+        "built", recipe.digest, lambda out: make_wheel(recipe, origin, session.store, conditions, out, on_supplied)
     )
-    wheel = next(folder.glob("*.whl"))
+    wheel = compiled = next(folder.glob("*.whl"))
+    if not names_origin(compiled, origin):  # another commit had the same sources
+        with progress.phase("stamp"):
+            key = key_of(sha256_of(compiled), origin.commit, origin.dirty)
+            wheel = cache.folder("built", key, lambda out: restamp_origin(compiled, out, origin)) / compiled.name
     progress.sha256 = sha256_of(wheel)
     for cell in progress.planned:
         progress.record(cell, "build", "ok")

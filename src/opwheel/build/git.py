@@ -1,0 +1,143 @@
+"""Asks git about a checkout. Where there is one and git will not read it, that is an error."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opwheel.errors import CannotCheck
+
+# A hook sets these for its own repository, and they would redirect commands that are meant for a submodule or a copy.
+_REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+_SUBMODULE = "160000"
+
+
+@dataclass(frozen=True)
+class Blob:
+    repository: Path
+    mode: str
+    id: str
+
+
+def ask(folder: Path, *arguments: str, given: bytes = b"") -> str:
+    finished = _run(folder, arguments, given)
+    if finished.returncode:
+        raise _refusal(folder, finished)
+    return os.fsdecode(finished.stdout)
+
+
+def look_up(folder: Path, *arguments: str) -> bytes | None:
+    """For a question to which "there is none" is an answer."""
+    finished = _run(folder, arguments)
+    return None if finished.returncode else finished.stdout
+
+
+def checkout_of(folder: Path) -> Path | None:
+    """The top of the checkout around this folder."""
+    top = next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+    if top is None:
+        return None
+    if not shutil.which("git"):
+        raise CannotCheck(
+            f"{top} is a git checkout, but git is not installed, so its ignored files cannot be told from its sources; "
+            "install git, or work in a folder that `git archive` wrote"
+        )
+    # Git passes over a .git that it does not recognise, and answers for a repository further out.
+    if not Path(ask(top, "rev-parse", "--show-toplevel").rstrip("\r\n")).samefile(top):
+        raise _broken(top, "its .git is not the repository of this folder")
+    is_shut_out = folder != top and folder.is_dir() and look_up(folder, "rev-parse", "--git-dir") is None
+    return None if is_shut_out else top  # as by GIT_CEILING_DIRECTORIES
+
+
+def checkout_knowing(folder: Path) -> Path | None:
+    """The same, unless that checkout ignores the whole folder."""
+    top = checkout_of(folder) if folder.is_dir() else None
+    return top if top and _names_in(folder, ".") else None
+
+
+def commit_of(top: Path, name: str = "HEAD") -> str | None:
+    found = look_up(top, "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+    return found.decode().strip() if found else None
+
+
+def head_of(top: Path) -> str | None:
+    """None before the first commit."""
+    if (head := commit_of(top)) is None:
+        ask(top, "status", "--porcelain", "--untracked-files=no")  # which fails if the commit is there, but damaged
+        ask(top, "for-each-ref")
+    return head
+
+
+def known_files(top: Path, within: Sequence[Path]) -> Iterator[Path]:
+    """What git tracks or would add there, submodules included. One that is not checked out comes as its folder."""
+    for name in _names_in(top, *_pathspecs(top, within)):
+        path = top / name
+        if not path.is_symlink() and os.path.lexists(path / ".git"):
+            if _overlaps(path, within) and checkout_of(path):
+                yield from known_files(path, within)
+                if (path / ".git").is_file() and is_within(path.parent, within):
+                    yield path / ".git"
+        elif is_within(path, within) and os.path.lexists(path):
+            yield path
+
+
+def committed_files(top: Path, commit: str, within: Sequence[Path]) -> dict[Path, Blob]:
+    """With those of each submodule that is checked out, at the commit that this one names for it."""
+    files = {}
+    for row in filter(None, ask(top, "ls-tree", "-r", "-z", commit, "--", *_pathspecs(top, within)).split("\0")):
+        facts, _, name = row.partition("\t")
+        mode, _, object_id = facts.split()
+        path = top / name
+        if mode != _SUBMODULE and is_within(path, within):
+            files[path] = Blob(top, mode, object_id)
+        elif mode == _SUBMODULE and _overlaps(path, within) and (path / ".git").exists() and commit_of(path, object_id):
+            files |= committed_files(path, object_id, within)
+    return files
+
+
+def is_within(path: Path, places: Sequence[Path]) -> bool:
+    # Path.is_relative_to is ten times slower, and this runs for every file.
+    return any(path.parts[: len(place.parts)] == place.parts for place in places)
+
+
+def _overlaps(folder: Path, places: Sequence[Path]) -> bool:
+    return is_within(folder, places) or any(place.is_relative_to(folder) for place in places)
+
+
+def _pathspecs(top: Path, within: Sequence[Path]) -> list[str]:
+    """Only their first parts, since git finds nothing under a path that leads into a submodule."""
+    if is_within(top, within):
+        return ["."]
+    return sorted({place.relative_to(top).parts[0] for place in within if place.is_relative_to(top)}) or [".git"]
+
+
+def _names_in(folder: Path, *pathspecs: str) -> list[str]:
+    listed = ask(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *pathspecs)
+    return [name for name in listed.split("\0") if name]
+
+
+def _run(folder: Path, arguments: Sequence[str], given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    environment = {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
+    environment |= {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    command = ["git", *arguments]
+    return subprocess.run(command, cwd=folder, env=environment, input=given, capture_output=True, check=False)
+
+
+def _refusal(folder: Path, finished: subprocess.CompletedProcess[bytes]) -> CannotCheck:
+    lines = [line.strip() for line in finished.stderr.decode(errors="replace").splitlines() if line.strip()]
+    remedy = next((line for line in lines if line.startswith("git config") and "safe.directory" in line), None)
+    if remedy:
+        return CannotCheck(
+            f"git refuses the checkout {folder} for dubious ownership: it belongs to another user. "
+            f"Run opwheel as its owner or, if you trust it, run `{remedy}`"
+        )
+    return _broken(folder, "; ".join(lines) or f"git ended with exit code {finished.returncode}")
+
+
+def _broken(folder: Path, cause: str) -> CannotCheck:
+    return CannotCheck(
+        f"git cannot read the checkout {folder}: {cause}. Repair it or clone it again; "
+        "if it is not meant to be a checkout, remove its .git"
+    )
