@@ -17,6 +17,7 @@ from opwheel.model.evidence import CheckedIn, CheckRun
 from opwheel.model.platform import Platform, Target
 from opwheel.pipeline import wheelhouse
 from opwheel.pipeline.checks import smoke_script
+from opwheel.release.currency import check_settings
 from opwheel.smoke import Outcome, Trial, clean_environment, run_probe
 from opwheel.store import Store
 from opwheel.verify.against import choose
@@ -35,6 +36,7 @@ class Request:
     optional: tuple[str, ...] = ()
     timeout: float = 600
     is_proof: bool = False  # only the matrix's own script speaks for a release
+    settings: str | None = None  # the digest of the matrix's
 
     def with_matrix(self, matrix: Matrix, root: Path) -> "Request":
         return replace(
@@ -43,6 +45,7 @@ class Request:
             requires=matrix.smoke.requires,
             optional=matrix.verify.optional,
             timeout=matrix.smoke.timeout,
+            settings=check_settings(matrix, "smoke"),
             is_proof=self.script is None or self.script.resolve() == (root / (matrix.smoke.script or "")).resolve(),
         )
 
@@ -90,7 +93,7 @@ def _in_environment(wheel: Path, environment: Environment, request: Request) -> 
         version = installed.version.public if installed else record.framework_version
         cuda = installed.cuda if installed else record.cuda
         place = CheckedIn(environment.platform.name, str(environment.python), framework, version, cuda)
-        _add_to_record(record, trial, place, outcome)
+        _add_to_record(record, trial, place, outcome, request.settings)
     return outcome
 
 
@@ -108,7 +111,7 @@ def _in_clean_environment(wheel: Path, request: Request) -> Outcome:
         place = CheckedIn(
             target.platform.name, str(target.python), record.framework, record.framework_version, offer.cuda
         )
-        _add_to_record(record, trial, place, outcome)
+        _add_to_record(record, trial, place, outcome, request.settings)
     return outcome
 
 
@@ -144,7 +147,7 @@ def _framework(wheel: Path, target: Target) -> str:
     return NO_FRAMEWORK
 
 
-def _add_to_record(record: BuildRecord, trial: Trial, place: CheckedIn, outcome: Outcome) -> None:
+def _add_to_record(record: BuildRecord, trial: Trial, place: CheckedIn, outcome: Outcome, settings: str | None) -> None:
     """If the wheel lies beside its build's result. It counts for a cell only if it ran in that very environment."""
     path = result_path(trial.wheel.parent, record.build)
     if not path.exists() or outcome.status == "unchecked":
@@ -156,6 +159,7 @@ def _add_to_record(record: BuildRecord, trial: Trial, place: CheckedIn, outcome:
     problem = outcome.problem and f"smoke: {outcome.problem}"
     cells = [cell for cell in result.cells if _is_that_cell(cell, place, record)]
     run = CheckRun(result.sha256, trial.check, outcome.status, None, place, trial.device, script, problem, outcome.gpu)
+    run = replace(run, settings=settings)
     # A cell's runs all name its CUDA as the plan does, where an installed JAX tells only the major.
     runs = [
         replace(run, cell=cell.id, environment=replace(place, cuda=cell.framework_cuda or place.cuda)) for cell in cells

@@ -3,14 +3,15 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opwheel.errors import CannotCheck, OpwheelError
-from opwheel.formats import Build, BuildResult, Cell, CellResult, RecordedFinding, WheelFile
+from opwheel.formats import Build, BuildResult, Cell, CellResult, Origin, RecordedFinding, WheelFile
 from opwheel.model.evidence import Check, CheckRun, Device, GpuRun, Status
 from opwheel.pipeline.session import Session
 from opwheel.redact import redact
+from opwheel.release.currency import check_settings
 from opwheel.verify import Result
 
 
@@ -26,6 +27,7 @@ class Progress:
     builder: str | None = None
     inputs: str | None = None
     checks: str | None = None
+    origin: Origin | None = None
     seconds: dict[str, float] = field(default_factory=dict)
     verified: list[Result] = field(default_factory=list)
     unchanged: bool = False
@@ -54,6 +56,12 @@ class Progress:
     def take_over(self, result: BuildResult) -> None:
         """Go on from a recorded wheel."""
         self.earlier, self.wheel, self.sha256, self.builder = result.runs, result.wheel, result.sha256, result.builder
+        self.origin = result.origin
+
+    def inherit_failures(self, result: BuildResult) -> None:
+        """From a wheel of the same inputs: a new stamp mends nothing, so an empty commit must not clear them."""
+        if result.sha256 != self.sha256:
+            self.earlier += tuple(replace(run, sha256=self.sha256) for run in result.failures if run.device)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -88,7 +96,8 @@ class Progress:
     ) -> None:
         script = self.script if check == "smoke" else None
         problem = problem and redact(problem)
-        self.runs.append(CheckRun(self.sha256, check, outcome, cell.id, cell.environment, device, script, problem, gpu))
+        run = CheckRun(self.sha256, check, outcome, cell.id, cell.environment, device, script, problem, gpu)
+        self.runs.append(replace(run, settings=check_settings(self.session.project.matrix, check)))
 
     def result(self) -> BuildResult:
         findings = dict.fromkeys(finding for result in self.verified for finding in result.findings)
@@ -109,6 +118,7 @@ class Progress:
             seconds=self.seconds,
             inputs=self.inputs,
             checks=self.checks,
+            origin=self.origin,
             script=self.script,
             # An attempt that made no wheel is evidence about none.
             evidence=tuple(run for run in self.earlier if run.sha256),

@@ -1,8 +1,8 @@
 """The release gate: it turns the records and the wheels into a manifest, or refuses with every reason."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -25,8 +25,10 @@ from opwheel.matrix import Matrix, fill, fill_name, name_values
 from opwheel.plan import RELEASE, Project
 from opwheel.release.destinations.github.releases import MAX_ASSET_BYTES, MAX_ASSETS
 from opwheel.release.proof import Verdict, by_problem, is_reused, judge
+from opwheel.release.provenance import Provenance, Traced, other_tag, trace
 from opwheel.release.supply import Wheelhouse
 from opwheel.release.tags import version_of_tag
+from opwheel.release.today import Today
 from opwheel.verify import Policy, check_parity
 from opwheel.wheel import Metadata, WheelArchive
 
@@ -39,6 +41,7 @@ _RECIPE = set(BuildRecord.model_fields) & set(Build.model_fields)
 class Passed:
     manifest: Manifest
     metadata: dict[str, bytes]  # each wheel's METADATA, by the wheel's file name
+    provenance: Provenance
 
 
 class Refused(WheelFault):
@@ -47,27 +50,35 @@ class Refused(WheelFault):
         super().__init__("\n  ".join(["the release is refused:", *reasons]))
 
 
-def pass_gate(project: Project, wheelhouse: Wheelhouse, tag: str | None) -> Passed:
-    """With no `tag`, it is the one that the wheels' version stands for."""
+def pass_gate(project: Project, wheelhouse: Wheelhouse, tag: str | None, commit: str | None = None) -> Passed:
+    """With no `tag`, it is the one that the wheels' version stands for. With no `commit`, it is the checkout's."""
     if project.plan.profile not in (RELEASE, ADDITION):
         raise UsageError(f"this plan is of the {project.plan.profile} profile; a release needs that of `release`")
-    verdicts = judge(project, wheelhouse.results, for_release=True)
+    today = Today(project, commit)
+    verdicts = judge(project, wheelhouse.results, for_release=True, today=today)
     blocking = [verdict for verdict in verdicts if verdict.blocks]
     if blocking or all(verdict.problem for verdict in verdicts):
-        raise Refused(by_problem(blocking or verdicts))
-    passed = _examine(project.matrix, verdicts, wheelhouse, tag, compare_systems=True)
-    if reasons := _past_limits(passed.manifest.wheels):
+        origins = {result.build: result.origin for result in wheelhouse.results if result.wheel}
+        built = [Traced(build, origins[build.id]) for build in project.plan.builds if build.id in origins]
+        raise Refused([*by_problem(blocking or verdicts), *trace(built, today).reasons])
+    passed = _examine(today, verdicts, wheelhouse, tag, for_release=True)
+    retagged = [] if tag else other_tag(Version(passed.manifest.version), today)
+    if reasons := [*retagged, *_past_limits(passed.manifest.wheels)]:
         raise Refused(reasons)
     return passed
 
 
-def describe_wheelhouse(project: Project, folder: Path) -> Manifest:
+def describe_wheelhouse(project: Project, folder: Path, warn: Callable[[str], None] = lambda _: None) -> Manifest:
     """The manifest of whatever has been built and has passed its checks, with no demand that it be a whole release."""
     wheelhouse = Wheelhouse(folder)
     verdicts = judge(project, wheelhouse.results, for_release=False)
     if all(verdict.problem for verdict in verdicts):
         raise UsageError(f"{folder} holds no wheel of this plan that passed its checks; run `opwheel build` first")
-    return _examine(project.matrix, verdicts, wheelhouse, None, compare_systems=False).manifest
+    passed = _examine(Today(project), verdicts, wheelhouse, None, for_release=False)
+    outdated = [replace(each, problem=str(each.outdated)) for each in verdicts if each.outdated and not each.problem]
+    for reason in [*by_problem(outdated), *passed.provenance.reasons]:
+        warn(f"a release would be refused: {reason}")
+    return passed.manifest
 
 
 def checksums(wheels: Iterable[WheelFile]) -> str:
@@ -76,12 +87,14 @@ def checksums(wheels: Iterable[WheelFile]) -> str:
 
 
 def _examine(
-    matrix: Matrix, verdicts: list[Verdict], wheelhouse: Wheelhouse, tag: str | None, *, compare_systems: bool
+    today: Today, verdicts: list[Verdict], wheelhouse: Wheelhouse, tag: str | None, *, for_release: bool
 ) -> Passed:
+    matrix = today.project.matrix
     good = {each.build.id: (each.build, each.wheel) for each in verdicts if each.wheel and not each.problem}
     package, version, tag = _identity(matrix, list(good.values()), tag)
     metadata, reasons = {}, []
     reused = {result.build for result in wheelhouse.results if is_reused(result)}
+    origins = {result.build: result.origin for result in wheelhouse.results}
     by_variant = sorted(good.values(), key=lambda pair: pair[0].local_version)
     for _, siblings in groupby(by_variant, key=lambda pair: pair[0].local_version):
         one_for_each_os: dict[str, Path] = {}
@@ -89,21 +102,30 @@ def _examine(
             try:
                 with WheelArchive(wheelhouse.path(wheel)) as archive:
                     metadata[wheel.filename] = archive.metadata.content
-                    if build.id not in reused:  # that one was built on an earlier plan, and checked on this one
-                        _check_built_as_planned(archive, build)
+                    record = BuildRecord.of_wheel(archive)
+                    origins[build.id] = origins[build.id] or (record.origin if record else None)
+                    if (
+                        record and build.id not in reused
+                    ):  # that one was built on an earlier plan, and checked on this one
+                        _check_built_as_planned(wheel, record, build)
                 one_for_each_os.setdefault(build.os, archive.path)
             except WheelFault as fault:
                 reasons.append(str(fault))
-        if compare_systems and len(one_for_each_os) > 1:
+        if for_release and len(one_for_each_os) > 1:
             findings = check_parity(list(one_for_each_os.values()), Policy.from_matrix(matrix, build.framework))
             reasons += [f"{each.file} {each.brief or each.message}. {each.remedy}" for each in findings if each.blocks]
         wheelhouse.make_room()
+    provenance = trace([Traced(build, origins[build.id]) for build, _ in good.values()], today)
+    if for_release:
+        reasons += provenance.reasons
     if reasons:
         raise Refused(reasons)
     manifest = Manifest(
         package=package,
         version=str(version),
         tag=tag,
+        commit=provenance.commit if provenance.is_whole else None,
+        dirty=provenance.dirty,
         no_gpu_runner=matrix.ci.gpu == "none",
         cells=tuple(_released(matrix, verdict, metadata) for verdict in verdicts if not verdict.problem),
         missing=tuple(
@@ -112,19 +134,18 @@ def _examine(
             if each.problem
         ),
     )
-    return Passed(manifest, metadata)
+    return Passed(manifest, metadata, provenance)
 
 
-def _check_built_as_planned(archive: WheelArchive, build: Build) -> None:
+def _check_built_as_planned(wheel: WheelFile, record: BuildRecord, build: Build) -> None:
     """The manifest describes a wheel by the plan, and a build keeps its id when its GPUs or patch release change."""
-    if record := BuildRecord.of_wheel(archive):
-        record = record.model_copy(update={"gpu_archs": record.promised_archs})
-        built, planned = (each.model_dump(mode="json", include=_RECIPE) for each in (record, build))
-        if changes := [f"{key} is {built[key]}, not {planned[key]}" for key in planned if built[key] != planned[key]]:
-            raise WheelFault(
-                f"{archive.path.name} is left from another plan: its {' and its '.join(changes)}; "
-                "build it again, or pass the --plan that it was built from"
-            )
+    record = record.model_copy(update={"gpu_archs": record.promised_archs})
+    built, planned = (each.model_dump(mode="json", include=_RECIPE) for each in (record, build))
+    if changes := [f"{key} is {built[key]}, not {planned[key]}" for key in planned if built[key] != planned[key]]:
+        raise WheelFault(
+            f"{wheel.filename} is left from another plan: its {' and its '.join(changes)}; "
+            "build it again, or pass the --plan that it was built from"
+        )
 
 
 def _identity(matrix: Matrix, wheels: list[tuple[Build, WheelFile]], tag: str | None) -> tuple[str, Version, str]:
@@ -138,7 +159,9 @@ def _identity(matrix: Matrix, wheels: list[tuple[Build, WheelFile]], tag: str | 
             raise Refused([f"{wheel.filename} is left from another matrix: {build.id} gives +{build.local_version}"])
         found.setdefault((name, Version(version.public)), wheel.filename)
     if len(found) > 1:
-        raise Refused([f"the wheels are not of one package and version: {', '.join(found.values())}"])
+        raise Refused(
+            [f"the wheels are not of one package and version: {', '.join(found.values())}; build them all again"]
+        )
     ((package, version),) = found
     if tag and version_of_tag(matrix.release.tag, tag) != version:
         raise Refused([f"the tag is {tag}, but the wheels have the version {version}"])

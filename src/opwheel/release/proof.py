@@ -13,6 +13,8 @@ from opwheel.model.evidence import PROOF_WORDS, PROOFS, CheckRun, Proof, Standin
 from opwheel.model.serves import minor_of
 from opwheel.plan import Project
 from opwheel.plan.runners import gpu_runner_of
+from opwheel.release.currency import Outdated, Sifted, sift
+from opwheel.release.today import Today
 
 GPU_ADVICE = "list a runner in ci.gpu_runners, or say that the project has none with `gpu: none` under `ci`"
 PUBLISHED = "published"  # in a record instead of a builder, if the wheel was taken from the release
@@ -25,6 +27,7 @@ class Verdict:
     wheel: WheelFile | None
     outcome: Standing
     problem: str | None
+    outdated: Outdated | None = None  # a check that no longer counts, and was not made again
 
     @property
     def blocks(self) -> bool:
@@ -50,14 +53,17 @@ def demanded_proof(matrix: Matrix, build: Build) -> Proof:
     return "cpu" if matrix.release.proof == "auto" and excused else "gpu"
 
 
-def judge(project: Project, results: Iterable[BuildResult], *, for_release: bool) -> list[Verdict]:
+def judge(
+    project: Project, results: Iterable[BuildResult], *, for_release: bool, today: Today | None = None
+) -> list[Verdict]:
     """Short of a release, a cell is good unless a check failed or could not be made."""
+    today = today or Today(project)
     by_build = {result.build: result for result in results}
     return [
         verdict
         for build in project.plan.builds
         for verdict in _judge_build(
-            project, build, by_build.get(build.id) or BuildResult(build=build.id, cells=()), for_release
+            project, build, sift(by_build.get(build.id) or BuildResult(build=build.id, cells=()), today), for_release
         )
     ]
 
@@ -74,17 +80,20 @@ def by_problem(verdicts: Iterable[Verdict]) -> list[str]:
     return lines
 
 
-def _judge_build(project: Project, build: Build, result: BuildResult, for_release: bool) -> list[Verdict]:
-    cells = project.plan.cells_of(build)
+def _judge_build(project: Project, build: Build, sifted: Sifted, for_release: bool) -> list[Verdict]:
+    cells, result = project.plan.cells_of(build), sifted.result
     demanded = demanded_proof(project.matrix, build) if for_release else "built"
     standings = {cell.id: _standing(cell, cells, result) for cell in cells}
-    faults = {cell.id: _fault(cell, result, standings[cell.id], demanded, for_release) for cell in cells}
+    faults = {cell.id: _fault(cell, sifted, standings[cell.id], demanded, for_release) for cell in cells}
     if for_release:
         failed_runs = [failure for failure in result.failures if failure.device]
         faults = {cell: fault or _doubt(standings[cell], failed_runs) for cell, fault in faults.items()}
     passed = [standings[cell] for cell, fault in faults.items() if fault is None]
-    shortfall = _shortfall(project.matrix, build, result, passed, demanded) if passed and for_release else None
-    return [Verdict(cell, build, result.wheel, standings[cell.id], faults[cell.id] or shortfall) for cell in cells]
+    shortfall = _shortfall(project.matrix, build, sifted, passed, demanded) if passed and for_release else None
+    return [
+        Verdict(cell, build, result.wheel, standings[cell.id], faults[cell.id] or shortfall, sifted.unrepeated(cell.id))
+        for cell in cells
+    ]
 
 
 def _standing(cell: Cell, siblings: list[Cell], result: BuildResult) -> Standing:
@@ -101,7 +110,8 @@ def _standing(cell: Cell, siblings: list[Cell], result: BuildResult) -> Standing
     return standing
 
 
-def _fault(cell: Cell, result: BuildResult, standing: Standing, demanded: Proof, for_release: bool) -> str | None:
+def _fault(cell: Cell, sifted: Sifted, standing: Standing, demanded: Proof, for_release: bool) -> str | None:
+    result = sifted.result
     recorded = next((each for each in result.cells if each.id == cell.id), None)
     if not cell.resolved:
         return f"unresolved: {cell.note}"
@@ -114,6 +124,8 @@ def _fault(cell: Cell, result: BuildResult, standing: Standing, demanded: Proof,
         return f"{FAILED}{standing.problem}"
     if result.wheel is None or standing.proof is None:
         return f"missing: {standing.problem or 'no wheel was made'}"
+    if for_release and (outdated := sifted.unrepeated(cell.id)):
+        return f"not checked: {outdated}"
     unlinked = standing.proof == "built" and demanded != "built"
     if unlinked or (standing.status == "unchecked" and not for_release):
         return f"not checked: {standing.problem or 'its wheel was never verified against it'}"
@@ -130,10 +142,8 @@ def _doubt(standing: Standing, failed_runs: list[CheckRun]) -> str | None:
     return None
 
 
-def _shortfall(
-    matrix: Matrix, build: Build, result: BuildResult, passed: list[Standing], demanded: Proof
-) -> str | None:
-    if result.builder == "host" and matrix.build.builder != "host":
+def _shortfall(matrix: Matrix, build: Build, sifted: Sifted, passed: list[Standing], demanded: Proof) -> str | None:
+    if sifted.result.builder == "host" and matrix.build.builder != "host":
         return (
             "its wheel comes from the host builder; use `--builder cibuildwheel`, or set `builder: host` under `build`"
         )
@@ -141,6 +151,8 @@ def _shortfall(
     if PROOFS.index(best) >= PROOFS.index(demanded):
         return None
     why = next((standing.problem for standing in passed if standing.problem), None)
+    if demanded == "gpu" and not why and sifted.on_gpu:
+        why = str(sifted.on_gpu)
     if demanded == "gpu" and not why and not gpu_runner_of(matrix, build) and matrix.release.proof == "auto":
         why = GPU_ADVICE
     shortfall = f'its proof is "{PROOF_WORDS[best]}", but a release demands "{PROOF_WORDS[demanded]}"'

@@ -75,6 +75,7 @@ def reuse(job: JobName, tag: Tag, plan: PlanFile, folder: Folder) -> None:
 def build(job: JobName, plan: PlanFile, folder: Folder) -> None:
     """Build, verify and smoke a job's share of the plan."""
     from opwheel.ci.github.job_commands import build_command
+    from opwheel.ci.github.steps.preparation import mark_prepared
     from opwheel.cli.build_report import report
     from opwheel.formats import read_results
     from opwheel.pipeline.recheck import recheck
@@ -87,6 +88,7 @@ def build(job: JobName, plan: PlanFile, folder: Folder) -> None:
     codes = set()
     if fresh := [build for build in found.builds if build not in reused]:
         codes.add(_run(build_command(project.matrix, fresh, plan, folder)))
+        mark_prepared(project.matrix, fresh, folder)
     if reused:
         session = Session(project, Store(), folder, say, low_disk=True)
         codes.add(report([recheck(session, result) for result in reused.values()]))
@@ -134,7 +136,8 @@ def gate(
 
     project = _load(plan)
     wheelhouse = RunWheelhouse(folder, project, connect(), run) if run else Wheelhouse(folder)
-    gate_run(project, wheelhouse, tag, out, results, Store())
+    for warning in gate_run(project, wheelhouse, tag, out, results, Store()):
+        warn(warning)
 
 
 @command.command()

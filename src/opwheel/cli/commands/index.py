@@ -25,6 +25,7 @@ def command(
     offline: options.Offline = False,
 ) -> None:
     """Write the static site: a front page, and one package index for each variant."""
+    from opwheel.cli.output import warn
     from opwheel.errors import UsageError
     from opwheel.matrix import DEFAULT_MATRIX, load_matrix
     from opwheel.plan import load_project
@@ -45,6 +46,6 @@ def command(
     else:
         project = load_project(Store(offline=offline), matrix, plan, profile)
         wheelhouse = wheelhouse or Path("wheelhouse")
-        manifest = describe_wheelhouse(project, wheelhouse)
+        manifest = describe_wheelhouse(project, wheelhouse, warn)
         count = len(add_to_site(manifest, wheelhouse, out, site_url or project.matrix.release.site_url))
     print(f"wrote {out / 'index.html'}, with {count} release{'s' * (count != 1)}")

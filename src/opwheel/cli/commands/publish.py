@@ -19,7 +19,10 @@ def command(
         int | None, typer.Option(metavar="ID", help="Take wheels that the folder lacks from this run's artifacts.")
     ] = None,
     commit: Annotated[
-        str | None, typer.Option(metavar="HASH", help="What the wheels were built from. The tag must still be on it.")
+        str | None,
+        typer.Option(
+            metavar="HASH", help="The commit to release. The wheels must be of it, and the tag on it. [default: HEAD]"
+        ),
     ] = None,
     matrix: options.MatrixFile = None,
     plan: options.PlanFile = None,
@@ -43,10 +46,12 @@ def command(
         raise UsageError(f"--commit takes a commit's hash, as `git rev-parse HEAD` prints it, not {commit!r}")
     project = load_project(Store(), matrix, plan)
     wheelhouse = RunWheelhouse(folder, project, connect(repo), run) if run else Wheelhouse(folder)
-    passed = pass_gate(project, wheelhouse, tag and clean_tag(tag))
+    passed = pass_gate(project, wheelhouse, tag and clean_tag(tag), commit)
     manifest = passed.manifest
     manifest.write(folder / MANIFEST_NAME)
     say(f"{manifest.tag} passes the gate: {len(manifest.wheels)} wheels for {len(manifest.cells)} cells")
+    for warning in passed.provenance.warnings:
+        warn(warning)
     for cell in manifest.missing:
         warn(f"the optional cell {cell.id} is left out: {cell.reason}")
 

@@ -1,6 +1,5 @@
 """The plan job. It refuses now whatever would otherwise fail after hours of building."""
 
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from opwheel.build import git
 from opwheel.ci.github import actions, markdown
 from opwheel.ci.github.jobs import build_matrix, gpu_matrix, jobs_of
 from opwheel.ci.github.pull_request import is_from_fork, reason_to_skip
@@ -48,6 +48,8 @@ def plan_release(matrix_file: Path, tag: str, add: Sequence[str] | None, out: Pa
     """With `add`, the tag's source on the matrix given, for those of the matching cells that its release lacks."""
     matrix = load_matrix(matrix_file)
     version = version_of_tag(matrix.release.tag, tag)
+    checkout = git.checkout_of(matrix_file.parent.resolve())
+    commit = git.commit_of(checkout, "HEAD" if add is None else f"refs/tags/{tag}") if checkout else None
     with tempfile.TemporaryDirectory() as folder:
         root = matrix_file.parent if add is None else _root_at_tag(matrix, matrix_file.parent, tag, Path(folder))
         _check_version(root / matrix.package, tag, version)
@@ -56,20 +58,14 @@ def plan_release(matrix_file: Path, tag: str, add: Sequence[str] | None, out: Pa
     if (variant := matrix.release.pypi.variant) and variant not in variants:
         raise UsageError(f"release.pypi: {unknown('variant', variant, variants)}")
     if add is not None:
-        plan = _only_missing(plan, tag, add)
+        plan = _only_missing(plan, tag, add).model_copy(update={"commit": commit})
     _check_releasable(matrix, plan)
     if add is None and default_repository():
         _check_not_sealed(tag)
     _hand_out(matrix, matrix_file, plan, out, gpu=True)
     # Later jobs go by the commit, since a tag can be moved while they run.
-    actions.set_outputs(tag=tag, commit=_commit_of("HEAD" if add is None else f"refs/tags/{tag}", matrix_file.parent))
+    actions.set_outputs(tag=tag, commit=commit or "")  # `publish --commit` refuses an empty one
     return plan
-
-
-def _commit_of(name: str, folder: Path) -> str:
-    """Empty outside a repository, which `publish --commit` refuses."""
-    command = ["git", "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}"]
-    return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8").stdout.strip()
 
 
 def _check_not_sealed(tag: str) -> None:
@@ -98,8 +94,7 @@ def _root_at_tag(matrix: Matrix, root: Path, tag: str, folder: Path) -> Path:
     """A stand-in for the matrix's folder at the tag, with the one file that planning reads."""
 
     def show(path: str) -> bytes | None:
-        shown = subprocess.run(["git", "show", f"refs/tags/{tag}:{path}"], cwd=root, capture_output=True)
-        return shown.stdout if shown.returncode == 0 else None
+        return git.look_up(root, "show", f"refs/tags/{tag}:{path}")
 
     if show("") is None:
         raise UsageError(f"the repository has no tag {tag}")

@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from opwheel.ci.github.jobs import WorkflowJob
 from opwheel.errors import UsageError
-from opwheel.formats import Build, BuildResult, CellResult, Manifest, ReleasedCell, result_path
+from opwheel.formats import Build, BuildResult, CellResult, Manifest, Origin, ReleasedCell, result_path
 from opwheel.plan import Project
 from opwheel.release.destinations.github.history import manifest_of
 from opwheel.release.destinations.github.releases import find_release
@@ -32,7 +32,9 @@ def reuse_published(project: Project, job: WorkflowJob, tag: str, wheelhouse: Pa
             )
         release.download(wheel.filename, wheelhouse / Path(wheel.filename).name, wheel.sha256)
         cells = tuple(CellResult(id=cell, proof="built") for cell in build.cells)
-        BuildResult(build=build.id, wheel=wheel, cells=cells, builder=PUBLISHED).write(
+        # Whatever differed from the commit has passed the gate once, which only ci.before_build's changes do.
+        origin = Origin(commit=manifest.commit, dirty=manifest.dirty, prepared=True) if manifest.commit else None
+        BuildResult(build=build.id, wheel=wheel, cells=cells, builder=PUBLISHED, origin=origin).write(
             result_path(wheelhouse, build.id)
         )
         taken.append(wheel.filename)

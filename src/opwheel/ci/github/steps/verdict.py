@@ -43,11 +43,14 @@ def sum_up(project: Project | None, wheelhouse: Path, out: Path, job_results: st
         raise (WheelFault if at_fault else CannotCheck)("\n  ".join([f"{headline}:", *reasons]))
 
 
-def gate_run(project: Project, wheelhouse: Wheelhouse, tag: str, out: Path, job_results: str, store: Store) -> None:
-    """Leaves `listing/` and `pypi/` in `out`. All that can stop a release happens here, before anything is public."""
+def gate_run(
+    project: Project, wheelhouse: Wheelhouse, tag: str, out: Path, job_results: str, store: Store
+) -> list[str]:
+    """Leaves `listing/` and `pypi/` in `out`, and returns its warnings. All that can stop a release happens here."""
     verdicts = judge(project, wheelhouse.results, for_release=True)
     try:
-        manifest = pass_gate(project, wheelhouse, tag).manifest
+        passed = pass_gate(project, wheelhouse, tag)
+        manifest = passed.manifest
         if _any_failed(job_results):
             raise Refused([_JOB_FAILED])
         for_pypi = prepare_pypi(project, manifest, wheelhouse, out / "pypi", store)
@@ -62,6 +65,7 @@ def gate_run(project: Project, wheelhouse: Wheelhouse, tag: str, out: Path, job_
     list_run(project, verdicts).write(out / "listing" / LISTING_NAME)
     actions.set_outputs(pypi="ready" if for_pypi else "", attest="ready" if built else "")
     actions.write_summary(run_report(f"{tag} passes the gate", [], verdicts, wheelhouse.results))
+    return passed.provenance.warnings
 
 
 def _any_failed(job_results: str) -> bool:

@@ -40,13 +40,19 @@ class Upload:
         self, github: GitHub | None, passed: Passed, wheelhouse: Wheelhouse, *, only_adds: bool, commit: str | None
     ) -> None:
         """With no `github`, the tasks are those of a new release, and can only be shown."""
-        self._github, self._passed, self._wheelhouse, self._commit = github, passed, wheelhouse, commit
+        self._github, self._passed, self._wheelhouse = github, passed, wheelhouse
+        self._commit = passed.provenance.commit or commit
         tag = passed.manifest.tag
         self.release = find_release(github, tag) if github else None
         self._check_tag()
         earlier = manifest_of(self.release) if self.release and self._is_public else None
         if only_adds and earlier is None:
             raise WheelFault(f"this plan only adds to the release {tag}, which is not published")
+        if earlier and earlier.commit and not earlier.commit.startswith(self._commit or ""):
+            raise WheelFault(
+                f"the release {tag} holds wheels of the commit {earlier.commit[:12]}, and these are of another; "
+                "put the tag back on that commit and build them again, or tag a new version"
+            )
         self.manifest = _merged(earlier, passed.manifest) if earlier else passed.manifest
 
     def tasks(self, site_url: str | None) -> list[Task]:
@@ -180,6 +186,7 @@ def _merged(earlier: Manifest, added: Manifest) -> Manifest:
         update={
             "cells": (*earlier.cells, *new),
             "missing": tuple(missing.values()),
+            "dirty": earlier.dirty or added.dirty,
             "no_gpu_runner": earlier.no_gpu_runner and added.no_gpu_runner,
         }
     )
