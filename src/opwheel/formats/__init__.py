@@ -3,7 +3,7 @@
 from opwheel.formats.build_record import RECORD_NAME, BuildRecord
 from opwheel.formats.manifest import MANIFEST_NAME, Manifest, MissingCell, ReleasedCell, ReleasedWheel
 from opwheel.formats.origin import Origin
-from opwheel.formats.plan import Build, Cell, Coordinates, Dropped, Plan
+from opwheel.formats.plan import Build, Cell, Coordinates, Dropped, GpuGap, Plan
 from opwheel.formats.result import BuildResult, CellResult, RecordedFinding, WheelFile, read_results, result_path
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "CellResult",
     "Coordinates",
     "Dropped",
+    "GpuGap",
     "Manifest",
     "MissingCell",
     "Origin",

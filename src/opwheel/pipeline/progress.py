@@ -93,10 +93,11 @@ class Progress:
         device: Device | None = None,
         problem: str | None = None,
         gpu: GpuRun | None = None,
+        deferred: tuple[str, ...] = (),
     ) -> None:
         script = self.script if check == "smoke" else None
         problem = problem and redact(problem)
-        run = CheckRun(self.sha256, check, outcome, cell.id, cell.environment, device, script, problem, gpu)
+        run = CheckRun(self.sha256, check, outcome, cell.id, cell.environment, device, script, problem, gpu, deferred)
         self.runs.append(replace(run, settings=check_settings(self.session.project.matrix, check)))
 
     def result(self) -> BuildResult:
