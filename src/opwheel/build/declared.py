@@ -18,7 +18,8 @@ _OVERRIDABLE = {"environment", "patches", "before", "system_packages", "toolkit_
 _WITHOUT_EFFECT = {"builder", "memory_per_job"}
 _VERSION_FILE = re.compile(r"(?i)_*(version|about|init)_*(\.(py|txt|h))?")
 _VERSION = re.compile(
-    r"""(?im)(?:(?<![\w-])(?<!required\()_*version(?:_(?:major|minor|patch))?_*["']?(?:\s*:\s*str)?[ \t=:]+["']?|\A\s*)"""
+    r"(?im)(?:(?<![\w-])(?<!required\()_*version(?:_(?:major|minor|patch))?_*"  # not cmake_minimum_required's
+    r"""["']?(?:\s*:\s*str)?[ \t=:]+["']?|\A\s*)"""  # or a file that starts with the number
     r"v?(\d[\w.+!-]*)"
 )
 

@@ -36,7 +36,7 @@ def look_up(folder: Path, *arguments: str) -> bytes | None:
 
 def checkout_of(folder: Path) -> Path | None:
     """The top of the checkout around this folder."""
-    top = next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+    top = next((each for each in (folder, *folder.parents) if _has_repository(each)), None)
     if top is None:
         return None
     if not shutil.which("git"):
@@ -74,7 +74,7 @@ def known_files(top: Path, within: Sequence[Path]) -> Iterator[Path]:
     """What git tracks or would add there, submodules included. One that is not checked out comes as its folder."""
     for name in _names_in(top, *_pathspecs(top, within)):
         path = top / name
-        if not path.is_symlink() and os.path.lexists(path / ".git"):
+        if not path.is_symlink() and _has_repository(path):
             if _overlaps(path, within) and checkout_of(path):
                 yield from known_files(path, within)
                 if (path / ".git").is_file() and is_within(path.parent, within):
@@ -100,6 +100,12 @@ def committed_files(top: Path, commit: str, within: Sequence[Path]) -> dict[Path
 def is_within(path: Path, places: Sequence[Path]) -> bool:
     # Path.is_relative_to is ten times slower, and this runs for every file.
     return any(path.parts[: len(place.parts)] == place.parts for place in places)
+
+
+def _has_repository(folder: Path) -> bool:
+    """An empty .git is none, as a mount that hides the history leaves it."""
+    own = folder / ".git"
+    return os.path.lexists(own) and not (own.is_dir() and os.access(own, os.R_OK) and not any(own.iterdir()))
 
 
 def _overlaps(folder: Path, places: Sequence[Path]) -> bool:

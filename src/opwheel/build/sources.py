@@ -22,8 +22,8 @@ _LEFTOVERS = {"build", "dist", "_skbuild"}
 _BUILD_SCRIPT = re.compile(r"setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt|meson\.build|Makefile|.+\.cmake")
 _OUTPUT = re.compile(r"[^/]+\.whl|manifest\.json|(records|logs)/\w+-\w+-py3[^/]+\.(json|log)")
 _USES_GIT = re.compile(
-    r"setuptools[-_]scm|hatch-vcs|versioneer|versioningit|dynamic.versioning|dunamai|pygit2|dulwich|vcs_tag|\bpbr\b"
-    r"""|source\s*=\s*["']scm|\bgit\b(?![+:])|GIT_EXEC"""
+    r"[-_]scm\b|hatch.vcs|vcs.versioning|versioneer|versioningit|dynamic.versioning|dunamai|pygit2|dulwich|vcs_tag|\bpbr\b"
+    r"""|setuptools.scm|source\s*=\s*["'](scm|vcs)|\bgit\b(?![+:])|GIT_EXEC"""
 )
 
 
@@ -57,7 +57,7 @@ class Sources:
     scope: Scope
     missing_submodules: tuple[Path, ...] = ()
     repositories: tuple[Path, ...] = ()  # outermost first; only if the build asks git, for instance for its version
-    commands: str = ""  # what the matrix has the build run
+    commands: str = ""  # what the matrix has the build install and run
     patches: Mapping[str, bytes] = field(default_factory=dict)  # those that exist, by their paths in the matrix
 
     @property
@@ -147,6 +147,7 @@ def project_sources(project: Project, skip: Sequence[Path]) -> Sources:
     named = {path: project.root / path for build in builds for path in build.patches}
     patches = {path: file.read_bytes() for path, file in named.items() if file.is_file()}
     commands = {command for build in builds for command in (*build.before, *build.environment.values())}
+    commands |= set(project.matrix.build.requires)
     commands |= {value for name, value in os.environ.items() if name.startswith(("CIBW_BEFORE_", "CIBW_ENVIRONMENT"))}
     commands |= {line for patch in patches.values() for line in _added_lines(patch)}
     return replace(find_sources(project.package_dir, extra, skip, "\n".join(sorted(commands))), patches=patches)
