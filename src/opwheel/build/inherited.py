@@ -1,9 +1,10 @@
-"""Which of this process's variables can change a build that runs outside a container."""
+"""Which of this process's variables can change a build."""
 
 import ast
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from opwheel.build.scripts import parse_python, without_comments
@@ -11,7 +12,8 @@ from opwheel.build.scripts import parse_python, without_comments
 _READ_BY_TOOLS = re.compile(
     r"CC|CXX|CPP|AR|AS|LD|FC|RANLIB|(C|CXX|CPP|LD|AR|AS|F|CUDA|ARCH|RUST|MAKE)FLAGS|LDLIBS|LDSHARED|LDCXXSHARED|MAKEFILES"
     r"|C_?(PLUS_)?(INCLUDE_)?PATH|(LD_)?LIBRARY_PATH|LD_RUN_PATH|PKG_CONFIG_PATH|CUDAHOSTCXX|PYTHON(PATH|OPTIMIZE)"
-    r"|_?CL_?|_?LINK_?|SDKROOT|MACOSX_DEPLOYMENT_TARGET|(CMAKE|SKBUILD|NVCC|SETUPTOOLS)_\w+"
+    r"|_?CL_?|_?LINK_?|SDKROOT|MACOSX_DEPLOYMENT_TARGET|\w*NVCC\w*|COMPILER_PATH|GCC_EXEC_PREFIX|DIST_EXTRA_CONFIG"
+    r"|(CMAKE|SKBUILD|SETUPTOOLS|MESON|HATCH_BUILD|PDM_BUILD|CARGO_(BUILD|PROFILE))_\w+"
 )
 # A build has its own values of these. The compiler that PATH leads to is an input by itself.
 _REPLACED = {"PATH", "PWD", "OLDPWD", "SHLVL", "_"}
@@ -19,6 +21,11 @@ _REPLACED = {"PATH", "PWD", "OLDPWD", "SHLVL", "_"}
 _OF_THE_SESSION = re.compile(
     r"(SSH|XDG|TERM|TMUX|ITERM|VSCODE|WT|GNOME|KONSOLE|DBUS|SYSTEMD|GITHUB|RUNNER|ACTIONS|OPWHEEL|PYTEST)(_\w+)?"
     r"|DISPLAY|WINDOWID|STY|COLUMNS|LINES|GPG_TTY|INVOCATION_ID|JOURNAL_STREAM|GH_TOKEN"
+)
+# These say where a machine has its things, or how many cores, and not how to build.
+_OF_THE_MACHINE = re.compile(
+    r"\w*(PATH|HOME|ROOT|DIR|PREFIX)|CI|OS|USER(NAME)?|SHELL|HOSTNAME|LANG|LC_\w+|TZ|TE?MP|VIRTUAL_ENV"
+    r"|MAX_JOBS|CMAKE_BUILD_PARALLEL_LEVEL|SOURCE_DATE_EPOCH"
 )
 _COMPUTED_NAME = re.compile(
     r"(?<!set\()\bENV\{\w*[$@]|-E\s+environment"  # CMake
@@ -28,21 +35,40 @@ _COMPUTED_NAME = re.compile(
 _LOOKUPS = {"get", "pop", "setdefault"}
 
 
-def inherited_inputs(scripts: Mapping[PurePosixPath, str], settings: str) -> dict[str, str]:
+@dataclass(frozen=True)
+class Inherited:
+    values: dict[str, str]  # all that may count
+    named: frozenset[str]  # those that the build is known to read
+
+    @property
+    def switches(self) -> set[str]:
+        """Those that a person would have set for the sake of this build."""
+        return {
+            name for name in self.named if not _OF_THE_SESSION.fullmatch(name) and not _OF_THE_MACHINE.fullmatch(name)
+        }
+
+
+def inherited_by_container(passed: Iterable[str], engine_arguments: Iterable[str]) -> Inherited:
+    """It gets only what `environment-pass` names, or an argument such as `--env NAME`."""
+    names = {*passed, *(argument.removeprefix("--env=") for argument in engine_arguments)} & os.environ.keys()
+    return Inherited({name: os.environ[name] for name in sorted(names)}, frozenset(names))
+
+
+def inherited_on_host(scripts: Mapping[PurePosixPath, str], settings: str) -> Inherited:
     """`settings` is the text of the commands and values that the build is given."""
     words = set(re.findall(r"\w+", "\n".join([*scripts.values(), settings])))
     capitals = {word.upper() for word in words}
-    may_read_any = any(_computes_names(path, text) for path, text in scripts.items())
 
-    def counts(name: str) -> bool:
-        if name in _REPLACED:
-            return False
-        is_named = name in (capitals if os.name == "nt" else words)
+    def is_read(name: str) -> bool:
         package = re.fullmatch(r"(\w+?)_?(ROOT|DIR)", name)  # find_package(Foo) reads Foo_ROOT and Foo_DIR
         is_implied = _READ_BY_TOOLS.fullmatch(name) or (package and package[1].upper() in capitals)
-        return is_named or bool(is_implied) or (may_read_any and not _OF_THE_SESSION.fullmatch(name))
+        return name in (capitals if os.name == "nt" else words) or bool(is_implied)
 
-    return {name: value for name, value in os.environ.items() if counts(name)}
+    present = os.environ.keys() - _REPLACED
+    named = counted = frozenset(filter(is_read, present))
+    if any(_computes_names(path, text) for path, text in scripts.items()):
+        counted |= {name for name in present if not _OF_THE_SESSION.fullmatch(name)}
+    return Inherited({name: os.environ[name] for name in sorted(counted)}, named)
 
 
 def _computes_names(path: PurePosixPath, text: str) -> bool:

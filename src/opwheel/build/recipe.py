@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from opwheel.build.engine import Container, find_container
-from opwheel.build.inherited import inherited_inputs
+from opwheel.build.inherited import Inherited, inherited_by_container, inherited_on_host
 from opwheel.build.sources import Sources
 from opwheel.build.systems import System, system_of
 from opwheel.build.user_settings import UserSettings, read_user_settings
@@ -29,6 +29,7 @@ from opwheel.wheel import WheelRef
 Builder = Literal["auto", "cibuildwheel", "host"]
 
 _LEGACY_REQUIRES = ["setuptools", "wheel"]
+_SHAPING_OPTIONS = re.compile(r"CIBW_(BEFORE_(ALL|BUILD)|CONFIG_SETTINGS|ENVIRONMENT)\w*")
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,18 @@ class Recipe:
         return [str(each) for each in parsed if canonicalize_name(each.name) not in self.supplied]
 
     @cached_property
+    def inherited(self) -> Inherited:
+        if self.container:
+            return inherited_by_container(self.settings.passed, self.settings.options.container_engine.create_args)
+        return inherited_on_host(self.sources.all_scripts, f"{self.sources.commands} {self.settings.inputs}")
+
+    @property
+    def from_the_shell(self) -> list[str]:
+        """The variables that shape the wheel, although no file of the project sets them."""
+        cibuildwheel = filter(_SHAPING_OPTIONS.fullmatch, os.environ)
+        return sorted({*self.inherited.switches, *cibuildwheel} - self.build.environment.keys())
+
+    @cached_property
     def digest(self) -> str:
         """Equal digests give the same wheel, so one that was made before can be used again."""
         return key_of(self.setup_digest, self.sources.digest)
@@ -152,7 +165,8 @@ class Recipe:
             matrix.build.model_dump(exclude={"builder", "memory_per_job"}),
             [matrix.release.site_url, os.environ.get("SOURCE_DATE_EPOCH")],
             [self.builder, self.settings.inputs],
-            self._container_inputs(self.container) if self.container else self._machine_inputs(),
+            self._container_inputs(self.container) if self.container else self._compiler_identity(),
+            self.inherited.values,
             [_sizes_and_times(self.library_paths), self.patch_digests, self.own_toolkit_identity],
         )
 
@@ -163,11 +177,9 @@ class Recipe:
     def _container_inputs(self, container: Container) -> object:
         return [container.image_id, self.settings.options.container_engine.create_args]
 
-    def _machine_inputs(self) -> object:
-        """The compiler, and each variable that it reads or that the build's scripts and settings mention."""
-        variables = inherited_inputs(self.sources.all_scripts, f"{self.sources.commands} {self.settings.inputs}")
+    def _compiler_identity(self) -> object:
         chosen = self.system.compiler_variables(self.build.target, self.framework_file, self.toolkit_facts)
-        return [self.system.compiler_identity(chosen), variables]
+        return self.system.compiler_identity(chosen)
 
 
 def _sizes_and_times(folders: list[Path]) -> object:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from opwheel.build import git
 from opwheel.build.declared import build_settings, declared_versions, with_unix_lines
+from opwheel.build.recipe import Recipe
 from opwheel.build.sources import Sources, project_sources
-from opwheel.formats import Build, Origin
+from opwheel.formats import Origin
 from opwheel.formats.site import RELEASES_NAME
 from opwheel.plan import Project
 from opwheel.store import Cache, key_of
@@ -25,9 +26,9 @@ class Snapshot:
     sources: Sources
     origin: Origin  # what all builds share
 
-    def origin_of(self, build: Build) -> Origin:
-        settings = build_settings(self.project.matrix, build, self.sources.patches.get)
-        return self.origin.model_copy(update={"settings": settings})
+    def origin_of(self, recipe: Recipe) -> Origin:
+        settings = build_settings(self.project.matrix, recipe.build, self.sources.patches.get)
+        return self.origin.model_copy(update={"settings": settings, "variables": tuple(recipe.from_the_shell)})
 
 
 @dataclass(frozen=True)

@@ -10,4 +10,5 @@ class Origin(Frozen):
     prepared: bool = False  # a workflow made those changes, with ci.before_build in a fresh checkout
     unversioned: str | None = None  # a digest of the sources that git ignores, or that lie outside the checkout
     settings: dict[str, str] | None = None  # digests, by the matrix's keys. None for a wheel taken from a release
+    variables: tuple[str, ...] = ()  # the names of those that the build took from the shell
     versions: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (those that the package's files spell out, by file)

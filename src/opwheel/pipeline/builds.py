@@ -46,7 +46,7 @@ def _run(session: Session, build: Build, snapshot: Snapshot, jobs: int, download
     with progress.blaming(*progress.planned):
         progress.script = checks.script_digest(session.project)
         recipe = recipe_of(progress, snapshot.sources)
-        progress.origin = snapshot.origin_of(build)
+        progress.origin = snapshot.origin_of(recipe)
         progress.inputs, progress.checks = recipe.digest, checks.checks_digest(session, build)
         if earlier and _is_unchanged(progress, earlier):
             progress.take_over(earlier)

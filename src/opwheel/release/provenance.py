@@ -131,6 +131,9 @@ def _notes(wheel: Traced, today: Today) -> Iterator[str]:
         yield "some of its sources are ignored by git or lie outside the checkout, so its commit does not hold them"
     if origin.uncommitted and origin.prepared:
         yield f"built with what ci.before_build left in the checkout ({_some(origin.uncommitted)})"
+    if origin.variables:
+        names = ", ".join(origin.variables)
+        yield f"built with {names} from the shell, which no commit holds; what is meant belongs in `build.environment`"
     if _lacks_patches(wheel.build, today):
         yield "its patches are not at hand, so they are not compared; run this in the checkout"
 
