@@ -15,7 +15,7 @@ def check_settings(matrix: Matrix, check: Check) -> str | None:
         return None
     if check == "verify":
         return settings_digest(matrix.verify.model_dump(mode="json", exclude_defaults=True))
-    smoke = matrix.smoke.model_dump(mode="json", exclude_defaults=True, exclude={"script"})
+    smoke = matrix.smoke.model_dump(mode="json", exclude_defaults=True, exclude={"script", "timeout"})
     return settings_digest([smoke, bool(matrix.smoke.script), list(matrix.verify.optional)])
 
 

@@ -104,9 +104,8 @@ def _examine(
                     metadata[wheel.filename] = archive.metadata.content
                     record = BuildRecord.of_wheel(archive)
                     origins[build.id] = origins[build.id] or (record.origin if record else None)
-                    if (
-                        record and build.id not in reused
-                    ):  # that one was built on an earlier plan, and checked on this one
+                    # A reused wheel was built on an earlier plan, and checked on this one.
+                    if record and build.id not in reused:
                         _check_built_as_planned(wheel, record, build)
                 one_for_each_os.setdefault(build.os, archive.path)
             except WheelFault as fault:

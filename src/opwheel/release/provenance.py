@@ -41,7 +41,7 @@ def trace(wheels: Sequence[Traced], today: Today) -> Provenance:
         is_whole=len(known) == len(wheels),
         dirty=any(origin.dirty for _, origin in known),
         reasons=[*_outdated_plan(today), *_disagreements(known, today), *_grouped(faults)],
-        warnings=[*_grouped(notes), *_script_notes(today)],
+        warnings=[*_grouped(notes), *_checkout_notes(today)],
     )
 
 
@@ -98,12 +98,12 @@ def _disagreements(known: Sequence[tuple[Build, Origin]], today: Today) -> Itera
 
 def _faults(build: Build, origin: Origin, today: Today) -> Iterator[str]:
     if origin.dirty and not origin.prepared:
-        files = f" ({_some(origin.uncommitted)})" if origin.uncommitted else ""
+        files = f" ({_first_files(origin)})" if origin.uncommitted else ""
         yield f"built from uncommitted changes{files}; commit, remove or ignore them, and build again"
     if origin.settings is not None:
         now = build_settings(today.project.matrix, build, today.read)
         keys = {key for key in now | origin.settings if now.get(key) != origin.settings.get(key)}
-        if _lacks_patches(build, today):
+        if _lacks_patches(build, today) or origin.prepared:
             keys.discard(PATCHES)
         if keys:
             yield f"built with other {_quoted(sorted(keys))} than the project has now; run `opwheel build` again"
@@ -130,7 +130,7 @@ def _notes(wheel: Traced, today: Today) -> Iterator[str]:
     elif origin.unversioned:
         yield "some of its sources are ignored by git or lie outside the checkout, so its commit does not hold them"
     if origin.uncommitted and origin.prepared:
-        yield f"built with what ci.before_build left in the checkout ({_some(origin.uncommitted)})"
+        yield f"built with what ci.before_build left in the checkout ({_first_files(origin)})"
     if origin.variables:
         names = ", ".join(origin.variables)
         yield f"built with {names} from the shell, which no commit holds; what is meant belongs in `build.environment`"
@@ -138,13 +138,13 @@ def _notes(wheel: Traced, today: Today) -> Iterator[str]:
         yield "its patches are not at hand, so they are not compared; run this in the checkout"
 
 
-def _script_notes(today: Today) -> Iterator[str]:
+def _checkout_notes(today: Today) -> Iterator[str]:
     script = today.project.matrix.smoke.script
     if today.script_digests is None:
         yield f"{script} is not at hand, so it is not compared with the one that ran; run this in the checkout"
-    elif script and today.home and today.is_checked_out:
-        if git.look_up(today.project.root, "status", "--porcelain", "--", script):
-            yield f"{script} has uncommitted changes, so the commit does not hold the script that the wheels are held to"
+    for name in filter(None, (script, today.project.plan.matrix_file)):
+        if today.is_uncommitted(name):
+            yield f"{name} has uncommitted changes, so the commit does not hold what the wheels were judged by"
 
 
 def _lacks_patches(build: Build, today: Today) -> bool:
@@ -161,6 +161,11 @@ def _grouped(remarks: Sequence[tuple[str, str]]) -> list[str]:
 def _some(names: Sequence[str], most: int = _MOST_NAMED) -> str:
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def _first_files(origin: Origin) -> str:
+    """With no count, since the record holds only the first."""
+    return ", ".join(origin.uncommitted[:_MOST_NAMED]) + " and others" * (len(origin.uncommitted) > _MOST_NAMED)
 
 
 def _quoted(keys: Sequence[str]) -> str:

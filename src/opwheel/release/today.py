@@ -13,10 +13,16 @@ from opwheel.matrix import DEFAULT_MATRIX
 from opwheel.plan import Project
 
 
+def commit_tagged(project: Project, tag: str) -> str | None:
+    """None if the checkout lacks that tag."""
+    home = home_of(project)
+    return git.commit_of(home, f"refs/tags/{tag}") if home else None
+
+
 @dataclass(frozen=True)
 class Today:
     project: Project
-    named: str | None = None  # the commit that `--commit` names, which may be cut short
+    named: str | None = None  # the commit that `--commit` or `--tag` names, which may be cut short
 
     @cached_property
     def home(self) -> Path | None:
@@ -45,12 +51,18 @@ class Today:
     def read(self, path: Path | str) -> bytes | None:
         """`path` starts at the matrix's folder. None if it is not at hand; empty if it is known to be gone."""
         file = (self.project.root / path).resolve()
+        if self.is_checked_out and file.is_file():
+            return file.read_bytes()
         if self.is_checked_out:
-            return file.read_bytes() if file.is_file() else b""
+            return None if self.project.matrix.ci.before_build else b""  # those steps may write it
         if not (self._asked_for and self.home and file.is_relative_to(self.home)):
             return None
         name = Path(os.path.relpath(file, self.home)).as_posix()
         return git.look_up(self.home, "cat-file", "blob", f"{self._asked_for}:{name}")
+
+    def is_uncommitted(self, path: str) -> bool:
+        is_comparable = self.home and self.is_checked_out
+        return bool(is_comparable and git.look_up(self.project.root, "status", "--porcelain", "--", path))
 
     @cached_property
     def script_digests(self) -> frozenset[str] | None:

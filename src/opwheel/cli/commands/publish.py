@@ -21,7 +21,7 @@ def command(
     commit: Annotated[
         str | None,
         typer.Option(
-            metavar="HASH", help="The commit to release. The wheels must be of it, and the tag on it. [default: HEAD]"
+            metavar="HASH", help="The commit that the wheels and the tag must be of. [default: that of --tag, or HEAD]"
         ),
     ] = None,
     matrix: options.MatrixFile = None,
@@ -38,6 +38,7 @@ def command(
     from opwheel.release.gate import ADDITION, pass_gate
     from opwheel.release.supply import Wheelhouse
     from opwheel.release.tags import clean_tag
+    from opwheel.release.today import commit_tagged
     from opwheel.store import Store
     from opwheel.store.github import connect, default_repository
 
@@ -46,7 +47,8 @@ def command(
         raise UsageError(f"--commit takes a commit's hash, as `git rev-parse HEAD` prints it, not {commit!r}")
     project = load_project(Store(), matrix, plan)
     wheelhouse = RunWheelhouse(folder, project, connect(repo), run) if run else Wheelhouse(folder)
-    passed = pass_gate(project, wheelhouse, tag and clean_tag(tag), commit)
+    tag = tag and clean_tag(tag)
+    passed = pass_gate(project, wheelhouse, tag, commit or (commit_tagged(project, tag) if tag else None))
     manifest = passed.manifest
     manifest.write(folder / MANIFEST_NAME)
     say(f"{manifest.tag} passes the gate: {len(manifest.wheels)} wheels for {len(manifest.cells)} cells")

@@ -186,6 +186,7 @@ def _merged(earlier: Manifest, added: Manifest) -> Manifest:
         update={
             "cells": (*earlier.cells, *new),
             "missing": tuple(missing.values()),
+            "commit": None if new and added.commit != earlier.commit else earlier.commit,
             "dirty": earlier.dirty or added.dirty,
             "no_gpu_runner": earlier.no_gpu_runner and added.no_gpu_runner,
         }
