@@ -30,7 +30,7 @@ def test_a_release_is_a_draft_until_it_is_whole(planned, github):
 def test_a_dry_run_shows_the_work_and_does_none(planned, github, monkeypatch):
     shown = planned.plan().build().publish("--dry-run")
     assert not github.writes()
-    assert re.findall("would (.*)", shown) == planned.publish().splitlines()[1:-1]
+    assert re.findall("would (.*)", shown) == re.findall("(?m)^(?!warning: ).+", planned.publish())[1:-1]
     monkeypatch.delenv("GITHUB_REPOSITORY")
     assert "no GitHub repository is known" in planned.publish("--dry-run")
     assert "--repo OWNER/NAME" in planned.publish(expect=2)

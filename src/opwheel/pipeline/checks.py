@@ -34,6 +34,12 @@ def script_digest(project: Project) -> str | None:
     return sha256_of(script) if script else None
 
 
+def refuse_edited(script: Path | None, digest: str | None) -> None:
+    """Evidence names the script that ran by its digest from before the run."""
+    if script and (not script.is_file() or sha256_of(script) != digest):
+        raise CannotCheck(f"{script.name} was changed while it ran, so the run proves nothing; run it again")
+
+
 def smoked_cells(project: Project, build: Build, every: bool = False) -> list[Cell]:
     cells = project.plan.cells_of(build)
     return cells if every or project.matrix.smoke.cells == "all" or len(cells) < 3 else [cells[0], cells[-1]]
@@ -86,6 +92,8 @@ def smoke_what_is_needed(
 def _smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: bool, at_once: int) -> None:
     session = progress.session
     trial = _trial_of(progress, wheel, gpu)
+    if (script := script_digest(session.project)) != progress.script:  # it was edited while the compiler ran
+        progress.script, progress.checks = script, None
     blaming = progress.blaming(*cells, check=trial.check, device=trial.device)
     with progress.phase("smoke"), blaming, session.store.cache.scratch() as logs:
         with ThreadPoolExecutor(1 if session.low_disk else at_once) as pool:
@@ -112,6 +120,7 @@ def _smoke_cell(progress: Progress, trial: Trial, cell: Cell, log: Path) -> None
         requires = [*cell.requires, *(cell.gpu_requires if trial.gpu else ())]
         with clean_environment(session.store, cell.target.python, cell.framework_file, requires, log) as environment:
             outcome = try_in_clean(trial, environment)
+        refuse_edited(trial.script, progress.script)
         problem = outcome.problem and f"smoke: {outcome.problem}"
         check = outcome.check_of(trial)
         progress.record(cell, check, outcome.status, trial.device, problem, outcome.gpu, outcome.deferred)

@@ -17,7 +17,7 @@ from opwheel.matrix.building import SmokeSettings
 from opwheel.model.evidence import CheckedIn, CheckRun
 from opwheel.model.platform import Platform, Target
 from opwheel.pipeline import wheelhouse
-from opwheel.pipeline.checks import smoke_script
+from opwheel.pipeline.checks import refuse_edited, smoke_script
 from opwheel.release.currency import check_settings
 from opwheel.smoke import Outcome, Trial, clean_environment, try_in_clean, try_in_existing
 from opwheel.store import Store
@@ -37,6 +37,7 @@ class Request:
     optional: tuple[str, ...] = ()
     is_proof: bool = False  # only the matrix's own script speaks for a release
     settings_digest: str | None = None  # of the matrix's
+    script_digest: str | None = None  # from before the run
 
     def with_matrix(self, matrix: Matrix, root: Path) -> "Request":
         return replace(
@@ -54,6 +55,7 @@ class Request:
 
 
 def smoke_wheel(wheel: Path, environment: Environment | None, request: Request) -> Outcome:
+    request = replace(request, script_digest=sha256_of(request.script) if request.script else None)
     try:
         return _in_environment(wheel, environment, request) if environment else _in_clean_environment(wheel, request)
     except CannotCheck as error:
@@ -92,7 +94,7 @@ def _in_environment(wheel: Path, environment: Environment, request: Request) -> 
         version = installed.version.public if installed else record.framework_version
         cuda = installed.cuda if installed else record.cuda
         place = CheckedIn(environment.platform.name, str(environment.python), framework, version, cuda)
-        _add_to_record(record, trial, place, outcome, request.settings_digest)
+        _add_to_record(record, trial, place, outcome, request)
     return outcome
 
 
@@ -109,7 +111,7 @@ def _in_clean_environment(wheel: Path, request: Request) -> Outcome:
         place = CheckedIn(
             target.platform.name, str(target.python), record.framework, record.framework_version, offer.cuda
         )
-        _add_to_record(record, trial, place, outcome, request.settings_digest)
+        _add_to_record(record, trial, place, outcome, request)
     return outcome
 
 
@@ -145,7 +147,7 @@ def _framework(wheel: Path, target: Target) -> str:
     return NO_FRAMEWORK
 
 
-def _add_to_record(record: BuildRecord, trial: Trial, place: CheckedIn, outcome: Outcome, settings: str | None) -> None:
+def _add_to_record(record: BuildRecord, trial: Trial, place: CheckedIn, outcome: Outcome, request: Request) -> None:
     """If the wheel lies beside its build's result. It counts for a cell only if it ran in that very environment."""
     path = result_path(trial.wheel.parent, record.build)
     if not path.exists() or outcome.status == "unchecked":
@@ -153,11 +155,12 @@ def _add_to_record(record: BuildRecord, trial: Trial, place: CheckedIn, outcome:
     result = BuildResult.read(path)
     if result.wheel != wheelhouse.describe(trial.wheel):
         return
-    script = sha256_of(trial.script) if trial.script else None
+    script = request.script_digest
+    refuse_edited(trial.script, script)
     problem = outcome.problem and f"smoke: {outcome.problem}"
     cells = [cell for cell in result.cells if _is_that_cell(cell, place, record)]
     run = CheckRun(result.sha256, outcome.check_of(trial), outcome.status, None, place, trial.device, script, problem)
-    run = replace(run, gpu=outcome.gpu, deferred=outcome.deferred, settings=settings)
+    run = replace(run, gpu=outcome.gpu, deferred=outcome.deferred, settings=request.settings_digest)
     # A cell's runs all name its CUDA as the plan does, where an installed JAX tells only the major.
     runs = [
         replace(run, cell=cell.id, environment=replace(place, cuda=cell.framework_cuda or place.cuda)) for cell in cells

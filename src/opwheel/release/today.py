@@ -72,9 +72,15 @@ class Today:
             return frozenset()
         if (content := self.read(script)) is None:
             return None
-        unix = with_unix_lines(content)
-        return frozenset(hashlib.sha256(each).hexdigest() for each in (content, unix, unix.replace(b"\n", b"\r\n")))
+        # Where an earlier commit is released, `opwheel smoke` still runs the script that is on disk.
+        on_disk = self.project.root / script
+        return _digests_of(content) | _digests_of(on_disk.read_bytes() if on_disk.is_file() else content)
 
     @property
     def _asked_for(self) -> str | None:
         return self.named or self.project.plan.commit
+
+
+def _digests_of(content: bytes) -> frozenset[str]:
+    unix = with_unix_lines(content)
+    return frozenset(hashlib.sha256(each).hexdigest() for each in (content, unix, unix.replace(b"\n", b"\r\n")))
