@@ -149,7 +149,7 @@ def _shortfall(matrix: Matrix, build: Build, sifted: Sifted, passed: list[Standi
         )
     best = max((standing.proof for standing in passed if standing.proof), key=PROOFS.index)
     if PROOFS.index(best) >= PROOFS.index(demanded):
-        return _never_imported(matrix, result, passed)
+        return _never_imported(matrix, sifted.result, passed)
     why = next((standing.problem for standing in passed if standing.problem), None)
     if demanded == "gpu" and not why and sifted.on_gpu:
         why = str(sifted.on_gpu)
