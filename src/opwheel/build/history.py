@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from opwheel.build import git
@@ -39,11 +40,10 @@ def _points_into(pointer: Path, staged: Path) -> bool:
     return target.is_dir() and target.is_relative_to(staged.resolve())
 
 
-def _link_or_copy(source: str, copy: str) -> object:
+def _link_or_copy(source: str, copy: str) -> None:
     """Git never rewrites an object or a pack, and these are nearly all of a history's size."""
     if Path(source).parent.parent.name == "objects" and Path(source).parent.name != "info":
-        try:
-            return os.link(source, copy)
-        except OSError:
-            pass  # another volume
-    return shutil.copy2(source, copy)
+        with suppress(OSError):  # another volume
+            os.link(source, copy)
+            return
+    shutil.copy2(source, copy)
