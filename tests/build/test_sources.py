@@ -1,23 +1,9 @@
-import subprocess
-
 import pytest
 
 from kit.projects import write_files
+from kit.repositories import git, repository
 from opwheel.build.sources import find_sources
 from opwheel.errors import UsageError
-
-
-def git(folder, *arguments):
-    settings = ["-c", "user.name=t", "-c", "user.email=t@example.invalid", "-c", "protocol.file.allow=always"]
-    return subprocess.check_output(["git", *settings, *map(str, arguments)], cwd=folder, text=True).strip()
-
-
-def repository(folder, files):
-    write_files(folder, files)
-    git(folder, "init", "-q")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "first")
-    return folder
 
 
 def names(sources):

@@ -9,6 +9,7 @@ from kit.actions_runner import Hosting, WorkflowRun
 from kit.frameworks import add_installed, add_torch, index_environment, shared_library
 from kit.github import REPOSITORY
 from kit.projects import write_files, write_tinyop
+from kit.repositories import git
 from kit.rigs import REPOSITORY as OPWHEEL_SOURCES
 from opwheel.ci.github.jobs import HOSTED_RUNNERS
 from opwheel.model.platform import Python
@@ -57,13 +58,6 @@ def serve_torch(index, version, **options):
     """As PyTorch does: one build on the default index, and the others on its own."""
     add_torch(index, version, cuda="13.0", **options)
     add_torch(index, f"{version}+cpu", under="cpu", **options)
-
-
-def git(folder, *arguments):
-    settings = ["-c", "user.name=Tests", "-c", "user.email=tests@example.invalid", "-c", "protocol.file.allow=always"]
-    return subprocess.check_output(
-        ["git", *settings, *arguments], cwd=folder, text=True, stderr=subprocess.STDOUT
-    ).strip()
 
 
 class HostedProject:

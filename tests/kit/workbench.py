@@ -6,14 +6,17 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 
 import psutil
 
 from kit.cli import opwheel
 from kit.frameworks import HOST, PYTHON, index_environment
 from kit.projects import write_files, write_tinyop
+from kit.repositories import commit_all
 
 OLDEST, NEWEST = (f"{HOST}-py{PYTHON}-torch{minor}-cpu" for minor in ("2.10", "2.11"))
+RELEASABLE = "build: {builder: host}\nci: {gpu: none}\nrelease: {pypi: false}\n"
 
 
 class Workbench:
@@ -32,6 +35,18 @@ class Workbench:
 
     def build(self, *arguments, **options):
         return self.run("build", "--builder=host", *arguments, **options)
+
+    def gate(self, *arguments, expect=0, **options):
+        return self.run("publish", "--dry-run", *arguments, expect=expect, **options).output
+
+    def commit(self, files=None):
+        write_files(self.root, {".gitignore": "wheelhouse/\n*.env\n", **(files or {})})
+        return commit_all(self.root)
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new, 1))
 
     def start(self, *arguments, env=None):
         """In a process group of its own, as a terminal or a CI runner would have it."""
@@ -60,6 +75,11 @@ class Workbench:
 
     def wheels(self):
         return sorted(self.out.glob("*.whl"))
+
+    def shipped(self, build=OLDEST):
+        """The files of that build's wheel."""
+        with zipfile.ZipFile(self.out / self.record(build)["wheel"]["filename"]) as wheel:
+            return {name: wheel.read(name) for name in wheel.namelist()}
 
     def record(self, build=OLDEST):
         return json.loads((self.out / "records" / f"{build}.json").read_text())

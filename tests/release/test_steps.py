@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from kit.hosted_project import git
 from kit.releases import list_torch, run
+from kit.repositories import commit_all, git
 from opwheel.formats import BuildResult, Plan, RecordedFinding
 
 SUMMARY = ["ci", "summary", "--plan=plan.json", "--dir=wheelhouse", "--out=listing"]
@@ -21,12 +21,10 @@ def plan_release(*arguments, expect=0):
 
 
 def commit(tag=None):
-    git(".", "init")
-    git(".", "add", ".")
-    git(".", "commit", "--allow-empty", "-m", "Change")
+    made = commit_all(".")
     if tag:
         git(".", "tag", tag)
-    return git(".", "rev-parse", "HEAD")
+    return made
 
 
 @pytest.fixture

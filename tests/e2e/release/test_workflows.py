@@ -190,6 +190,8 @@ def test_a_release_holds_the_tested_wheels_with_their_proof(project, first_tag):
         "torch2.10-cu130": "gpu",
         "torch2.11-cu130": "gpu",
     }
+    assert (manifest.commit, manifest.dirty) == (project.github.commits["v1.0"], True)  # by ci.before_build
+    assert "ci.before_build left in the checkout (package/generated.c)" in first_tag.run.job("gate").log
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items() if name.endswith(".whl")}
     assert hashes == {wheel.filename: wheel.sha256 for wheel in manifest.wheels}
     assert hashes.items() <= project.hosting.attested.items()
@@ -295,6 +297,7 @@ def test_a_manual_run_adds_only_what_the_release_lacks(project, new_torch):
     files, manifest = project.github.files("v1.1"), manifest_of(project, "v1.1")
     added = {cell.variant: cell for cell in manifest.cells if cell.framework_version == "2.12.0"}
     built, reused = added["torch2.12-cpu"].wheel.filename, added["torch2.12-cu130"].wheel.filename
+    assert manifest.commit == project.github.commits["v1.1"]
     assert built.startswith("tinyop-1.1+torch2.12.stable.cpu")
     assert files.keys() - new_torch.before.keys() == {built, f"{built}.metadata"}
     assert {name for name, data in new_torch.before.items() if files[name] != data} == {"manifest.json", "SHA256SUMS"}
