@@ -183,7 +183,8 @@ def test_a_pass_is_recorded_for_the_script_that_ran(bench):
 def test_a_script_that_is_edited_while_it_runs_proves_nothing(bench):
     project(bench)
     bench.build()
-    write_files(bench.root, {"smoke.py": "import tinyop\nwith open(__file__, 'a') as own:\n    own.write('#')\n"})
+    script = bench.root / "smoke.py"
+    script.write_text(f"import tinyop\nwith open({str(script)!a}, 'a') as own:\n    own.write('#')\n")
     for arguments in ([], bench.wheels()):
         assert "was changed while it ran" in bench.run("smoke", *arguments, expect=3).output
 

@@ -7,17 +7,12 @@ import pytest
 from kit.environments import Venv
 from kit.frameworks import add_torch
 from kit.index import LocalIndex
-from kit.workbench import NEWEST, OLDEST
+from kit.workbench import NEWEST, OLDEST, RELEASABLE
 from opwheel.formats import BuildResult, Manifest, result_path
 from opwheel.model.evidence import CheckRun
 from opwheel.pipeline.wheelhouse import add_evidence
 
 FLAKY = "import os, tinyop\nassert 'BROKEN' not in os.environ, 'wrong result'\n"
-RELEASE = "build: {builder: host}\nci: {gpu: none}\nrelease: {pypi: false}\n"
-
-
-def gate(bench, expect):
-    return bench.run("publish", "--dry-run", expect=expect).output
 
 
 def environment_with_torch(folder, version):
@@ -29,25 +24,25 @@ def environment_with_torch(folder, version):
 
 
 def test_a_failed_smoke_stands_through_a_build_that_reuses_the_wheel(bench):
-    bench.write({"smoke.py": FLAKY}, torch="2.10", matrix=RELEASE)
+    bench.write({"smoke.py": FLAKY}, torch="2.10", matrix=RELEASABLE)
     bench.build()
     bench.run("smoke", env={"BROKEN": "1"}, expect=1)
     bench.build("--no-smoke", expect=1)
-    assert "wrong result" in gate(bench, expect=1)
+    assert "wrong result" in bench.gate(expect=1)
     bench.build()
-    gate(bench, expect=0)
+    bench.gate(expect=0)
     assert [run["outcome"] for run in bench.record()["evidence"] if run["check"] == "smoke"] == ["ok", "failed", "ok"]
 
 
 def test_a_failure_on_a_gpu_stands_through_a_build_and_a_pass_on_the_cpu(bench):
-    bench.write(torch="2.10", matrix=RELEASE)
+    bench.write(torch="2.10", matrix=RELEASABLE)
     bench.build()
     passed = BuildResult.read(result_path(bench.out, OLDEST)).evidence[-1]
     failure = CheckRun(passed.sha256, "smoke", "failed", OLDEST, passed.environment, "gpu", passed.script, "on the GPU")
     add_evidence(bench.out, OLDEST, [failure])
     bench.build(expect=1)
     bench.run("smoke", expect=None)
-    assert "on the GPU" in gate(bench, expect=1)
+    assert "on the GPU" in bench.gate(expect=1)
 
 
 @pytest.mark.parametrize(("installed", "cell", "proof"), [("2.10.0", None, "links"), ("2.10.1", OLDEST, "cpu")])
@@ -62,7 +57,7 @@ def test_a_run_in_an_existing_environment_is_recorded_as_what_it_was(bench, tmp_
 
 
 def test_a_rerun_with_the_index_down_loses_nothing(bench, tmp_path):
-    bench.write(matrix=RELEASE)
+    bench.write(matrix=RELEASABLE)
     bench.build()
     before = {wheel: wheel.read_bytes() for wheel in bench.wheels()}
     bench.index.stop()
@@ -80,9 +75,9 @@ def test_a_second_build_into_the_packages_own_folder_keeps_the_wheel(bench):
 
 def test_a_wheel_that_fails_an_optional_cell_is_published_for_the_others_alone(bench, tmp_path):
     script = "import tinyop, torch\nassert torch.__version__ == '2.10.0', 'wrong result'"
-    bench.write({"smoke.py": script}, matrix=RELEASE + "optional: {framework_version: 2.11}\n")
+    bench.write({"smoke.py": script}, matrix=RELEASABLE + "optional: {framework_version: 2.11}\n")
     bench.build(expect=None)
-    gate(bench, expect=0)
+    bench.gate(expect=0)
     manifest = Manifest.read(bench.out / "manifest.json")
     assert ([cell.id for cell in manifest.cells], [cell.id for cell in manifest.missing]) == ([OLDEST], [NEWEST])
     for version, expect in (("2.10.0", 0), ("2.11.0", 1)):

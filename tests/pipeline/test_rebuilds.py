@@ -74,6 +74,22 @@ def test_toolkit_archs_image_compiler_and_opwheels_version_rebuild(recipe, monke
     assert len(set(digests)) == 7
 
 
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [("CIBW_ENVIRONMENT_PASS_LINUX", "MY_SWITCH"), ("CIBW_CONTAINER_ENGINE", "podman; create_args: --env MY_SWITCH")],
+)
+def test_a_container_is_rebuilt_for_the_variables_that_it_is_passed_alone(recipe, monkeypatch, name, setting):
+    def digest():
+        return replace(recipe(), container=Container("podman", "image", "one")).digest
+
+    monkeypatch.setenv(name, setting)
+    before = digest()
+    monkeypatch.setenv("CFLAGS", "-g")
+    assert digest() == before
+    monkeypatch.setenv("MY_SWITCH", "1")
+    assert digest() != before
+
+
 def test_what_cannot_change_the_wheel_does_not_rebuild(bench, recipe, monkeypatch):
     before = recipe().digest
     os.utime(bench.root / "package/op.c", (0, 0))

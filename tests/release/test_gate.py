@@ -3,6 +3,7 @@ import hashlib
 import pytest
 
 from kit.releases import list_torch, run, stamp
+from kit.repositories import commit_all
 from kit.wheels import read_member
 from opwheel.formats import BuildResult, Manifest
 from opwheel.model.evidence import GpuRun
@@ -37,6 +38,13 @@ def test_the_manifest_names_each_cells_wheel_and_proof(planned):
     assert (cell.wheel.filename, cell.wheel.sha256) == (file.name, hashlib.sha256(file.read_bytes()).hexdigest())
     assert cell.wheel.metadata_sha256 == hashlib.sha256(read_member(file, "/METADATA").encode()).hexdigest()
     assert (cell.wheel.requires_python, cell.framework_index) == (">=3.10", f"{planned.index.url}/cu130")
+
+
+def test_records_of_the_first_release_pass_with_a_warning_and_name_no_commit(planned):
+    planned.plan().build(files=stamp)
+    commit_all(".")
+    assert "cannot say which commit or settings it was built from" in planned.publish("--dry-run")
+    assert manifest(planned).commit is None
 
 
 def test_a_cell_with_no_record_is_refused(planned):
