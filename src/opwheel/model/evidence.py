@@ -51,6 +51,7 @@ class CheckRun:
     problem: str | None = None
     gpu: GpuRun | None = None
     deferred: tuple[str, ...] = ()  # modules that were not imported, since they need a GPU
+    settings: str | None = None  # a digest of the matrix's settings for this check
 
     def clears(self, failure: "CheckRun") -> bool:
         """Whether this is a pass of the same check, on the same bytes, in the same place."""
