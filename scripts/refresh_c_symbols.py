@@ -1,10 +1,11 @@
-"""Rewrite the list of names that glibc exports, from the libraries given (libc, libm and their helpers).
+"""Rewrite the names that glibc exports, each with the minor that added it, from libc, libm and their helpers.
 
-    python scripts/refresh_c_symbols.py /lib/x86_64-linux-gnu/lib{c.so.6,m.so.6,resolv.so.2}
+    python scripts/refresh_c_symbols.py /lib/x86_64-linux-gnu/{libc.so.6,libm.so.6,libresolv.so.2,ld-linux-x86-64.so.2}
 
 Verify needs the list only for references without a symbol version, and never reads the checking machine's libraries.
 """
 
+import re
 import sys
 from pathlib import Path
 
@@ -14,12 +15,13 @@ DESTINATION = Path(__file__).parent.parent / "src/opwheel/verify/data/c_symbols.
 
 
 def main(libraries: list[str]) -> None:
-    names = set()
+    minors: dict[str, list[int]] = {}
     for library in libraries:
         binary = read_binary(Path(library), interface_only=True)
-        public = (name for name in binary.exports if binary.exports.details(name) != ["@@GLIBC_PRIVATE"])
-        names |= set(public) - set(binary.defined_versions)
-    DESTINATION.write_text("\n".join(sorted(names)) + "\n", encoding="utf-8")
+        for name in set(binary.exports) - set(binary.defined_versions):
+            for minor in re.findall(r"GLIBC_2\.(\d+)", " ".join(binary.exports.details(name))):
+                minors.setdefault(name, []).append(int(minor))
+    DESTINATION.write_text("".join(f"{name} {min(minors[name])}\n" for name in sorted(minors)), encoding="utf-8")
 
 
 if __name__ == "__main__":

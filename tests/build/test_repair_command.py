@@ -36,9 +36,9 @@ def built(tmp_path):
 
 
 def test_only_what_no_provider_supplies_is_bundled(repair, built, tmp_path):
-    repair(built, "--against", "torch==2.14.1", "--cuda", "cu130", "--abi", "stable")
+    repair(built, "--against", "torch==2.14.1", "--abi", "stable")
     (wheel,) = (tmp_path / "wheelhouse").iterdir()
-    assert wheel.name.startswith("op-1.0+torch2.14.stable.cu130-py3-none-manylinux")
+    assert wheel.name.startswith("op-1.0+torch2.14.stable.cpu-py3-none-manylinux")
     assert "Requires-Dist: torch>=2.14\n" in read_member(wheel, "/METADATA")
     with zipfile.ZipFile(wheel) as archive:
         bundled = [name for name in archive.namelist() if name.startswith("op.libs/")]
@@ -56,6 +56,7 @@ def test_a_library_that_cannot_be_found_is_named_and_no_wheel_is_left(repair, bu
 
 def test_bad_input_is_a_clear_error(repair, built, tmp_path):
     assert "spans 2 minors" in repair(built, "--against", "torch>=2.13", expect=2).stderr
+    assert "no-gpu-code" in repair(built, "--against", "torch==2.14.1", "--cuda", "cu130", expect=1).stderr
     empty = make_wheel(tmp_path, "empty", "1.0", {"empty.py": ""}, tag=TAG)
     assert "no binary" in repair(empty, "--against", "torch==2.14.1", expect=1).stderr
     built.write_bytes(built.read_bytes()[:200])

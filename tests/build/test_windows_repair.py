@@ -38,13 +38,20 @@ def test_a_dependency_is_bundled_whatever_the_op_is_named(world, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["torch_cpu.dll", "CUBLAS64_13.dll", "torch_cuda.dll", "nvcuda.dll", "MSVCP140.dll", "vcruntime140_1.dll"]
+    "name", ["torch_cpu.dll", "CUBLAS64_13.dll", "nvcuda.dll", "MSVCP140.dll", "vcruntime140_1.dll"]
 )
 def test_what_others_supply_is_not_bundled_even_when_it_is_at_hand(world, name):
-    library = pe(name, ["f"])
-    repaired = repair(world, {"ops/ops.dll": pe("ops.dll", ["op"], ["f"], needs=[library])}, library)
+    function = "gemm" if "BLAS" in name else "torch_add"
+    library = pe(name, [function])
+    repaired = repair(world, {"ops/ops.dll": pe("ops.dll", ["op"], [function], needs=[library])}, library)
     assert repaired.libraries == ["ops/ops.dll"]
     assert repaired.binary("ops/ops.dll").needed == (name,)
+
+
+def test_a_library_of_another_flavour_of_the_framework_is_refused_and_never_bundled(world):
+    library = pe("torch_cuda.dll", ["f"])
+    with pytest.raises(WheelFault, match=r"ops/ops\.dll: needs a library .* torch_cuda\.dll"):
+        repair(world, {"ops/ops.dll": pe("ops.dll", ["op"], ["f"], needs=[library])}, library)
 
 
 def test_a_runtime_that_the_build_copied_in_is_removed(world):

@@ -73,6 +73,11 @@ def elf(
     return _build(name, files, [command])
 
 
+def lld_option():
+    """Makes gcc link with lld."""
+    return ["-fuse-ld=lld", f"-B{Path(_tool('ld.lld')).resolve().parent}"]
+
+
 def pe(name, defines=(), calls=(), *, needs=(), source=None, exports=(), delay=(), arch="x86_64"):
     """`exports` are linker specs, such as `f,@7,NONAME` or `f=other.g`. `delay` names DLLs to delay-load."""
     source = source or c_source(defines, calls)

@@ -3,7 +3,7 @@
 import pytest
 
 from kit.compilers import elf, pe
-from kit.linking import WINDOWS, codes
+from kit.linking import WINDOWS, codes, cudart
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,7 @@ from kit.linking import WINDOWS, codes
         ("a_cpu.so", "a_cuda118.so a_cuda128.so", False),
         ("torch25-cu130/a.so", "torch25-cu128/a.so torch24-cu130/a.so", True),
         ("torch24-cu130/a.so", "torch25-cu128/a.so", False),
+        ("torch25-cxx11-cu130/a.so", "torch25-cxx98-cu130/a.so", True),
         ("a_sm80.so", "a_sm90.so", False),
     ],
 )
@@ -43,3 +44,35 @@ def test_binaries_that_differ_in_a_mere_number_are_no_alternatives(world):
 
     files = {"ops/op1.so": op("lib1.so"), "ops/op2.so": op("lib2.so"), "ops/lib2.so": elf("lib2.so", ["f"])}
     assert not world.verify(files).links
+
+
+def for_cuda(major):
+    return elf("a.so", calls=["cudaMalloc"], needs=[cudart(major)])
+
+
+@pytest.mark.parametrize(
+    ("majors", "links"),
+    [
+        ({"a_cu12.so": 12, "a_cu13.so": 13, "a.so": 12}, True),
+        ({"a_cu12.so": 12, "a.so": 13}, True),
+        ({"a12.so": 12, "a13.so": 13}, True),
+        ({"a.so.12": 12, "a.so.13": 13}, True),
+        ({"cu12/a.so": 12, "cu13/a.so": 13, "cu12/extra.so": 12}, True),
+        ({"cu12/a.so": 12, "cu13/a.so": 13, "extra.so": 12}, False),
+        ({"a_cu11.so": 11, "a_cu12.so": 12, "a.so": 12}, False),
+        ({"a1.so": 12, "a2.so": 13}, False),
+    ],
+)
+def test_the_runtime_that_a_file_links_to_tells_what_its_name_does_not(world, majors, links):
+    result = world.verify({f"ops/{path}": for_cuda(major) for path, major in majors.items()})
+    assert (result.ok, codes(result)) == (links, ["missing-library"])
+
+
+@pytest.mark.parametrize(("lacks", "links"), [("torch_old", True), ("misspelt", False)])
+def test_a_plain_file_is_excused_only_if_it_fails_as_an_alternative_does(world, lacks, links):
+    files = {"ops/a_torch24.so": elf("a.so", calls=["torch_old"]), "ops/a_torch25.so": elf("a.so")}
+    assert world.verify(files | {"ops/a.so": elf("a.so", calls=[lacks])}).links == links
+
+
+def test_a_shared_core_is_no_stand_in_for_the_kernels(world):
+    assert not world.verify({"ops/a.so": elf("a.so"), "ops/a_cu12.so": for_cuda(12)}).links

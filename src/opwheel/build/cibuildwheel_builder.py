@@ -120,7 +120,11 @@ def _container_settings(job: Job, container: Container, providers: Providers) ->
     # Always in quotes: the option's parser splits at a bare colon.
     quoted = " ".join("'" + argument.replace("'", "'\"'\"'") + "'" for argument in arguments)
     strip = [f"python -IS {job.program} strip {{wheel}}"] if job.recipe.strips else []
-    repair = [*job.after_build, *strip, job.recipe.system.container_repair_command(providers, job.library_paths)]
+    repair = [
+        *job.after_build,
+        *strip,
+        job.recipe.system.container_repair_command(providers, job.library_paths, job.program),
+    ]
     return {
         "CONTAINER_ENGINE": f"{container.engine}; create_args: {quoted}; {host_mount}",
         f"MANYLINUX_{job.recipe.build.platform.arch.upper()}_IMAGE": container.image,

@@ -7,6 +7,7 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from opwheel.build.contents import extract_binaries
+from opwheel.build.neighbours import Neighbours
 from opwheel.build.providers import Providers
 from opwheel.build.stamp import Stamp, stamp
 from opwheel.build.systems import system_of
@@ -39,14 +40,13 @@ def stamp_of(
 
 def finish(repaired: Path, build: Build, marks: Stamp, providers: Providers, scratch: Path, out: Path) -> Path:
     """Tidy the binaries' search paths, require the providers that they need, and stamp."""
-    system, patched, binaries = system_of(build.platform), {}, {}
     with WheelArchive(repaired) as archive:
-        for member, path, binary in extract_binaries(archive, scratch / "binaries", build.platform.arch):
-            binaries[member] = binary
-            if system.tidy(member, path, binary, providers):
-                patched[member] = path
-            else:
-                path.unlink()
+        extracted = list(extract_binaries(archive, scratch / "binaries", build.platform.arch))
+    binaries = {member: binary for member, _, binary in extracted}
+    serves_one_python = build.python_tag.startswith(f"{build.target.python.tag}-cp")
+    neighbours = Neighbours(build.target, serves_one_python, providers, binaries)
+    system = system_of(build.platform)
+    patched = {member: path for member, path, binary in extracted if system.tidy(member, path, binary, neighbours)}
     requires = providers.requirements_for(name for binary in binaries.values() for name in binary.needed)
     held = archs_of(own_gpu_code(binaries))  # which may be more than the matrix asks for
     record = marks.record.model_copy(update={"gpu_archs": tuple(map(str, held))})

@@ -21,6 +21,7 @@ class Providers:
     libraries: Mapping[str, ProvidedLibrary]  # by file name
     # For libraries that the framework does not always bring, the requirement that brings each one.
     conditional: Mapping[str, str] = field(default_factory=dict)
+    left_alone: frozenset[str] = frozenset()  # what only binaries for another CUDA or framework version need
 
     def requirements_for(self, needed: Iterable[str]) -> list[str]:
         return sorted({self.conditional[name] for name in needed if name in self.conditional})
@@ -41,9 +42,10 @@ def find_providers(
     target: Target,
     gpu_requires: Sequence[str] = (),
     bundle: Sequence[str] = (),
+    requirements: Sequence[Requirement] = (),
 ) -> Providers:
-    """`bundle` names libraries to bundle anyway; the framework's own never are."""
-    libraries = dict(provided_libraries(wheel, target, store))
+    """`bundle` names libraries to bundle anyway; the framework's own never are. `requirements` are the package's."""
+    libraries = dict(provided_libraries(wheel, target, store, requirements=requirements))
     conditional = {}
     if gpu_requires:
         brought = store.resolve(list(map(Requirement, gpu_requires)), target)

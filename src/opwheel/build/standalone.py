@@ -2,30 +2,36 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from posixpath import basename
 from typing import Literal
 
 from packaging.version import Version
 
+from opwheel.build import refusals
 from opwheel.build.contents import has_binary, read_holdings
 from opwheel.build.finish import finish, stamp_of
-from opwheel.build.providers import RepairRequest, find_providers
+from opwheel.build.providers import Providers, RepairRequest, find_providers
 from opwheel.build.systems import system_of
 from opwheel.cuda import CPU, cuda_tag, parse_cuda
 from opwheel.cuda.device_code import archs_of
 from opwheel.errors import OpwheelError, UsageError, WheelFault
 from opwheel.files import replacing
 from opwheel.formats import Build, BuildRecord
-from opwheel.frameworks import Catalog, Framework, Offer, framework_of
+from opwheel.frameworks import FRAMEWORKS, Catalog, Framework, Offer, framework_of
 from opwheel.matrix import fill, name_values
 from opwheel.matrix.model import Naming
 from opwheel.model.platform import PLATFORMS, Target
 from opwheel.model.serves import minor_of
 from opwheel.store import Store
+from opwheel.verify import Finding, Policy, verify_wheel
 from opwheel.verify.against import choose
+from opwheel.verify.machine import Machine
 from opwheel.verify.wheel import read_wheel
-from opwheel.wheel import WheelArchive, WheelRef
+from opwheel.wheel import WheelArchive, WheelRef, active_requirements
+from opwheel.wheel.symlinks import without_links
 
 
 def repair_wheel(
@@ -45,22 +51,41 @@ def repair_wheel(
     if target.platform.name not in PLATFORMS:
         raise UsageError(f"{wheel.name} is for {target.platform.name}; opwheel repairs {', '.join(PLATFORMS)}")
     with store.cache.scratch() as scratch:
+        plain = without_links(wheel.resolve(), scratch / "plain")
+        faults = verify_wheel(plain, against, target, store, Policy()).findings
+        refusals.refuse_what_is_beyond_repair(wheel.name, faults)
         archs = _gpu_archs(wheel, target, scratch / "original")
         cuda = _parse_cuda(cuda) if cuda else _cuda_of(framework, against, target, store, archs)
         build = _describe(wheel, framework, against, target, abi, cuda, archs)
-        providers = find_providers(store, framework, against, target, _gpu_requires(framework, build, store))
+        providers = _providers(plain, build, against, store, faults)
         (scratch / "repaired").mkdir()
         request, log = RepairRequest(target, providers, tuple(library_paths)), scratch / "log"
         try:
-            repaired = system_of(target.platform).repair(wheel.resolve(), scratch / "repaired", request, log)
+            repaired = system_of(target.platform).repair(plain, scratch / "repaired", request, log)
         except OpwheelError as error:
             tail = log.read_text(encoding="utf-8").splitlines()[1:][-8:] if log.exists() else []
-            raise type(error)("\n".join([str(error), *tail])) from error
+            raise refusals.with_its_files(error, faults, tail) from error
         marks = stamp_of(build, _cxx11_abi(framework, against, store, scratch / "framework"), None, against)
         final = finish(repaired, build, marks, providers, scratch, scratch / "final")
+        refusals.refuse_what_still_fails(wheel.name, verify_wheel(final, against, target, store, Policy()).findings)
         with replacing(out / final.name) as partial:
             shutil.copyfile(final, partial)
     return out / final.name
+
+
+def _providers(wheel: Path, build: Build, against: WheelRef, store: Store, faults: Sequence[Finding]) -> Providers:
+    framework, target = FRAMEWORKS[build.framework], build.target
+    needed = {name for each in read_wheel(wheel).contents.slices.values() for binary in each for name in binary.needed}
+    gpu_requires = _gpu_requires(framework, build, store)
+    providers = find_providers(store, framework, against, target, gpu_requires)
+    # Looking into the package's own requirements takes the network, so only for a library that is left over.
+    if any(basename(name) not in providers.libraries and not Machine(target).guarantees(name) for name in needed):
+        requirements = active_requirements(read_wheel(wheel).contents.requirements, target)
+        providers = find_providers(store, framework, against, target, gpu_requires, requirements=requirements)
+    missing = [finding for finding in faults if finding.code == "missing-library"]
+    unused = {basename(name) for finding in missing if finding.is_in_alternative for name in finding.evidence}
+    used = {basename(name) for finding in missing if not finding.is_in_alternative for name in finding.evidence}
+    return replace(providers, left_alone=frozenset(unused - used))
 
 
 def _built_on(wheel: Path, named: str, store: Store) -> tuple[WheelRef, Target]:

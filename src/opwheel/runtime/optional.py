@@ -5,12 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 _VERSION = r"[-_]?(\d+(?:[._]\d+)*)"
 _FRAMEWORK = re.compile(rf"(?<![a-z])(?:torch|pt|tensorflow|tf|jax){_VERSION}", re.I)
 _CUDA = re.compile(rf"(?<![a-z])(?:cuda|cu){_VERSION}", re.I)
 _VARIANT = re.compile(rf"{_FRAMEWORK.pattern}|(?<![a-z])(?:cuda|cu|rocm|hip|xpu){_VERSION}", re.I)
-_DEVICE = re.compile(r"(?<![a-z])(?:cpu|xpu|mps|rocm|hip)(?![a-z])", re.I)
+_DEVICE = re.compile(r"(?<![a-z])(?:cpu|xpu|mps|rocm|hip|cxx11|cxx98)(?![a-z])", re.I)
+
+
+class Traits(NamedTuple):
+    """What tells an alternative whose name does not."""
+
+    cuda_major: str = ""  # of the runtime that it links to
+    fault: str = ""  # what it lacks, in words that leave its own name out
 
 
 def matches_glob(path: str, glob: str) -> bool:
@@ -20,7 +28,10 @@ def matches_glob(path: str, glob: str) -> bool:
 
 
 def unused_alternatives(
-    loads: Mapping[str, bool], framework_version: str | None, cuda_majors: Callable[[], Collection[str]]
+    loads: Mapping[str, bool],
+    framework_version: str | None,
+    cuda_majors: Callable[[], Collection[str]],
+    traits: Mapping[str, Traits] | None = None,
 ) -> set[str]:
     """Some wheels hold one binary for each version of a framework or of CUDA, and pick one on import.
 
@@ -37,7 +48,45 @@ def unused_alternatives(
         if good and sum(bool(_VARIANT.search(path)) for path in family) > 1:
             bad = [path for path in family if not loads[path]]
             unused.update(path for path in bad if not _would_be_picked(path, good, framework_version, cuda_majors))
-    return unused
+    unused |= _unnamed(loads, unused, traits or {}, cuda_majors)
+    return unused | _in_unused_folders(loads, unused)
+
+
+def _unnamed(
+    loads: Mapping[str, bool],
+    unused: set[str],
+    traits: Mapping[str, Traits],
+    cuda_majors: Callable[[], Collection[str]],
+) -> set[str]:
+    """Such as `a.so` beside `a_cu13.so`, or `a12.so` beside `a13.so`. But `a.so` may also be what all builds share."""
+    families: dict[str, list[str]] = {}
+    for path, (major, _) in traits.items():
+        plain = _VARIANT.sub("", path)
+        plain = re.sub(rf"{major}\d?", "", plain) if major else plain
+        families.setdefault(re.sub(r"[-_./]", "", plain), []).append(path)
+    found = set()
+    for family in families.values():
+        excused = {traits[path].fault for path in family if path in unused}
+        working = {traits[path].cuda_major for path in family if loads[path]} - {""}
+        for path in family:
+            major, fault = traits[path]
+            if loads[path]:
+                continue
+            is_copy = fault in excused and not _VARIANT.search(path)
+            if is_copy or (major and working and major not in cuda_majors() and working & set(cuda_majors())):
+                found.add(path)
+    return found
+
+
+def _in_unused_folders(loads: Mapping[str, bool], unused: set[str]) -> set[str]:
+    """A folder for another version may hold files that the one for this version does without."""
+    folders = set()
+    for path in unused:
+        versions = list(_VARIANT.finditer(path))
+        end = path.find("/", versions[-1].end()) if versions else -1
+        if end >= 0:
+            folders.add(path[: end + 1])
+    return {path for path in loads if not loads[path] and path.startswith(tuple(folders))}
 
 
 def _would_be_picked(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from opwheel.cuda import CPU, GpuArch
@@ -12,7 +13,19 @@ from opwheel.verify.links import check_links
 from opwheel.verify.machine import Machine
 from opwheel.verify.package import Package
 from opwheel.verify.policy import Policy
-from opwheel.verify.rules import archive, bundling, contents, exports, gpu, python_abi, requirements, system
+from opwheel.verify.rules import (
+    archive,
+    bundling,
+    contents,
+    exports,
+    framework_abi,
+    glibc,
+    gpu,
+    modules,
+    python_abi,
+    requirements,
+    system,
+)
 from opwheel.verify.site import Site
 from opwheel.verify.wheel import read_wheel
 from opwheel.wheel import WheelRef, active_requirements
@@ -41,7 +54,7 @@ def verify_wheel(
     links = does_link(findings, package)
     if against:
         findings += requirements.check(package, against, store, findings)
-    findings += archive.check(read, policy)
+    findings += archive.check(read, target, policy)
     support = gpu.support(package)
     return Result(
         wheel.name, against.filename if against else None, links, settle(findings, policy), str(target), support
@@ -54,9 +67,10 @@ def examine(package: Package, site: Site, machine: Machine, policy: Policy) -> l
     def others() -> Iterator[Finding]:
         yield from contents.check(package, policy)
         yield from bundling.check(package, site)
-        for finding in system.check(package):
+        for finding in chain(system.check(package), glibc.check(package, machine), modules.check(package)):
             yield replace(finding, severity="warning") if policy.is_optional(finding.file) else finding
         yield from python_abi.check(package)
+        yield from framework_abi.check(package)
         yield from gpu.check(package, policy)
         yield from exports.check(package, policy)
 

@@ -20,6 +20,8 @@ class Finding:
     waived: str | None = None  # the waiver's reason
     evidence: tuple[str, ...] = ()  # exact names, such as mangled symbols
     brief: str | None = None  # the message with a long list cut down to examples
+    concerns_framework: bool = False  # another version or build of the framework might cure it
+    is_in_alternative: bool = False  # a binary for another version, which is not the one picked
 
     @classmethod
     def listing(

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from posixpath import basename
 
+from opwheel.verify.imports import ImportGraph
 from opwheel.wheel.names import stem
 
 _LOAD_CALL = re.compile(r"cdll|windll|load_?library|load_op_library|dlopen|add_dll_directory|extensionfileloader")
 _LISTS_FOLDER = re.compile(r"glob\(|listdir\(|iterdir\(|scandir\(")
-_IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)", re.MULTILINE)
 _OUR_LOADER = "written by `opwheel generate`"
 _MOST_TEXT = 32 << 20
 
@@ -19,15 +20,27 @@ class Hints:
     text: str  # all of the code, in lower case
     loading_text: str  # only the files that load native code
     has_our_loader: bool  # whose behaviour is known, so its text is left out
+    graph: ImportGraph
 
     @classmethod
-    def of(cls, sources: Iterable[bytes]) -> "Hints":
-        texts, size = [], 0
-        for source in sources:
+    def of(cls, sources: Iterable[tuple[str, bytes]]) -> "Hints":
+        """From the path and the content of each Python file."""
+        kept, size = {}, 0
+        for path, source in sources:
             if (size := size + len(source)) <= _MOST_TEXT:
-                texts.append(source.decode(errors="replace").lower())
+                kept[path] = source
+        texts = [source.decode(errors="replace").lower() for source in kept.values()]
         theirs = [text for text in texts if _OUR_LOADER not in text[:500]]
-        return cls("\n".join(theirs), "\n".join(filter(_LOAD_CALL.search, theirs)), len(theirs) < len(texts))
+        loading = "\n".join(filter(_LOAD_CALL.search, theirs))
+        return cls("\n".join(theirs), loading, len(theirs) < len(texts), ImportGraph(kept))
+
+    def opens(self, path: str) -> bool:
+        """Whether code that loads libraries has this very file name."""
+        return bool(re.search(rf"[\"'/]{re.escape(basename(path).lower())}[\"']", self.loading_text))
+
+    def may_preload(self, path: str) -> bool:
+        """Into a process that it starts."""
+        return "ld_preload" in self.text and stem(path) in self.text and not self.opens(path)
 
     def may_load_sibling(self, name: str) -> bool:
         # A trailing number is often formatted in, as in f"core{version}".
@@ -36,7 +49,7 @@ class Hints:
 
     def may_load_provided(self, path: str) -> bool:
         """Stricter than for a sibling, since words such as `cublas` turn up in any op package."""
-        folder = re.escape(path.partition("/")[0].lower())
+        folder = re.escape(path.lstrip("./").partition("/")[0].lower())
         library = re.escape(stem(path))
         return bool(
             re.search(rf"lib{library}\b|{library}64_|[\"']{folder}[\"'/.]|import {folder}\b", self.loading_text)
@@ -47,7 +60,14 @@ class Hints:
         return "add_dll_directory" in self.loading_text and bool(re.search(rf"[\"'/\\]{name}[\"']", self.loading_text))
 
     def imports(self, module: str) -> bool:
-        return module.lower() in _IMPORT.findall(self.text)
+        statement = r"(?:^|[;:])[ \t]*(?:from[ \t]+|import[ \t]+(?:[\w. ]+,[ \t]*)*)"
+        call = r"(?:import_module|__import__)\([\"']"
+        return bool(re.search(rf"(?m)(?:{statement}|{call}){re.escape(module.lower())}\b", self.text))
+
+    @cached_property
+    def imports_by_path(self) -> bool:
+        """Under a name of its own choosing, whatever the file is called."""
+        return bool(re.search(r"spec_from_file_location|extensionfileloader|load_dynamic", self.text))
 
     @property
     def loads_ops(self) -> bool:

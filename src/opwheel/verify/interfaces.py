@@ -11,11 +11,11 @@ from typing import Any
 
 from opwheel.errors import CannotCheck
 from opwheel.store import Store, key_of
-from opwheel.wheel import WheelArchive, WheelRef, installed_path
+from opwheel.wheel import WheelArchive, WheelRef, listed_path
 from opwheel.wheel.binary import Binary, DamagedBinary, Exports, Format, Kind, read_slices
 from opwheel.wheel.names import is_library_name
 
-_FORMAT = 1
+CACHE_FORMAT = 2
 _INDEX = "index.json"
 _READERS = 2  # each may hold a few hundred megabytes of tables
 
@@ -34,7 +34,7 @@ class Interfaces:
 
     @cached_property
     def _folder(self) -> Path:
-        return self._store.cache.folder("symbols", key_of(_FORMAT, self._wheel.identity, self._arch), self._fill)
+        return self._store.cache.folder("symbols", key_of(CACHE_FORMAT, self._wheel.identity, self._arch), self._fill)
 
     @cached_property
     def _index(self) -> dict[str, dict[str, Any]]:
@@ -52,11 +52,11 @@ class Interfaces:
             return _save(binary, folder / key_of(member)) if binary else None
 
         with self._store.borrow(self._wheel) as path, WheelArchive(path) as archive:
-            members = [member for member in archive.members if is_library_name(member) and installed_path(member)]
+            members = [member for member in archive.members if is_library_name(member)]
             members.sort(key=lambda member: -archive.members[member].file_size)
             with ThreadPoolExecutor(_READERS) as pool:
-                entries = dict(zip(map(installed_path, members), pool.map(save, members), strict=True))
-        (folder / _INDEX).write_text(json.dumps({"format": _FORMAT, "libraries": entries}), encoding="utf-8")
+                entries = dict(zip(map(listed_path, members), pool.map(save, members), strict=True))
+        (folder / _INDEX).write_text(json.dumps({"format": CACHE_FORMAT, "libraries": entries}), encoding="utf-8")
 
 
 _LISTS = ("needed", "reexported", "rpaths", "defined_versions")

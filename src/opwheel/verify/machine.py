@@ -1,14 +1,16 @@
 """What every machine of a platform has outside site-packages. The machine that runs the check is never asked."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from opwheel.cuda.libraries import is_driver
 from opwheel.model.platform import Target
+from opwheel.model.tags import glibc_minor
 from opwheel.verify import manylinux
+from opwheel.verify.package import Contents
 from opwheel.verify.providers import Image
 from opwheel.wheel.names import stem
 
@@ -18,7 +20,6 @@ _WINDOWS_RUNTIME = re.compile(
     r"((api|ext)-ms-.*|(vcruntime|msvcp|concrt|vcomp)140(_[a-z\d_]*[^d]|_codecvt_ids)?|ucrtbase|msvcrt|combase)\.dll"
 )
 
-PYTHON_SYMBOL = re.compile(r"_?Py[A-Z_]")
 _CXX_RUNTIME = (
     r"_Z(T[VISThvC]\w*?|GV|GTt)?Z?N?[KRVO]*(S[tabsiod]|9__gnu_cxx|10__cxxabiv1|11__gnu_debug)|_Z(n[wa]|d[la])"
 )
@@ -57,6 +58,15 @@ class Machine:
     def __init__(self, target: Target) -> None:
         self.target = target
 
+    def oldest_glibc(self, contents: Contents) -> int | None:
+        """The oldest minor that the package must load with; None if it promises none."""
+        return glibc_minor(contents.tags)
+
+    @property
+    def largest_page(self) -> int:
+        """Kernels for Arm servers, such as those for NVIDIA's Grace, often have pages of 64 KiB."""
+        return 65536 if self.target.platform.arch in ("aarch64", "ppc64le") else 4096
+
     def guarantees(self, name: str) -> bool:
         if is_driver(name):
             return "/" not in name
@@ -88,8 +98,10 @@ class Machine:
 
 
 @cache
-def c_symbols() -> frozenset[str]:
-    return frozenset((Path(__file__).parent / "data" / "c_symbols.txt").read_text(encoding="utf-8").split())
+def c_symbols() -> Mapping[str, int]:
+    """glibc's, each with the minor that added it."""
+    lines = (Path(__file__).parent / "data" / "c_symbols.txt").read_text(encoding="utf-8").splitlines()
+    return {name: int(minor) for name, minor in map(str.split, lines)}
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Distributions as a loader meets them: files inside site-packages, some of which are binaries."""
+"""Distributions as a loader meets them: installed files, some of which are binaries."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -7,8 +7,8 @@ from functools import cached_property
 from posixpath import basename
 
 from opwheel.store import Store, key_of
-from opwheel.verify.interfaces import Interfaces
-from opwheel.wheel import WheelRef, installed_path
+from opwheel.verify.interfaces import CACHE_FORMAT, Interfaces
+from opwheel.wheel import WheelRef, listed_path
 from opwheel.wheel.binary import Binary
 from opwheel.wheel.names import is_library_name
 
@@ -21,7 +21,7 @@ class Provider(ABC):
     @property
     @abstractmethod
     def files(self) -> Collection[str]:
-        """Its paths inside site-packages."""
+        """Its paths inside site-packages. What a wheel installs elsewhere keeps its name under `.data`."""
 
     @abstractmethod
     def binary(self, path: str) -> Binary | None:
@@ -61,16 +61,17 @@ class WheelProvider(Provider):
         self._store = store
         self._interfaces = Interfaces(wheel, store, arch)
         # A framework lists ten thousand headers, so the few names that matter are remembered apart.
-        self.libraries, self.fetch_size = store.cache.remember("libraries", key_of(wheel.identity), self._summary)
+        self.libraries, self.fetch_size = store.cache.remember(
+            "libraries", key_of(CACHE_FORMAT, wheel.identity), self._summary
+        )
 
     def _summary(self) -> tuple[list[str], int]:
         members = [member for member in self._store.members(self.wheel) if is_library_name(member.name)]
-        paths = (installed_path(member.name) for member in members)
-        return sorted(filter(None, paths)), sum(member.size for member in members)
+        return sorted(listed_path(member.name) for member in members), sum(member.size for member in members)
 
     @cached_property
     def files(self) -> Collection[str]:
-        return {path for member in self._store.members(self.wheel) if (path := installed_path(member.name))}
+        return {listed_path(member.name) for member in self._store.members(self.wheel)}
 
     def binary(self, path: str) -> Binary | None:
         return self._interfaces.get(path)

@@ -15,6 +15,7 @@ from opwheel.model.platform import Target
 from opwheel.store import Store
 from opwheel.verify.providers import Image, Provider, WheelProvider
 from opwheel.wheel import WheelRef, active_requirements
+from opwheel.wheel.layout import site_path
 from opwheel.wheel.names import is_extension_name, is_vendored, stem
 
 # Of a provider that is no framework we know only that importing it loads its extension modules.
@@ -104,18 +105,12 @@ class Site:
     def key(self, name: str) -> str:
         return name.lower() if self.target.platform.system == "windows" else name
 
-    def is_framework_symbol(self, symbol: str) -> bool:
-        """Whether the name is the framework's, or mentions a type of the framework's."""
-        for prefix in self.linkage.symbol_prefixes:
-            namespace = prefix.removesuffix("::")
-            if symbol.startswith(prefix) or (
-                namespace != prefix and re.search(rf"NK?{len(namespace)}{namespace}", symbol)
-            ):
-                return True
-        return False
+    def place(self, path: str) -> str:
+        """Equal for all the paths that lead to one file."""
+        return self.key(site_path(path, self.target))
 
     def at(self, path: str) -> Image | None:
-        path = self.key(path)
+        path = self.place(path)
         if image := self._framework_paths.get(path):
             return image
         return None if path.partition("/")[0] in self._framework_folders else self._other_paths.get(path)
@@ -138,7 +133,7 @@ class Site:
 
     @cached_property
     def _framework_folders(self) -> set[str]:
-        return {path.partition("/")[0] for path in self._framework_paths}
+        return {path.partition("/")[0] for path in self._framework_paths} - {".."}
 
     @cached_property
     def _other_paths(self) -> dict[str, Image]:
@@ -153,7 +148,7 @@ class Site:
         return _by_name(self._other_paths)
 
     def _by_path(self, providers: Sequence[Provider]) -> dict[str, Image]:
-        return {self.key(path): Image(provider, path) for provider in providers for path in provider.libraries}
+        return {self.place(path): Image(provider, path) for provider in providers for path in provider.libraries}
 
 
 def _by_name(paths: Mapping[str, Image]) -> dict[str, Image]:
@@ -167,15 +162,19 @@ def _by_name(paths: Mapping[str, Image]) -> dict[str, Image]:
 @dataclass(frozen=True)
 class ProvidedLibrary:
     distribution: str
-    path: str  # inside site-packages
+    path: str  # inside site-packages, or under the wheel's `.data`
 
 
 def provided_libraries(
-    against: WheelRef | None, target: Target, store: Store, extras: Sequence[str] = ()
+    against: WheelRef | None,
+    target: Target,
+    store: Store,
+    extras: Sequence[str] = (),
+    requirements: Sequence[Requirement] = (),
 ) -> Mapping[str, ProvidedLibrary]:
-    """By file name, the libraries that the framework and the wheels that it requires supply. Downloads none."""
+    """By file name, the libraries that the framework and the wheels that it or the package requires supply."""
     provided: dict[str, ProvidedLibrary] = {}
-    for image in Site.of_wheels(against, target, store, extras).shared_libraries():
+    for image in Site.of_wheels(against, target, store, extras, requirements).shared_libraries():
         provided.setdefault(image.name, ProvidedLibrary(image.provider.name, image.path))
     return provided
 

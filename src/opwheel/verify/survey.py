@@ -11,7 +11,9 @@ from opwheel.store import Store
 from opwheel.verify.against import FrameworkChoice, choose
 from opwheel.verify.check import settle, verify_wheel
 from opwheel.verify.findings import LINK_CODES, Finding, Result
+from opwheel.verify.package import Contents, Package
 from opwheel.verify.policy import Policy
+from opwheel.verify.rules.requirements import too_wide
 from opwheel.verify.wheel import read_wheel
 
 
@@ -51,17 +53,23 @@ class RangeSurvey:
 
 
 def survey(wheel: Path, against: str | None, python: Python | None, store: Store, policy: Policy) -> RangeSurvey:
-    choices = choose(read_wheel(wheel).contents, against, python, store)
+    contents = read_wheel(wheel).contents
+    choices = choose(contents, against, python, store)
     results = [verify_wheel(wheel, each.wheel, each.target, store, policy, each.extras) for each in choices]
     if len(results) > 1 and any(result.links for result in results):
-        results = list(map(_excuse, results))
+        results = [
+            _in_range(result, contents, each, store, policy) for result, each in zip(results, choices, strict=True)
+        ]
     return RangeSurvey(tuple(choices), tuple(results))
 
 
-def _excuse(result: Result) -> Result:
-    """In a range, not linking to a version that the wheel never claimed is an answer and no fault."""
-    if any(finding.code == "requirement-too-wide" for finding in result.findings):
+def _in_range(result: Result, contents: Contents, choice: FrameworkChoice, store: Store, policy: Policy) -> Result:
+    """The wheel links to another version, so this one is the cause. That is no fault if the wheel never claimed it."""
+    if result.links or choice.wheel is None:
         return result
+    if claimed := list(too_wide(Package(contents, choice.target), choice.wheel, store)):
+        others = (finding for finding in result.findings if finding.code != claimed[0].code)
+        return replace(result, findings=settle([*others, *claimed], policy))
     findings = (
         replace(finding, severity="warning") if finding.code in (*LINK_CODES, "cxx-abi-mismatch") else finding
         for finding in result.findings

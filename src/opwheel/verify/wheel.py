@@ -16,7 +16,7 @@ from opwheel.errors import UsageError
 from opwheel.verify.hints import Hints
 from opwheel.verify.package import NO_HEADER, Contents
 from opwheel.verify.stamp import find_record
-from opwheel.wheel import Metadata, WheelArchive, installed_path
+from opwheel.wheel import Metadata, WheelArchive, listed_path
 from opwheel.wheel.binary import HEAD_SIZE, Binary, DamagedBinary, read_slices, sniff
 from opwheel.wheel.names import should_be_binary
 
@@ -57,8 +57,8 @@ def _read(path: Path, size: int, modified: int) -> Wheel:
             for member in (f"{archive.dist_info}/WHEEL", f"{archive.dist_info}/RECORD")
         )
         scan = _Scan(archive, record_file or b"")
-        members = {installed_path(member) or member: member for member in archive.members}
-        hints = Hints.of(source for member in archive.members for source in scan.read(member))
+        members = {listed_path(member): member for member in archive.members}
+        hints = Hints.of((listed_path(member), source) for member in archive.members for source in scan.read(member))
         record = find_record(members, lambda installed: archive.read(members[installed]))
         oldest_python = re.search(r"[>~]= *3\.(\d+)", metadata.requires_python or "")
         contents = Contents(
@@ -88,7 +88,7 @@ class _Scan:
 
     def read(self, member: str) -> Iterator[bytes]:
         """Take in one member, and yield its text if it is Python code."""
-        installed, size = installed_path(member) or member, self._archive.members[member].file_size
+        installed, size = listed_path(member), self._archive.members[member].file_size
         chunks, head = self._hashed(member), b""
         while len(head) < HEAD_SIZE and (chunk := next(chunks, None)) is not None:
             head += chunk

@@ -174,3 +174,8 @@ def installed_path(member: str) -> str | None:
     if match := re.fullmatch(r"[^/]+\.data/([^/]+)/(.+)", member):
         return match[2] if match[1] in ("purelib", "platlib") else None
     return member
+
+
+def listed_path(member: str) -> str:
+    """What findings call a member: its path inside site-packages, or else its own name."""
+    return installed_path(member) or member

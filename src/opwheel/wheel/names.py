@@ -5,7 +5,7 @@ from posixpath import basename
 
 _LIBRARY = re.compile(r"\.(so(\.[\w.]+)?|dll|pyd|dylib)$", re.IGNORECASE)
 _PLAIN_LIBRARY = re.compile(r"\.(so(\.\d+)*|dll|dylib)$", re.IGNORECASE)
-_EXTENSION_MODULE = re.compile(r"\.(pyd|(cpython-[^.]+|abi3t?|pypy[^.]+)\.so)$", re.IGNORECASE)
+_EXTENSION_MODULE = re.compile(r"\.(pyd|(cpython-[^.]+|abi3t?(-[^.]+)?|pypy[^.]+)\.so)$", re.IGNORECASE)
 _REPAIR_HASH = re.compile(r"[-.][0-9a-f]{8,}(?=[-.])")
 _OPENMP = re.compile(r"g?omp(-\d)?|iomp5(md)?|vcomp\d*|omp140.*")
 

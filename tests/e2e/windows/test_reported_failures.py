@@ -7,7 +7,7 @@ import pytest
 
 from kit.cli import opwheel
 from kit.compilers import elf, pe
-from kit.cross import repair, verify
+from kit.cross import verify
 from kit.index import LocalIndex
 from kit.linking import LINUX, WINDOWS, World
 from kit.op_packages import MINGW, compile_c, outcome_script, package_files, tensorflow_files
@@ -119,11 +119,13 @@ def test_tensorflow_java_lacks_an_export_on_windows_only(wine, windows_opwheel, 
     # It also stops an op that imports the function from a framework that lacks it, and names the function.
     assumed = pe("_pywrap_tensorflow_common.dll", [name])
     op = {"myop/myop_cpu.dll": pe("myop_cpu.dll", ["answer"], [name], needs=[assumed])}
-    built = make_wheel(tmp_path / "built", "myop", "1.0", op | package_files("tensorflow"), tag=WINDOWS)
-    stamped = repair(built, tensorflow, tmp_path / "stamped", env=world.variables)
-    findings = verify(stamped, tensorflow, env=world.variables, expect=1)["findings"]
+    built = make_wheel(
+        tmp_path / "built", "myop", "1.0", op | package_files("tensorflow"), tag=WINDOWS, requires=["tensorflow"]
+    )
+    assert name in opwheel("repair", built, "--against", tensorflow, cwd=tmp_path, env=world.variables, expect=1).stderr
+    findings = verify(built, tensorflow, env=world.variables, expect=1)["findings"]
     assert any(each["code"] == "missing-symbol" and name in each["message"] for each in findings)
 
     # Had it been released anyway, doctor would name it to the user.
-    python = wine.environment(tmp_path / "user", tensorflow, stamped)
+    python = wine.environment(tmp_path / "user", tensorflow, built)
     assert name in wine.run(windows_opwheel, "-m", "opwheel", "doctor", "myop", "--env", python, expect=1)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
+from opwheel.build.neighbours import Neighbours
 from opwheel.build.providers import Providers, RepairRequest
 from opwheel.cuda import ToolkitFacts
 from opwheel.model.platform import Platform, Target
@@ -39,10 +40,10 @@ class System(ABC):
     def repair(self, wheel: Path, out: Path, request: RepairRequest, log: Path) -> Path:
         """Bundle what no provider supplies, on this machine. `out` is an empty folder."""
 
-    def container_repair_command(self, providers: Providers, library_paths: Sequence[str]) -> str:
-        """The same as a shell command for cibuildwheel, on a system that builds in a container."""
+    def container_repair_command(self, providers: Providers, library_paths: Sequence[str], program: str) -> str:
+        """The same as a shell command for cibuildwheel, in a container where `program` is the job's own."""
         raise NotImplementedError
 
-    def tidy(self, member: str, path: Path, binary: Binary, providers: Providers) -> bool:
+    def tidy(self, member: str, path: Path, binary: Binary, neighbours: Neighbours) -> bool:
         """Adjust one extracted binary of a repaired wheel in place, and say whether it changed."""
         return False

@@ -12,17 +12,20 @@ from pathlib import Path
 
 from opwheel import process
 from opwheel.build.diagnosis import explain_failure
+from opwheel.build.neighbours import Neighbours
 from opwheel.build.providers import Providers, RepairRequest
 from opwheel.build.systems.base import System
 from opwheel.cuda import ToolkitFacts
 from opwheel.cuda.libraries import DRIVER_LIBRARIES
 from opwheel.errors import CannotCheck, WheelFault
 from opwheel.model.platform import Platform, Target
-from opwheel.wheel import WheelRef, installed_path
-from opwheel.wheel.binary import Binary, Format
+from opwheel.runtime.building import siblings
+from opwheel.wheel import WheelRef
+from opwheel.wheel.binary import Binary, Format, Kind
 from opwheel.wheel.names import is_extension_name
 
 _OLDEST_GCC = 9
+_ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})(.*)")
 
 
 class Linux(System):
@@ -62,7 +65,8 @@ class Linux(System):
         environment["PATH"] = _search_path()
         paths = [*map(str, request.library_paths), os.environ.get("LD_LIBRARY_PATH")]
         environment["AUDITWHEEL_LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, paths))
-        command = [sys.executable, "-m", "auditwheel", "repair", *_exclusions(request.providers), "-w", str(out)]
+        exclusions = [*_exclusions(request.providers), *siblings.exclusions(wheel)]
+        command = [sys.executable, "-m", "auditwheel", "repair", *exclusions, "-w", str(out)]
         finished = process.run([*command, wheel], env=environment, log=log)
         if "couldn't detect libc" in finished.output:  # the module calls none of it, so any tag would do
             named = ["--only-plat", f"--plat=manylinux_2_28_{request.target.platform.arch}"]
@@ -71,37 +75,53 @@ class Linux(System):
             raise explain_failure(finished, "auditwheel")
         return next(out.glob("*.whl"))
 
-    def container_repair_command(self, providers: Providers, library_paths: Sequence[str]) -> str:
+    def container_repair_command(self, providers: Providers, library_paths: Sequence[str], program: str) -> str:
         search = "".join(shlex.quote(path) + ":" for path in library_paths) + '"$LD_LIBRARY_PATH"'
-        exclusions = shlex.join(_exclusions(providers))
+        exclusions = f"{shlex.join(_exclusions(providers))} $(python -IS {shlex.quote(program)} siblings {{wheel}})"
         return f"LD_LIBRARY_PATH={search} auditwheel repair --only-plat {exclusions} -w {{dest_dir}} {{wheel}}"
 
-    def tidy(self, member: str, path: Path, binary: Binary, providers: Providers) -> bool:
-        """Drop search paths of the build machine, and add those of the providers that the binary references."""
-        if binary.format != Format.ELF or (installed := installed_path(member)) is None:
+    def tidy(self, member: str, path: Path, binary: Binary, neighbours: Neighbours) -> bool:
+        """Drop search paths of the build machine, and add those that lead to what the binary needs."""
+        if binary.format != Format.ELF:
             return False
-        wanted = [entry for entry in binary.rpaths if entry.startswith(("$ORIGIN", "${ORIGIN}"))]
-        for library in filter(None, map(providers.libraries.get, binary.needed)):
-            # Importing the framework loads its own libraries, but not always those of the wheels that it requires.
-            if library.distribution not in providers.framework.distributions:
-                folders = posixpath.dirname(f"/{library.path}"), posixpath.dirname(f"/{installed}")
-                wanted.append(f"$ORIGIN/{posixpath.relpath(*folders)}")
-        if (wanted := list(dict.fromkeys(wanted))) == list(binary.rpaths):
-            return False
-        kind = ["--force-rpath"] if binary.rpaths_inherited else []
-        change = [*kind, "--set-rpath", ":".join(wanted)] if wanted else ["--remove-rpath"]
-        if not (
-            finished := process.run([shutil.which("patchelf", path=_search_path()) or "patchelf", *change, path])
-        ).ok:
-            raise WheelFault(f"patchelf cannot set the search path of {member}: {finished.tail()}")
-        return True
+        changes = []
+        for name in binary.needed:
+            if (sibling := neighbours.sibling(name)) and posixpath.basename(sibling) != name:
+                changes.append(["--replace-needed", name, posixpath.basename(sibling)])
+        if (wanted := _search_paths(member, binary, neighbours)) != list(binary.rpaths):
+            kind = ["--force-rpath"] if binary.rpaths_inherited else []
+            changes.append([*kind, "--set-rpath", ":".join(wanted)] if wanted else ["--remove-rpath"])
+        patchelf = shutil.which("patchelf", path=_search_path()) or "patchelf"
+        for change in changes:
+            if not (finished := process.run([patchelf, *change, path])).ok:
+                raise WheelFault(f"patchelf cannot set the search path of {member}: {finished.tail()}")
+        return bool(changes)
+
+
+def _search_paths(member: str, binary: Binary, neighbours: Neighbours) -> list[str]:
+    providers = neighbours.providers
+    kept = [match for match in map(_ORIGIN.fullmatch, binary.rpaths) if match]
+    wanted = [match[0] for match in kept]
+    for name in binary.needed:
+        library = neighbours.sibling(name)
+        # Importing the framework loads its own libraries, but not always those of the wheels that it requires.
+        provided = providers.libraries.get(name)
+        if provided and (binary.kind is Kind.PROGRAM or provided.distribution not in providers.framework.distributions):
+            library = provided.path
+        if library is None or any(neighbours.leads_to(member, match[1], library) for match in kept):
+            continue
+        if way := neighbours.way(member, library):
+            wanted.append("$ORIGIN" if way == "." else f"$ORIGIN/{way}")
+    return list(dict.fromkeys(wanted))
 
 
 def _exclusions(providers: Providers) -> list[str]:
     # The framework's own libraries are named too, in case the wheel needs one that this flavour lacks.
     own = [f"lib{name}.so*" for name in providers.framework.linkage.own_libraries]
     supplied = [name for name in providers.libraries if not is_extension_name(name)]
-    return [f"--exclude={name}" for name in sorted({*supplied, *own, *DRIVER_LIBRARIES["linux"]})]
+    return [
+        f"--exclude={name}" for name in sorted({*supplied, *own, *providers.left_alone, *DRIVER_LIBRARIES["linux"]})
+    ]
 
 
 def _search_path() -> str:

@@ -13,13 +13,14 @@ from packaging.utils import parse_wheel_filename
 from opwheel import process
 from opwheel.build.contents import extract_binaries
 from opwheel.build.diagnosis import UNFOUND_LIBRARY, explain_failure
+from opwheel.build.neighbours import Neighbours
 from opwheel.build.providers import Providers, RepairRequest
 from opwheel.build.systems.base import System
 from opwheel.cuda import ToolkitFacts
 from opwheel.errors import CannotCheck, WheelFault
 from opwheel.model.platform import Platform, Target
 from opwheel.model.tags import oldest_release
-from opwheel.wheel import WheelArchive, WheelRef, installed_path
+from opwheel.wheel import WheelArchive, WheelRef
 from opwheel.wheel.binary import Binary, Format, Signature
 from opwheel.wheel.names import is_extension_name, stem
 from opwheel.wheel.rewrite import with_platform
@@ -82,19 +83,20 @@ class MacOS(System):
         _require_all_found(_binaries(repaired, out / "binaries", request.target), request.providers)
         return repaired
 
-    def tidy(self, member: str, path: Path, binary: Binary, providers: Providers) -> bool:
+    def tidy(self, member: str, path: Path, binary: Binary, neighbours: Neighbours) -> bool:
         """Drop search paths of the build machine, point references at the providers' copies, and sign."""
-        if binary.format is not Format.MACHO or (installed := installed_path(member)) is None:
+        if binary.format is not Format.MACHO:
             return False
+        providers = neighbours.providers
         wanted = [entry for entry in binary.rpaths if entry.startswith(("@", *_SYSTEM_FOLDERS))]
         changes = []
         for name in _foreign_needs([binary]):
             if library := providers.libraries.get(posixpath.basename(name)):
                 # dyld reuses what the framework has loaded under the same @rpath name.
                 by_rpath = f"@rpath/{posixpath.basename(name)}"
-                if name != by_rpath or library.distribution not in providers.framework.distributions:
-                    folders = posixpath.dirname(f"/{library.path}"), posixpath.dirname(f"/{installed}")
-                    wanted.append(f"@loader_path/{posixpath.relpath(*folders)}")
+                is_loaded = name == by_rpath and library.distribution in providers.framework.distributions
+                if not is_loaded and (way := neighbours.way(member, library.path)):
+                    wanted.append(f"@loader_path/{way}")
                 if name != by_rpath:
                     changes += ["-change", name, by_rpath]
         changes += [word for entry in binary.rpaths if entry not in wanted for word in ("-delete_rpath", entry)]
@@ -121,7 +123,7 @@ def _binaries(wheel: Path, scratch: Path, target: Target) -> dict[str, Binary]:
 
 def _is_provided(name: str, providers: Providers) -> bool:
     is_own = name.startswith("lib") and stem(name) in providers.framework.linkage.own_libraries
-    return is_own or (name in providers.libraries and not is_extension_name(name))
+    return is_own or name in providers.left_alone or (name in providers.libraries and not is_extension_name(name))
 
 
 def _foreign_needs(binaries: Iterable[Binary]) -> list[str]:

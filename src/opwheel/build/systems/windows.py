@@ -112,4 +112,4 @@ def _libraries(archive: WheelArchive, scratch: Path, target: Target) -> set[str]
 def _exclusions(providers: Providers) -> list[str]:
     # The framework's own libraries are named too, in case the wheel needs one that this flavour lacks.
     own = [f"{name}.dll" for name in providers.framework.linkage.own_libraries]
-    return sorted({*providers.libraries, *own, *DRIVER_LIBRARIES["windows"], *_RUNTIME})
+    return sorted({*providers.libraries, *providers.left_alone, *own, *DRIVER_LIBRARIES["windows"], *_RUNTIME})

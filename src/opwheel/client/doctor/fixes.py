@@ -28,7 +28,7 @@ class Fixes:
     def of(self, cause: Finding) -> tuple[str, ...]:
         """Alternatives, the surest first. None, if no installer can help."""
         framework, package = self.framework, self.package
-        if cause.code == "driver-too-old" or (cause.evidence and all(map(is_driver, cause.evidence))):
+        if cause.code in ("driver-too-old", "import-order") or (cause.evidence and all(map(is_driver, cause.evidence))):
             return ()
         if cause.code == "missing-framework":
             return (self._install(f"{self.project}{self.declared or ''}"),)

@@ -1,5 +1,6 @@
 """The libraries that this very machine has outside site-packages."""
 
+import mmap
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ from opwheel.client.doctor.installed import DiskProvider
 from opwheel.client.environment import Environment
 from opwheel.cuda.libraries import is_driver
 from opwheel.verify.machine import Assumed, Library, Machine
+from opwheel.verify.package import Contents
 from opwheel.verify.providers import Image
 from opwheel.verify.site import binary_arch
 
@@ -23,6 +25,13 @@ class Host(Machine):
         self._environment = environment
         self._site = site
         self._disk = DiskProvider("this machine", "", site, binary_arch(environment.target))
+
+    def oldest_glibc(self, contents: Contents) -> int | None:
+        return self._environment.glibc[1] if self._environment.glibc else None
+
+    @property
+    def largest_page(self) -> int:
+        return mmap.PAGESIZE
 
     def library(self, name: str) -> Library | None:
         # macOS keeps its own libraries in a cache, and Windows's API sets are no files.

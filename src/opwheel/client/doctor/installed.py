@@ -71,7 +71,7 @@ class InstalledProvider(DiskProvider):
 
     @cached_property
     def recorded(self) -> list[str]:
-        """What its installer put inside site-packages."""
+        """What its installer put inside site-packages, and the libraries that it put elsewhere in the prefix."""
         paths: list[str] = []
         with suppress(csv.Error):
             paths = [row[0] for row in csv.reader(installed_text(self._distribution, "RECORD").splitlines()) if row]
@@ -79,7 +79,8 @@ class InstalledProvider(DiskProvider):
             names = installed_text(self._distribution, "top_level.txt").split() or [self.name.replace("-", "_")]
             patterns = (pattern for name in names if name.isidentifier() for pattern in (f"{name}/**/*", f"{name}.*"))
             paths = [file.relative_to(self.root).as_posix() for each in patterns for file in self.root.glob(each)]
-        return [path.replace("\\", "/") for path in paths if not path.startswith(("..", "/"))]
+        kept = (path for path in paths if not path.startswith("..") or is_library_name(path))
+        return [path.replace("\\", "/") for path in kept if not path.startswith("/")]
 
     @cached_property
     def files(self) -> Collection[str]:
@@ -105,7 +106,7 @@ class InstalledProvider(DiskProvider):
             files=set(files),
             slices=slices,
             unreadable=dict(self.damaged),
-            hints=Hints.of(self.locate(path).read_bytes() for path in files if path.endswith(".py")),
+            hints=Hints.of((path, self.locate(path).read_bytes()) for path in files if path.endswith(".py")),
             record=find_record(files, lambda path: self.locate(path).read_bytes()),
         )
 

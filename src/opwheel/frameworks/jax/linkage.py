@@ -6,4 +6,5 @@ LINKAGE = Linkage(
     loads=("jaxlib/_jax.*", "jaxlib/xla_extension.*"),
     own_libraries=("jax_common", "xla_extension", "xla_cuda_plugin"),
     symbol_prefixes=("xla::", "XLA_FFI_"),
+    stable_prefixes=("XLA_FFI_",),
 )

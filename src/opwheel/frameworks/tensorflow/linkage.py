@@ -14,6 +14,7 @@ LINKAGE = Linkage(
         "_pywrap_tensorflow_common",
     ),
     symbol_prefixes=("tensorflow::", "tsl::", "stream_executor::", "xla::", "absl::", "TF_", "TFE_", "TSL_"),
+    stable_prefixes=("TF_", "TFE_", "TSL_"),  # its C API
     global_scope=_CORE,
     global_scope_marker="tensorflow/python/pywrap_dlopen_global_flags.py",
 )

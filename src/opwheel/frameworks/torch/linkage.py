@@ -8,6 +8,8 @@ LINKAGE = Linkage(
     loads=("torch/_C.*", "torch/lib/libtorch_global_deps.*", "torch/lib/*.dll"),
     own_libraries=("c10", "c10_cuda", "torch", "torch_cpu", "torch_cuda", "torch_python", "torch_global_deps"),
     symbol_prefixes=("at::", "c10::", "c10d::", "caffe2::", "torch::", "aoti_torch_", "torch_", "THP"),
+    # torch/csrc/stable is inline code over the C functions of stable/c/shim.h and inductor/aoti_torch/c.
+    stable_prefixes=("aoti_torch_", "aoti_record_function_", "torch_"),
     global_scope=("torch/lib/libtorch_global_deps.*",),
     preloads=(
         ("2.6", ("libnvrtc.so.*", "libnvJitLink.so.*")),

@@ -7,6 +7,7 @@ _MODULES = {
     "compile": "compiler",
     "cmake": "cmake_detection",
     "prepare": "prepare",
+    "siblings": "siblings",
     "strip": "strip",
     "system": "system",
     "tool": "kernels.tools",

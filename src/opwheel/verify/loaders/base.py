@@ -7,18 +7,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from opwheel.verify import interpreter
 from opwheel.verify.loaders.process import Process, is_nvidias
-from opwheel.verify.machine import PYTHON_SYMBOL, Assumed, Library, Machine
+from opwheel.verify.machine import Assumed, Library, Machine
 from opwheel.verify.package import Package
 from opwheel.verify.providers import Image
 from opwheel.verify.site import Site
 from opwheel.wheel.binary import Binary, Import
-from opwheel.wheel.names import is_extension_name, stem
+from opwheel.wheel.layout import site_folder
+from opwheel.wheel.names import is_extension_name, is_library_name, stem
 
 _NVIDIA_SYMBOL = re.compile(
     r"_*(cu(da|blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nv|p?nccl|p?shmem)|.*cudnn", re.I
 )
 _MOST_FORWARDS = 8
+_IN_EVERY_PROCESS = ("libc.so.6", "libm.so.6")
 
 Chain = tuple[str, ...]  # a file of the package, the one that brought it in, and so on up to the one that was opened
 
@@ -32,6 +35,7 @@ class Load:
     unbound: dict[str, list[Import]] = field(default_factory=dict)
     searched: set[str] = field(default_factory=set)  # the package's files that a search path led to
     presumed: dict[tuple[str, str], Image] = field(default_factory=dict)  # found only if Python code loads it first
+    asked: dict[str, Chain] = field(default_factory=dict)  # for each needed name, the file that asked first
 
     @property
     def succeeds(self) -> bool:
@@ -59,17 +63,33 @@ class Loader(ABC):
     @abstractmethod
     def binds(self, symbol: Import, path: str, load: Load) -> bool: ...
 
+    def stops_at(self, path: str) -> bool:
+        """Whether a search ends in failure at this file of the package, which is no library for the platform."""
+        return False
+
+    def finds_unaided(self, name: str, chain: Chain) -> bool:
+        """In a process that has not imported the framework."""
+        return self._locate_unaided(name, chain) is not None
+
+    def folder_of(self, path: str) -> str:
+        return site_folder(path, self.package.target)
+
     def load(self, root: str) -> Load:
+        """A program starts in a process of its own, where nothing is loaded beforehand."""
         load = Load(root)
+        is_program = root not in self.package.loadable
         chains: list[Chain] = [(root,)]
         known: dict[str, Library] = {}
         self._remember(Image(self.package, root), known)
         for chain in chains:
             needs = load.needs[chain[0]] = {}
-            for name in self.package.loadable[chain[0]].needed:
-                library = known.get(self.site.key(name)) or self._locate(name, chain)
-                is_presumed = library is None
-                library = needs[name] = library or self._presume(name, chain[0])
+            for name in self.package.binaries[chain[0]].needed:
+                if self.site.key(name) not in known:
+                    load.asked.setdefault(name, chain)
+                locate = self._locate_unaided if is_program else self._locate
+                library = known.get(self.site.key(name)) or locate(name, chain)
+                is_presumed = library is None and not is_program
+                library = needs[name] = self._presume(name, chain[0]) if is_presumed else library
                 if isinstance(library, Image) and is_presumed:
                     load.presumed[chain[0], name] = library
                 if library:
@@ -85,7 +105,7 @@ class Loader(ABC):
         return load
 
     def unbound(self, path: str, load: Load) -> list[Import]:
-        imports = self.package.loadable[path].imports
+        imports = self.package.binaries[path].imports
         return [symbol for symbol in imports if not symbol.weak and not self.binds(symbol, path, load)]
 
     def exported(self, library: Library, name: str, depth: int = 0) -> bool:
@@ -105,7 +125,7 @@ class Loader(ABC):
 
     def in_scope(self, symbol: Import, load: Load, global_entries: list[Image], siblings: bool) -> bool:
         """Whether anything that is searched for a symbol without a fixed library defines it."""
-        if PYTHON_SYMBOL.match(symbol.name):
+        if interpreter.supplies(symbol.name, self.package.target):
             return True
         direct = [library for library in load.libraries if isinstance(library, Image)]
         provided = [image for image in direct if image.provider is not self.package] + global_entries
@@ -114,7 +134,7 @@ class Loader(ABC):
         if any(self.defines(image, symbol) for image in near):
             return True
         assumed = {name for image in near if image.binary for name in image.binary.needed}
-        is_frameworks = self.site.is_framework_symbol(symbol.name)
+        is_frameworks = self.site.linkage.is_mentioned_in(symbol.name)
         if not is_frameworks and self.machine.supplies(symbol.name, assumed):
             return True
         if any(library is None for needs in load.needs.values() for library in needs.values()):
@@ -157,7 +177,7 @@ class Loader(ABC):
         return any(stem(name) in self.site.linkage.own_libraries for name in missing)
 
     def _remember(self, image: Image, known: dict[str, Library]) -> None:
-        if name := self.loaded_name(image.path, self.package.loadable[image.path]):
+        if name := self.loaded_name(image.path, self.package.binaries[image.path]):
             known.setdefault(self.site.key(name), image)
 
     def _locate(self, name: str, chain: Chain) -> Library | None:
@@ -166,21 +186,24 @@ class Loader(ABC):
         is_provided = self.site.in_framework(name) or (not is_given and self.site.in_others(name))
         if is_provided and isinstance(loaded := self.process.loaded(name), Image):
             return loaded
-        return (
-            self._search(name, chain)
-            or self.machine.library(name)
-            or (None if is_given else self.process.loaded(name) or self.process.loaded_indirectly(name))
-        )
+        found = self._locate_unaided(name, chain)
+        return found or (None if is_given else self.process.loaded(name) or self.process.loaded_indirectly(name))
+
+    def _locate_unaided(self, name: str, chain: Chain) -> Library | None:
+        found = self._search(name, chain)
+        if found and found.provider is self.package and found.path not in self.package.loadable:
+            return self.machine.library(name) if name in _IN_EVERY_PROCESS else None
+        return found or self.machine.library(name)
 
     def _search(self, name: str, chain: Chain) -> Image | None:
         for candidate in self.candidates(name, chain):
             path = posixpath.normpath(candidate)
-            if own := self._own_paths.get(self.site.key(path)):
+            own = self._own_paths.get(self.site.place(path))
+            if own and (own in self.package.loadable or self.stops_at(own)):
                 return Image(self.package, own)
-            if path.startswith(("/", "../")):
-                image = self.machine.file(path)
-            else:
-                image = None if self.machine.guarantees(name) else self.site.at(path)
+            image = self.machine.file(path) if path.startswith(("/", "../")) else None
+            if not (image or path.startswith("/") or self.machine.guarantees(name)):
+                image = self.site.at(path)
             if image:
                 return image
         return None
@@ -217,4 +240,5 @@ class Loader(ABC):
 
     @cached_property
     def _own_paths(self) -> dict[str, str]:
-        return {self.site.key(path): path for path in self.package.loadable}
+        paths = [*filter(is_library_name, self.package.files), *self.package.binaries]
+        return {self.site.place(path): path for path in paths}

@@ -1,13 +1,13 @@
 """glibc's loader, as `dlopen(RTLD_NOW)` drives it."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
 from opwheel.verify.loaders.base import Chain, Load, Loader
 from opwheel.verify.machine import Assumed
 from opwheel.verify.providers import Image
-from opwheel.wheel.binary import Binary, Import
+from opwheel.verify.site import binary_arch
+from opwheel.wheel.binary import Binary, Format, Import
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 
@@ -15,21 +15,26 @@ _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 class LinuxLoader(Loader):
     def candidates(self, name: str, chain: Chain) -> Iterator[str]:
         if "/" in name:
-            yield from _expand(name, chain[0])
+            yield from _expand(name, self.folder_of(chain[0]))
             return
-        binaries = self.package.loadable
+        binaries = self.package.binaries
         # DT_RUNPATH serves its own file alone, and hides every DT_RPATH further up.
         holders = [path for path in chain if binaries[path].rpaths_inherited]
         for holder in holders if binaries[chain[0]].rpaths_inherited else chain[:1]:
             for entry in binaries[holder].rpaths:
-                yield from (f"{folder}/{name}" for folder in _expand(entry, holder))
+                yield from (f"{folder}/{name}" for folder in _expand(entry, self.folder_of(holder)))
 
     def loaded_name(self, path: str, binary: Binary) -> str | None:
         return binary.soname
 
+    def stops_at(self, path: str) -> bool:
+        """It passes over an ELF file for another CPU, and over nothing else."""
+        slices = self.package.contents.slices.get(path, ())
+        return not any(each.format is Format.ELF and each.arch != binary_arch(self.package.target) for each in slices)
+
     def unbound(self, path: str, load: Load) -> list[Import]:
         """A version that its library lacks stops the load, even if the symbol is weak or defined elsewhere."""
-        binary, absent = self.package.loadable[path], set()
+        binary, absent = self.package.binaries[path], set()
         for name, version in binary.needed_versions:
             library = load.needs[path].get(name)
             defined = library.binary.defined_versions if isinstance(library, Image) and library.binary else ()
@@ -55,9 +60,9 @@ class LinuxLoader(Loader):
         return any(not detail or detail.startswith("@@") for detail in details)
 
 
-def _expand(entry: str, holder: str) -> Iterator[str]:
+def _expand(entry: str, origin: str) -> Iterator[str]:
     """Nothing for an entry that depends on the working folder."""
     if _ORIGIN.match(entry):
-        yield _ORIGIN.sub(lambda _: posixpath.dirname(holder) or ".", entry)
+        yield _ORIGIN.sub(lambda _: origin, entry)
     elif entry.startswith("/"):
         yield entry

@@ -1,6 +1,5 @@
 """dyld: install names, `@rpath`, and two-level or flat lookup."""
 
-import posixpath
 from collections.abc import Iterator
 
 from opwheel.verify.loaders.base import Chain, Load, Loader
@@ -10,11 +9,11 @@ from opwheel.wheel.binary import Binary, Import
 class MacosLoader(Loader):
     def candidates(self, name: str, chain: Chain) -> Iterator[str]:
         if not name.startswith("@rpath/"):
-            yield from _expand(name, chain[0])
+            yield from _expand(name, self.folder_of(chain[0]))
             return
         for holder in chain:
             for entry in self.package.loadable[holder].rpaths:
-                yield from (folder + name.removeprefix("@rpath") for folder in _expand(entry, holder))
+                yield from (folder + name.removeprefix("@rpath") for folder in _expand(entry, self.folder_of(holder)))
 
     def loaded_name(self, path: str, binary: Binary) -> str | None:
         return binary.soname
@@ -25,15 +24,14 @@ class MacosLoader(Loader):
             return library is None or self.exported(library, symbol.name)
         # Here dlopen is global by default, so a flat lookup sees every extension module that was imported before.
         siblings = self.hints.loads_globally or any(
-            any(binary.exports.starting_with("PyInit_")) and symbol.name in binary.exports
-            for binary in self.package.loadable.values()
+            binary.module_entries and symbol.name in binary.exports for binary in self.package.loadable.values()
         )
         return self.in_scope(symbol, load, self.process.entries, siblings)
 
 
-def _expand(entry: str, holder: str) -> Iterator[str]:
+def _expand(entry: str, folder: str) -> Iterator[str]:
     """Nothing for `@executable_path` or a relative entry: neither leads to the same place for every user."""
     if entry.startswith("@loader_path"):
-        yield (posixpath.dirname(holder) or ".") + entry.removeprefix("@loader_path")
+        yield folder + entry.removeprefix("@loader_path")
     elif entry.startswith("/"):
         yield entry

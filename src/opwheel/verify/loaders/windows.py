@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from opwheel.verify import interpreter
 from opwheel.verify.loaders.base import Chain, Load, Loader
 from opwheel.wheel.binary import Binary, Import
+from opwheel.wheel.names import stem
 
 
 class WindowsLoader(Loader):
     def candidates(self, name: str, chain: Chain) -> Iterator[str]:
         # Only the folder of the file that was opened is searched, not those of the files that it brings in.
-        for folder in (posixpath.dirname(chain[-1]), *self._added_folders):
+        for folder in (self.folder_of(chain[-1]), *self._added_folders):
             yield posixpath.join(folder, name)
         if self.hints.has_our_loader and not self.machine.guarantees(name):
             provided = self.site.in_framework(name) or self.site.in_others(name)
@@ -24,7 +26,13 @@ class WindowsLoader(Loader):
 
     def binds(self, symbol: Import, path: str, load: Load) -> bool:
         library = load.needs[path][symbol.library or ""]
+        is_pythons = stem(symbol.library or "").startswith("python3") and interpreter.PYTHON_SYMBOL.match(symbol.name)
+        if library and is_pythons:
+            return interpreter.supplies(symbol.name, self.package.target)
         return library is None or self.exported(library, symbol.name)
+
+    def finds_unaided(self, name: str, chain: Chain) -> bool:
+        return bool(self.machine.library(name))  # a DLL has no search path that could lead to another package
 
     @cached_property
     def _added_folders(self) -> list[str]:

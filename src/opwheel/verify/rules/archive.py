@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
+from opwheel.model.platform import Target
 from opwheel.verify.findings import Finding, Severity
 from opwheel.verify.policy import Policy
 from opwheel.verify.wheel import Wheel
-from opwheel.wheel import Metadata, installed_path
+from opwheel.wheel import Metadata, listed_path
+from opwheel.wheel.layout import has_no_place, site_path
 
 _PYPI_LIMIT, _GITHUB_LIMIT = 100 * 2**20, 2 * 2**30 - 1
 _MAX_PATH = 259
@@ -21,10 +23,11 @@ _USUAL_SITE = len(r"C:\Users\Administrator\AppData\Local\Programs\Python\Python3
 _FORBIDDEN_ON_WINDOWS = re.compile(r'[<>:"|?*\x00-\x1f]|[. ](/|$)|(^|/)(con|prn|aux|nul|com\d|lpt\d)(\.|/|$)', re.I)
 
 
-def check(wheel: Wheel, policy: Policy) -> Iterator[Finding]:
+def check(wheel: Wheel, target: Target, policy: Policy) -> Iterator[Finding]:
     yield from _metadata(wheel)
     yield from _record(wheel)
-    yield from _names(wheel)
+    yield from _data(wheel)
+    yield from _names(wheel, target)
     yield from _size(wheel, policy)
 
 
@@ -77,11 +80,18 @@ def _record(wheel: Wheel) -> Iterator[Finding]:
         yield Finding.listing("record-mismatch", "error", record, "disagrees with the files", faults, remedy)
 
 
-def _names(wheel: Wheel) -> Iterator[Finding]:
+def _data(wheel: Wheel) -> Iterator[Finding]:
+    if stray := list(filter(has_no_place, wheel.members)):
+        lead = "cannot be installed, since it has files under `.data` in no folder that installers know"
+        remedy = "Put them under data, scripts, headers, purelib or platlib."
+        yield Finding.listing("unknown-data-folder", "error", wheel.contents.label, lead, stray, remedy)
+
+
+def _names(wheel: Wheel, target: Target) -> Iterator[Finding]:
     label, platforms = wheel.contents.label, {tag.platform for tag in wheel.contents.tags}
     on_windows = any(platform.startswith(("win", "any")) for platform in platforms)
     ignores_case = on_windows or any(platform.startswith("macosx") for platform in platforms)
-    paths = [installed_path(member) or member for member in wheel.members]
+    paths = [site_path(member, target) for member in wheel.members]
 
     def on_disk(path: str) -> str:
         return unicodedata.normalize("NFC", path).casefold() if ignores_case else path
@@ -97,7 +107,7 @@ def _names(wheel: Wheel) -> Iterator[Finding]:
         yield Finding.listing("name-collision", "error", label, lead, collisions, "Rename or leave out one of each.")
     if not on_windows:
         return
-    if forbidden := list(filter(_FORBIDDEN_ON_WINDOWS.search, paths)):
+    if forbidden := list(filter(_FORBIDDEN_ON_WINDOWS.search, map(listed_path, wheel.members))):
         yield Finding.listing(
             "windows-path", "error", label, "has names that Windows forbids", forbidden, "Rename them."
         )

@@ -16,7 +16,7 @@ def check(package: Package, site: Site) -> Iterator[Finding]:
     for path, binary in package.loadable.items():
         names = [path, *filter(None, [binary.soname])]
         stems = set(map(stem, names))
-        is_extension = any(binary.exports.starting_with("PyInit_"))
+        is_extension = bool(binary.module_entries)
         if not is_extension and _is_framework(package, path, stems, site):
             message = "is a copy of a framework library; ops would register with the copy, or the process aborts"
             remedy = "Exclude the framework's libraries from the repair, as `opwheel repair` does."

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from opwheel.runtime.optional import matches_glob
 from opwheel.verify.findings import Finding, Severity
-from opwheel.verify.package import Package
+from opwheel.verify.package import NO_HEADER, Package
 from opwheel.verify.policy import Policy
 from opwheel.wheel.binary import Binary, Kind
 from opwheel.wheel.names import is_library_name, stem
+
+_NO_BINARY = "Package the real file: this may be a symbolic link or a Git LFS pointer, saved as text."
 
 
 def check(package: Package, policy: Policy) -> Iterator[Finding]:
@@ -59,11 +61,12 @@ def _damage(package: Package, policy: Policy) -> Iterator[Finding]:
     contents = package.contents
     faults = {path: f"cannot be read: {why}" for path, why in contents.unreadable.items()}
     faults |= {path: "; ".join(binary.damage) for path, binary in package.binaries.items() if binary.damage}
-    remedy = "Rebuild it. Strip a library before it is repaired, never after, and use a current patchelf."
     for path, fault in faults.items():
+        remedy = "Rebuild it. Strip a library before it is repaired, never after, and use a current patchelf."
+        if contents.unreadable.get(path) == NO_HEADER:
+            remedy = _NO_BINARY
         yield Finding("damaged-binary", "warning" if policy.is_optional(path) else "error", path, fault, remedy)
 
     for path in sorted(filter(is_library_name, contents.files)):
         if path not in contents.slices and path not in contents.unreadable and not path.endswith((".py", ".txt")):
-            remedy = "Package the real file: this may be a symbolic link or a Git LFS pointer, saved as text."
-            yield Finding("damaged-binary", "warning", path, "is named like a library, but is no binary", remedy)
+            yield Finding("damaged-binary", "warning", path, "is named like a library, but is no binary", _NO_BINARY)

@@ -14,7 +14,7 @@ from opwheel.verify.targeting import candidate_targets
 from opwheel.verify.wheel import read_wheel
 
 # Mangled names, ordinals, what compilers and pybind11 add, and the module stub that only Windows builds define.
-_NO_ENTRY_POINT = re.compile(r"[_?#.]|PyInit_|pybind11_|NvOptimusEnablement|fatbinData|DllMain$")
+_NO_ENTRY_POINT = re.compile(r"[_?#.]|Py(Init|ModExport)U?_|pybind11_|NvOptimusEnablement|fatbinData|DllMain$")
 _REMEDY = 'Declare it extern "C", with __declspec(dllexport) on Windows and default visibility elsewhere.'
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from posixpath import basename
 
 from opwheel.verify.findings import Finding
-from opwheel.verify.machine import PYTHON_SYMBOL
+from opwheel.verify.interpreter import PYTHON_SYMBOL, stable_abi
 from opwheel.verify.package import Package
 from opwheel.wheel.binary import Binary
 from opwheel.wheel.names import stem
@@ -43,9 +43,15 @@ def check(package: Package) -> Iterator[Finding]:
 
 def tied_to(path: str, binary: Binary) -> str | None:
     """The name ties only a file that is imported: one that is opened by path may be called anything."""
-    by_name = _MODULE_FOR.search(basename(path)) if any(binary.exports.starting_with("PyInit_")) else None
+    by_name = _MODULE_FOR.search(basename(path)) if binary.module_entries else None
     by_need = (_LIBRARY_OF.match(basename(name)) for name in binary.needed)
     return next((match[1] for match in (by_name, *by_need) if match), None)
+
+
+def is_for_another_python(package: Package, path: str) -> bool:
+    """And lies beside a copy for this one."""
+    python = str(package.target.python).removeprefix("3.")
+    return tied_to(path, package.binaries[path]) not in (None, python) and _has_a_twin_for(package, path, {python})
 
 
 def _has_a_twin_for(package: Package, path: str, pythons: set[str]) -> bool:
@@ -55,24 +61,17 @@ def _has_a_twin_for(package: Package, path: str, pythons: set[str]) -> bool:
 
 
 def _beyond_stable_abi(package: Package, binary: Binary, floor: int | None) -> list[str]:
-    own = package.loadable.values()
     used = [
         symbol.name
         for symbol in binary.imports
         if PYTHON_SYMBOL.match(symbol.name)
         and not symbol.weak
         and (symbol.library is None or stem(symbol.library).startswith("python"))
-        and not any(symbol.name in other.exports for other in own)
+        and not package.defines(symbol.name)
     ]
     if not used:
         return []
-    import abi3info
-
-    added = {
-        symbol.name: entry.added.minor
-        for table in (abi3info.FUNCTIONS, abi3info.DATAS)
-        for symbol, entry in table.items()
-    }
+    added = stable_abi()
     return [
         f"{name} (since 3.{added[name]})" if name in added else name
         for name in sorted(used)

@@ -5,17 +5,26 @@ from collections.abc import Iterator, Sequence
 from packaging.specifiers import SpecifierSet
 
 from opwheel.cuda import CPU, cuda_major
+from opwheel.cuda.libraries import is_cuda_library
 from opwheel.frameworks import framework_of
 from opwheel.store import Store
-from opwheel.verify.findings import LINK_CODES, Finding
+from opwheel.verify.findings import Finding
 from opwheel.verify.package import Package
-from opwheel.verify.targeting import declared_specifier
+from opwheel.verify.targeting import declared_specifier, framework_project
 from opwheel.wheel import WheelRef
 
 
 def check(package: Package, against: WheelRef, store: Store, findings: Sequence[Finding]) -> Iterator[Finding]:
-    fails = any(finding.code in LINK_CODES and finding.severity == "error" for finding in findings)
-    if fails and admits(package, against, store):
+    failures = [finding for finding in findings if finding.concerns_framework and finding.severity == "error"]
+    # A wheel that has nothing to do with the framework must bring CUDA's libraries by itself.
+    is_about_cuda = all(is_cuda_library(name) for each in failures for name in each.evidence)
+    if failures and (not is_about_cuda or framework_project(package.contents, package.target)):
+        yield from too_wide(package, against, store)
+
+
+def too_wide(package: Package, against: WheelRef, store: Store) -> Iterator[Finding]:
+    """For a framework that is the reason why the wheel does not link."""
+    if admits(package, against, store):
         declared = declared_specifier(package.contents, against.name, package.target)
         says = f"requires {against.name}{declared}" if declared else f"puts no bound on {against.name}"
         message = f"{says}, so installers accept {against.name} {against.version}, where it does not link"

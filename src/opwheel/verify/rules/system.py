@@ -3,22 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from opwheel.model.tags import glibc_minor
-from opwheel.verify import manylinux
 from opwheel.verify.findings import Finding, Severity
 from opwheel.verify.package import Package
-from opwheel.verify.symbols import describe
-from opwheel.wheel.binary import Binary, Format, Kind, Signature
+from opwheel.wheel.binary import Binary, Format, Signature
 
 
 def check(package: Package) -> Iterator[Finding]:
     for path, binary in package.binaries.items():
         yield from _search_paths(path, binary)
-        if binary.format is Format.ELF:
-            yield from _symbol_versions(package, path, binary)
-            if binary.executable_stack and binary.kind is Kind.LIBRARY:
-                message = "asks for an executable stack, which glibc 2.41 and later refuse to a loaded library"
-                yield Finding("executable-stack", "error", path, message, "Link with -Wl,-z,noexecstack.")
         if binary.format is Format.MACHO:
             for each in package.contents.slices[path]:
                 yield from _macos_target(package, path, each)
@@ -35,28 +27,6 @@ def _search_paths(path: str, binary: Binary) -> Iterator[Finding]:
     if relative:
         lead = "has an empty or relative search path entry, and so loads libraries from the user's working folder"
         yield Finding.listing("empty-rpath", "error", path, lead, relative, remedy)
-
-
-def _symbol_versions(package: Package, path: str, binary: Binary) -> Iterator[Finding]:
-    if (minor := glibc_minor(package.contents.tags)) is None:
-        return
-    allowed = manylinux.allowed_versions(minor, binary.arch)
-    beyond: dict[str, list[str]] = {"glibc-too-new": [], "libstdcxx-too-new": []}
-    for library, version in binary.needed_versions:
-        family, _, number = version.partition("_")
-        if family not in allowed or not (library in manylinux.system_libraries() or library.startswith("ld-")):
-            continue
-        glibc = re.fullmatch(r"GLIBC_2\.(\d+)", version)
-        if int(glibc[1]) > minor if glibc else number not in allowed[family]:
-            example = next((symbol for symbol in binary.imports if symbol.version == version), None)
-            code = "glibc-too-new" if family in ("GLIBC", "ZLIB") else "libstdcxx-too-new"
-            beyond[code].append(describe(example) if example else version)
-    remedy = "Build in a manylinux image as old as the tag, or give the wheel the tag that it earns."
-    for code, names in beyond.items():
-        if names:
-            runtime = "C library" if code == "glibc-too-new" else "C++ runtime"
-            lead = f"needs a newer {runtime} than manylinux_2_{minor} guarantees"
-            yield Finding.listing(code, "error", path, lead, names, remedy)
 
 
 def _macos_target(package: Package, path: str, binary: Binary) -> Iterator[Finding]:

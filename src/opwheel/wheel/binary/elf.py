@@ -1,10 +1,9 @@
 """ELF, read through its segments as the loader reads it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 
-from opwheel.wheel.binary.elf_layout import PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, Layout
+from opwheel.wheel.binary import elf_demands
+from opwheel.wheel.binary.elf_layout import PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, Layout
 from opwheel.wheel.binary.elf_symbols import Symbols
 from opwheel.wheel.binary.fatbin import read_fatbins
 from opwheel.wheel.binary.model import Binary, DamagedBinary, Format, Kind
@@ -14,9 +13,9 @@ _MACHINES = {3: "i686", 21: "ppc64le", 22: "s390x", 40: "armv7l", 62: "x86_64", 
 _DEVICE_MACHINES = {190: "cuda", 224: "amdgpu", 247: "bpf"}
 _ET_EXEC, _ET_DYN = 2, 3
 _DT_NEEDED, _DT_STRTAB, _DT_STRSZ, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 10, 14, 15, 29
-_DT_FLAGS_1, _DF_1_PIE = 0x6FFFFFFB, 0x08000000
+_DT_DEBUG, _DT_FILTER = 21, 0x7FFFFFFF
+_DT_FLAGS_1, _DF_1_NOOPEN, _DF_1_PIE = 0x6FFFFFFB, 0x40, 0x08000000
 _SHT_NOBITS = 8
-_PAGE = 4096
 
 
 def read(source: Source, interface_only: bool) -> Binary:
@@ -42,14 +41,14 @@ def read(source: Source, interface_only: bool) -> Binary:
     is_program = (
         layout.type == _ET_EXEC
         or tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE
-        or (layout.segment(PT_INTERP) and _DT_SONAME not in tags)
+        or (layout.segment(PT_INTERP) and _DT_DEBUG in tags)  # older linkers set no flag
     )
     binary = Binary(
         Format.ELF,
         arch,
         Kind.PROGRAM if is_program else Kind.LIBRARY,
         soname=text(name_at(strings, tags[_DT_SONAME])) if _DT_SONAME in tags else None,
-        needed=tuple(text(name_at(strings, value)) for tag, value in layout.entries if tag == _DT_NEEDED),
+        needed=tuple(text(name_at(strings, value)) for tag, value in layout.entries if tag in (_DT_NEEDED, _DT_FILTER)),
         rpaths=tuple(rpath.split(":")) if rpath else (),  # the loader ignores a wholly empty one
         rpaths_inherited=_DT_RUNPATH not in tags,
         exports=symbols.exports(),
@@ -66,21 +65,12 @@ def read(source: Source, interface_only: bool) -> Binary:
         binary,
         imports=tuple(symbols.imports()),
         # Without the marker, x86 loaders assume that the stack must be executable.
-        executable_stack=bool(stack.flags & 1) if stack else arch in ("x86_64", "i686"),
-        damage=tuple(_damage(layout, binary)),
+        executable_stack=bool(stack.flags & PF_X) if stack else arch in ("x86_64", "i686"),
+        forbids_dlopen=bool(tags.get(_DT_FLAGS_1, 0) & _DF_1_NOOPEN),
+        thread_storage=symbols.thread_storage(),
+        glibc_demands=tuple(elf_demands.glibc_demands(layout, binary)),
+        largest_page=elf_demands.largest_page(layout),
+        cpu_level=elf_demands.cpu_level(layout, binary),
+        damage=tuple(elf_demands.damage(layout, binary)),
         gpu_code=read_fatbins(source.part(fatbins.offset, fatbins.size)) if fatbins and has_fatbins else (),
     )
-
-
-def _damage(layout: Layout, binary: Binary) -> Iterator[str]:
-    """What patchelf and strip are known to leave behind, above all when run in that order."""
-    if any((load.address - load.offset) % _PAGE for load in layout.loads):
-        yield "a segment's address and file offset are not aligned with each other"
-    if any(first.address + first.memory_size > second.address for first, second in pairwise(layout.loads)):
-        yield "its segments overlap or are out of order"
-    dynamic = layout.segment(PT_DYNAMIC)
-    if dynamic and not any(load.address <= dynamic.address < load.address + load.file_size for load in layout.loads):
-        yield "its dynamic table lies outside every loaded segment"
-    for library in sorted({library for library, _ in binary.needed_versions} - set(binary.needed)):
-        if not library.startswith(("ld-linux", "ld64.so")):  # always loaded
-            yield f"its version table names {library}, which is not among the libraries that it needs"

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from opwheel.wheel.binary.model import DamagedBinary
 from opwheel.wheel.binary.source import Source, name_at
 
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_GNU_STACK = 1, 2, 3, 0x6474E551
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_TLS, PT_GNU_STACK = 1, 2, 3, 4, 7, 0x6474E551
+PF_X, PF_W = 1, 2
+PAGE = 4096
 
 
 class Segment(NamedTuple):
@@ -69,8 +71,9 @@ class Layout:
         if dynamic is None:
             return []
         count = dynamic.file_size // (16 if self.wide else 8)
+        mapped = self.offset_of(dynamic.address)  # the loader goes by the address
         entries = []
-        for tag, value in self.source.rows(f"{self.order}2{self.word}", dynamic.offset, count):
+        for tag, value in self.source.rows(f"{self.order}2{self.word}", mapped or dynamic.offset, count):
             if tag == 0:
                 break
             entries.append((tag, value))
@@ -82,8 +85,25 @@ class Layout:
 
     def table(self, tag: int) -> int:
         """The file offset of the table that a dynamic entry points to."""
-        address = self.tags[tag]
+        offset = self.offset_of(self.tags[tag])
+        if offset is None:
+            raise DamagedBinary("a dynamic table lies outside every loaded segment")
+        return offset
+
+    def offset_of(self, address: int) -> int | None:
+        load = self.load_at(address)
+        return address - load.address + load.offset if load else None
+
+    def load_at(self, address: int) -> Segment | None:
+        """The segment that brings the file's content to this address."""
         for load in self.loads:
             if load.address <= address < load.address + load.file_size:
-                return address - load.address + load.offset
-        raise DamagedBinary("a dynamic table lies outside every loaded segment")
+                return load
+        # Whole pages are mapped, so the file also shows around a segment, unless the rest of the page is zeroed.
+        for load in reversed(self.loads):
+            end = load.address + load.file_size
+            if load.memory_size == load.file_size:
+                end += -end % PAGE
+            if load.address - load.address % PAGE <= address < end:
+                return load
+        return None

@@ -1,12 +1,13 @@
 """An ELF file's dynamic symbols and their versions."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
 
-from opwheel.wheel.binary.elf_layout import Layout
+from opwheel.wheel.binary.elf_layout import PT_TLS, Layout
 from opwheel.wheel.binary.exports import Exports
-from opwheel.wheel.binary.model import DamagedBinary, Import
+from opwheel.wheel.binary.model import DamagedBinary, Import, ThreadStorage
 from opwheel.wheel.binary.source import name_at, text
 
 _DT_PLTRELSZ, _DT_HASH, _DT_SYMTAB, _DT_RELA, _DT_RELASZ = 2, 4, 6, 7, 8
@@ -16,6 +17,8 @@ _SHT_DYNSYM = 11
 _STB_LOCAL, _STB_WEAK = 0, 2
 _VER_FLG_BASE, _VER_FLG_WEAK = 1, 2
 _HIDDEN, _OLDEST_VERSION = 0x8000, 2
+# By machine, the relocations that ask for a variable's offset from the thread pointer.
+_THREAD_POINTER_OFFSETS = {3: (14, 37), 21: (73,), 22: (56,), 40: (19,), 62: (18, 23), 183: (1030,), 243: (11,)}
 
 
 class NeededVersion(NamedTuple):
@@ -47,8 +50,9 @@ class Symbols:
 
     def imports(self) -> Iterator[Import]:
         """Only symbols that a relocation names: the loader looks up no other."""
-        eager = self._relocated(_DT_RELA, _DT_RELASZ, True) | self._relocated(_DT_REL, _DT_RELSZ, False)
-        used = eager | self._relocated(_DT_JMPREL, _DT_PLTRELSZ, self._layout.tags.get(_DT_PLTREL) == _DT_RELA)
+        eager = {index for index, _ in self._eager_relocations}
+        lazy = self._relocations(_DT_JMPREL, _DT_PLTRELSZ, self._layout.tags.get(_DT_PLTREL) == _DT_RELA)
+        used = eager | {index for index, _ in lazy}
         for index, ((name, info, _, section), (version,)) in enumerate(self._rows(max(used, default=0) + 1)):
             if section or index not in used or info >> 4 == _STB_LOCAL:
                 continue
@@ -60,6 +64,23 @@ class Symbols:
             symbol = text(name_at(self._strings, name))
             yield Import(symbol, library, version_name, weak=info >> 4 == _STB_WEAK, lazy=index not in eager)
 
+    def thread_storage(self) -> ThreadStorage:
+        """The relocations decide. DF_STATIC_TLS is also set for a mere use of the C library's `errno`."""
+        kinds = _THREAD_POINTER_OFFSETS.get(self._layout.machine, ())
+        used = {index for index, kind in self._eager_relocations if kind in kinds}
+        imported = [
+            text(name_at(self._strings, name))
+            for index, ((name, _, _, section), _) in enumerate(self._rows(max(used, default=0) + 1))
+            if index and index in used and not section
+        ]
+        segment = self._layout.segment(PT_TLS)
+        size, alignment = (segment.memory_size, max(segment.alignment, 1)) if segment else (0, 1)
+        return ThreadStorage(size, alignment, len(used) > len(imported), tuple(imported))
+
+    @cached_property
+    def _eager_relocations(self) -> set[tuple[int, int]]:
+        return self._relocations(_DT_RELA, _DT_RELASZ, True) | self._relocations(_DT_REL, _DT_RELSZ, False)
+
     def _rows(self, count: int) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
         layout = self._layout
         row = layout.order + ("IBBH16x" if layout.wide else "I8xBBH")
@@ -68,7 +89,8 @@ class Symbols:
             return zip(symbols, repeat((0,)))
         return zip(symbols, layout.source.rows(layout.order + "H", layout.table(_DT_VERSYM), count), strict=True)
 
-    def _relocated(self, tag: int, size_tag: int, has_addend: bool) -> set[int]:
+    def _relocations(self, tag: int, size_tag: int, has_addend: bool) -> set[tuple[int, int]]:
+        """Each one's symbol and type."""
         layout = self._layout
         if not layout.tags.get(size_tag):
             return set()
@@ -76,7 +98,7 @@ class Symbols:
         count = layout.tags[size_tag] // (words * (8 if layout.wide else 4))
         shift = 32 if layout.wide else 8
         rows = layout.source.rows(f"{layout.order}{words}{layout.word}", layout.table(tag), count)
-        return {row[1] >> shift for row in rows}
+        return {divmod(info, 1 << shift) for info in {row[1] for row in rows}}
 
     def _symbol_count(self) -> int:
         layout, source, order = self._layout, self._layout.source, self._layout.order

@@ -49,6 +49,25 @@ class GpuCode(NamedTuple):
     ptx_version: tuple[int, int] | None = None
 
 
+class GlibcDemand(NamedTuple):
+    """A trait of an ELF file that older releases of glibc's loader refuse or crash on."""
+
+    since: int  # the first minor that takes it
+    trait: str
+
+
+class ThreadStorage(NamedTuple):
+    """An ELF file's thread-local variables."""
+
+    size: int = 0
+    alignment: int = 1
+    is_static: bool = False  # its code expects them at a fixed offset from the thread pointer
+    static_imports: tuple[str, ...] = ()  # the variables of other files that it expects so
+
+
+_MODULE_ENTRIES = ("PyInit_", "PyInitU_", "PyModExport_", "PyModExportU_")
+
+
 @dataclass(frozen=True)
 class Binary:
     format: Format
@@ -67,7 +86,17 @@ class Binary:
     # The rest is left at its default when only the interface is read.
     imports: tuple[Import, ...] = ()
     executable_stack: bool = False
+    forbids_dlopen: bool = False
+    thread_storage: ThreadStorage = field(default_factory=ThreadStorage)
+    glibc_demands: tuple[GlibcDemand, ...] = ()
+    largest_page: int | None = None  # the largest memory page that an ELF file's segments are laid out for
+    cpu_level: int = 1  # 3 if its notes demand x86-64-v3
     minimum_macos: tuple[int, int] | None = None
     signature: Signature = Signature.ABSENT
     damage: tuple[str, ...] = ()  # why a loader would refuse or misread a file that can still be parsed
     gpu_code: tuple[frozenset[GpuCode], ...] = ()  # one set for each distinct kind of compiled source file
+
+    @property
+    def module_entries(self) -> list[str]:
+        """The functions by which Python could import it."""
+        return [name for prefix in _MODULE_ENTRIES for name in self.exports.starting_with(prefix)]

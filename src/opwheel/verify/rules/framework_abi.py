@@ -1,0 +1,36 @@
+"""A wheel that claims its framework's stable ABI, against the symbols that it imports."""
+
+from collections.abc import Iterator
+
+from opwheel.frameworks import FRAMEWORKS
+from opwheel.frameworks.linkage import Linkage
+from opwheel.verify.findings import Finding
+from opwheel.verify.package import Package
+from opwheel.verify.symbols import describe
+from opwheel.wheel.binary import Import
+from opwheel.wheel.names import stem
+
+
+def check(package: Package) -> Iterator[Finding]:
+    record = package.contents.record
+    if record is None or record.abi != "stable" or record.framework not in FRAMEWORKS:
+        return
+    linkage = FRAMEWORKS[record.framework].linkage
+    for path, binary in package.binaries.items():
+        if unstable := [symbol for symbol in binary.imports if _is_unstable(symbol, linkage, package)]:
+            lead = (
+                f"is for {record.framework}{record.framework_specifier} on the stable ABI, "
+                "but uses what any release may change"
+            )
+            remedy = (
+                f"Use only {record.framework}'s stable interface, or leave `abi: stable` out to build for each minor."
+            )
+            yield Finding.listing("framework-abi", "error", path, lead, list(map(describe, unstable)), remedy)
+
+
+def _is_unstable(symbol: Import, linkage: Linkage, package: Package) -> bool:
+    if symbol.weak or symbol.name.startswith(linkage.stable_prefixes):
+        return False
+    if symbol.library:
+        return stem(symbol.library) in linkage.own_libraries
+    return linkage.is_mentioned_in(symbol.name) and not package.defines(symbol.name)

@@ -1,0 +1,123 @@
+"""What glibc's loader demands of a binary, in every release that the platform tag admits."""
+
+import re
+from collections.abc import Iterator
+
+from opwheel.model.tags import glibc_minor
+from opwheel.verify import manylinux
+from opwheel.verify.findings import Finding, Severity
+from opwheel.verify.machine import Machine, c_symbols
+from opwheel.verify.package import Package
+from opwheel.verify.symbols import describe
+from opwheel.wheel.binary import Binary
+
+# What glibc keeps for all the libraries that a process ever opens. Rounding may add up to one alignment.
+_STATIC_TLS_ROOM, _STATIC_TLS_ALIGNMENT = 1664, 64
+_NAMED_FOR_A_CPU = re.compile(r"avx|x86[-_]64[-_]v\d|haswell|skylake", re.IGNORECASE)
+_CPU_FEATURES = {2: "SSE4.2", 3: "AVX2", 4: "AVX-512"}
+
+
+def check(package: Package, machine: Machine) -> Iterator[Finding]:
+    if package.target.platform.system != "linux":
+        return
+    for path, binary in package.binaries.items():
+        yield from _symbol_versions(package, path, binary)
+        yield from _traits(path, binary, machine.oldest_glibc(package.contents))
+        yield from _cpu_level(path, binary)
+    for path, binary in package.loadable.items():
+        if (binary.largest_page or machine.largest_page) < machine.largest_page:
+            message = f"cannot be mapped under a kernel with pages of {machine.largest_page // 1024} KiB"
+            remedy = f"Link with -Wl,-z,max-page-size={machine.largest_page}, and use a current patchelf."
+            yield Finding("page-size", "error", path, message, remedy)
+        if path not in package.for_programs:  # at a program's start, glibc grants all of these
+            yield from _opening(path, binary)
+    yield from _static_tls(package)
+
+
+def _symbol_versions(package: Package, path: str, binary: Binary) -> Iterator[Finding]:
+    if (minor := glibc_minor(package.contents.tags)) is None:
+        return
+    allowed = manylinux.allowed_versions(minor, binary.arch)
+    beyond = {"glibc-too-new": _unversioned_beyond(package, binary, minor), "libstdcxx-too-new": []}
+    for library, version in binary.needed_versions:
+        family, _, number = version.partition("_")
+        if family not in allowed or not (library in manylinux.system_libraries() or library.startswith("ld-")):
+            continue
+        glibc = re.fullmatch(r"GLIBC_2\.(\d+)", version)
+        if int(glibc[1]) > minor if glibc else number not in allowed[family]:
+            example = next((symbol for symbol in binary.imports if symbol.version == version), None)
+            code = "glibc-too-new" if family in ("GLIBC", "ZLIB") else "libstdcxx-too-new"
+            beyond[code].append(describe(example) if example else version)
+    remedy = "Build in a manylinux image as old as the tag, or give the wheel the tag that it earns."
+    for code, names in beyond.items():
+        if names:
+            runtime = "C library" if code == "glibc-too-new" else "C++ runtime"
+            lead = f"needs a newer {runtime} than manylinux_2_{minor} guarantees"
+            yield Finding.listing(code, "error", path, lead, names, remedy)
+
+
+def _unversioned_beyond(package: Package, binary: Binary, minor: int) -> list[str]:
+    """A function that the build's own glibc lacked is left without a version, where no repair tool sees it."""
+    return [
+        f"{symbol.name} (since glibc 2.{since})"
+        for symbol in binary.imports
+        if not symbol.version and not symbol.weak and (since := c_symbols().get(symbol.name, 0)) > minor
+        if not package.defines(symbol.name)
+    ]
+
+
+def _traits(path: str, binary: Binary, oldest: int | None) -> Iterator[Finding]:
+    if oldest is None or not (demands := [demand for demand in binary.glibc_demands if demand.since > oldest]):
+        return
+    since = max(demand.since for demand in demands)
+    lead = f"must load with glibc 2.{oldest}, but no glibc before 2.{since} takes"
+    remedy = f"Link or patch it without that, or tag the wheel manylinux_2_{since}."
+    yield Finding.listing("loader-too-old", "error", path, lead, [demand.trait for demand in demands], remedy)
+
+
+def _cpu_level(path: str, binary: Binary) -> Iterator[Finding]:
+    if binary.cpu_level not in _CPU_FEATURES:
+        return
+    # Some distributions' compilers mark all code v2, and a file that is named for a CPU is chosen at run time.
+    severity: Severity = "warning" if binary.cpu_level == 2 or _NAMED_FOR_A_CPU.search(path) else "error"
+    level = f"x86-64-v{binary.cpu_level} ({_CPU_FEATURES[binary.cpu_level]})"
+    message = f"demands a CPU of level {level}, which the wheel's tag does not promise"
+    remedy = "Compile with -march=x86-64, and choose faster code at run time."
+    yield Finding("cpu-level", severity, path, message, remedy)
+
+
+def _opening(path: str, binary: Binary) -> Iterator[Finding]:
+    if binary.executable_stack:
+        message = "asks for an executable stack, which glibc 2.41 and later refuse to a loaded library"
+        yield Finding("executable-stack", "error", path, message, "Link with -Wl,-z,noexecstack.")
+    if binary.forbids_dlopen:
+        yield Finding("not-loadable", "error", path, "is marked as not for dlopen", "Link without -z nodlopen.")
+
+
+def _static_tls(package: Package) -> Iterator[Finding]:
+    remedy = "Compile without -ftls-model=initial-exec; for jemalloc, configure with --disable-initial-exec-tls."
+    shares: dict[str, int] = {}
+    for root in package.opened:
+        storage = {path: package.binaries[path].thread_storage for path in package.brought_in([root])}
+        wanted = {name for each in storage.values() for name in each.static_imports}
+        static = {
+            path: each
+            for path, each in storage.items()
+            if each.is_static or any(name in package.binaries[path].exports for name in wanted)
+        }
+        sizes = {path: each.size for path, each in static.items() if each.size}
+        if sum(sizes.values()) >= _STATIC_TLS_ROOM + _STATIC_TLS_ALIGNMENT:
+            lead = f"needs more static TLS than the {_STATIC_TLS_ROOM:,} bytes that glibc has for opened libraries"
+            yield Finding.listing("static-tls", "error", root, lead, _in_bytes(sizes), remedy)
+        elif strict := [path for path in sizes if static[path].alignment > _STATIC_TLS_ALIGNMENT]:
+            lead = f"needs static TLS aligned to more than the {_STATIC_TLS_ALIGNMENT} bytes that glibc can give"
+            yield Finding.listing("static-tls", "error", root, lead, strict, remedy)
+        else:
+            shares |= sizes
+    if sum(shares.values()) > _STATIC_TLS_ROOM // 2:
+        lead = f"takes most of the {_STATIC_TLS_ROOM:,} bytes of static TLS that a process's opened libraries share"
+        yield Finding.listing("static-tls", "warning", package.contents.label, lead, _in_bytes(shares), remedy)
+
+
+def _in_bytes(sizes: dict[str, int]) -> list[str]:
+    return [f"{size:,} bytes for {path}" for path, size in sizes.items()]
