@@ -30,6 +30,9 @@ jobs:
       actions: read # to see that the approval has reviewers
     outputs:
       builds: ${{ steps.plan.outputs.builds }}
+      wave1: ${{ steps.plan.outputs.wave1 }}
+      wave2: ${{ steps.plan.outputs.wave2 }}
+      wave3: ${{ steps.plan.outputs.wave3 }}
       gpu: ${{ steps.plan.outputs.gpu }}
       approval: ${{ steps.plan.outputs.approval }}
       skipped: ${{ steps.plan.outputs.skipped }}
@@ -74,15 +77,16 @@ jobs:
     steps:
       - run: echo Approved.
 
+  # Builds that can share kernels come in waves, each of which takes what the earlier ones compiled.
   build:
-    name: build ${{ matrix.job }}
-    needs: plan
-    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.builds }}
+    name: build ${{ matrix.part }}
+    needs: [plan]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.wave1 }}
     timeout-minutes: 360
     runs-on: ${{ matrix.runner }}
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.plan.outputs.builds) }}
+      matrix: ${{ fromJSON(needs.plan.outputs.wave1) }}
     continue-on-error: ${{ matrix.optional }}
     permissions:
       contents: read
@@ -108,29 +112,35 @@ jobs:
           path: ${{ runner.temp }}/plan
       - uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
-          path: ${{ runner.temp }}/cache/ccache
-          key: wheels-${{ matrix.job }}-at-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: wheels-${{ matrix.job }}-at-
-      # What an earlier attempt of this run compiled before it ran out of time.
+          path: |
+            ${{ runner.temp }}/cache/ccache
+            ${{ runner.temp }}/cache/kernels
+          key: wheels-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: wheels-${{ matrix.part }}-at-
+      # What earlier waves compiled, and an earlier attempt of this job.
       - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
         with:
-          pattern: ccache-${{ matrix.job }}
+          pattern: ${{ matrix.takes }}
           merge-multiple: true
-          path: ${{ runner.temp }}/cache/ccache
+          path: ${{ runner.temp }}/compiled/taken
       - name: Build, verify and smoke
-        run: opwheel ci build "$JOB" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+        run: >-
+          opwheel ci build "$PART" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+          --compiled "$RUNNER_TEMP/compiled"
         env:
+          PART: ${{ matrix.part }}
           OPWHEEL_CACHE_DIR: ${{ runner.temp }}/cache
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
-        if: ${{ failure() }}
+        if: ${{ !cancelled() }}
         with:
-          name: ccache-${{ matrix.job }}
-          path: ${{ runner.temp }}/cache/ccache
+          name: compiled-${{ matrix.part }}
+          path: ${{ runner.temp }}/compiled/given
           if-no-files-found: ignore
           overwrite: true
+          compression-level: 0
           retention-days: 7
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
         with:
           name: wheels-${{ matrix.job }}
           path: ${{ runner.temp }}/wheelhouse/*.whl
@@ -138,7 +148,7 @@ jobs:
           overwrite: true
           compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
         with:
           name: records-${{ matrix.job }}
           path: ${{ runner.temp }}/wheelhouse/records
@@ -147,21 +157,205 @@ jobs:
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ failure() }}
         with:
-          name: logs-${{ matrix.job }}
+          name: logs-${{ matrix.part }}
           path: ${{ runner.temp }}/wheelhouse/logs
           if-no-files-found: ignore
           overwrite: true
       - uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         if: ${{ !cancelled() && github.event_name == 'push' }}
         with:
-          path: ${{ runner.temp }}/cache/ccache
-          key: wheels-${{ matrix.job }}-at-${{ github.run_id }}-${{ github.run_attempt }}
+          path: |
+            ${{ runner.temp }}/cache/ccache
+            ${{ runner.temp }}/cache/kernels
+          key: wheels-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
+
+  build-2:
+    name: build ${{ matrix.part }}
+    needs: [plan, build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.wave2 }}
+    timeout-minutes: 360
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.wave2) }}
+    continue-on-error: ${{ matrix.optional }}
+    permissions:
+      contents: read
+    env:
+      JOB: ${{ matrix.job }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          submodules: recursive
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
+        with:
+          enable-cache: false
+          ignore-empty-workdir: true
+          tool-dir: ${{ runner.temp }}/tools
+          tool-bin-dir: ${{ runner.temp }}/bin
+      - name: Install opwheel
+        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          name: plan
+          path: ${{ runner.temp }}/plan
+      - uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: |
+            ${{ runner.temp }}/cache/ccache
+            ${{ runner.temp }}/cache/kernels
+          key: wheels-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: wheels-${{ matrix.part }}-at-
+      # What earlier waves compiled, and an earlier attempt of this job.
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          pattern: ${{ matrix.takes }}
+          merge-multiple: true
+          path: ${{ runner.temp }}/compiled/taken
+      - name: Build, verify and smoke
+        run: >-
+          opwheel ci build "$PART" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+          --compiled "$RUNNER_TEMP/compiled"
+        env:
+          PART: ${{ matrix.part }}
+          OPWHEEL_CACHE_DIR: ${{ runner.temp }}/cache
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() }}
+        with:
+          name: compiled-${{ matrix.part }}
+          path: ${{ runner.temp }}/compiled/given
+          if-no-files-found: ignore
+          overwrite: true
+          compression-level: 0
+          retention-days: 7
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
+        with:
+          name: wheels-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/*.whl
+          if-no-files-found: ignore
+          overwrite: true
+          compression-level: 0
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
+        with:
+          name: records-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/records
+          if-no-files-found: ignore
+          overwrite: true
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ failure() }}
+        with:
+          name: logs-${{ matrix.part }}
+          path: ${{ runner.temp }}/wheelhouse/logs
+          if-no-files-found: ignore
+          overwrite: true
+      - uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        if: ${{ !cancelled() && github.event_name == 'push' }}
+        with:
+          path: |
+            ${{ runner.temp }}/cache/ccache
+            ${{ runner.temp }}/cache/kernels
+          key: wheels-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
+
+  build-3:
+    name: build ${{ matrix.part }}
+    needs: [plan, build, build-2]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.wave3 }}
+    timeout-minutes: 360
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.wave3) }}
+    continue-on-error: ${{ matrix.optional }}
+    permissions:
+      contents: read
+    env:
+      JOB: ${{ matrix.job }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          submodules: recursive
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
+        with:
+          enable-cache: false
+          ignore-empty-workdir: true
+          tool-dir: ${{ runner.temp }}/tools
+          tool-bin-dir: ${{ runner.temp }}/bin
+      - name: Install opwheel
+        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          name: plan
+          path: ${{ runner.temp }}/plan
+      - uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        with:
+          path: |
+            ${{ runner.temp }}/cache/ccache
+            ${{ runner.temp }}/cache/kernels
+          key: wheels-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: wheels-${{ matrix.part }}-at-
+      # What earlier waves compiled, and an earlier attempt of this job.
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          pattern: ${{ matrix.takes }}
+          merge-multiple: true
+          path: ${{ runner.temp }}/compiled/taken
+      - name: Build, verify and smoke
+        run: >-
+          opwheel ci build "$PART" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+          --compiled "$RUNNER_TEMP/compiled"
+        env:
+          PART: ${{ matrix.part }}
+          OPWHEEL_CACHE_DIR: ${{ runner.temp }}/cache
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() }}
+        with:
+          name: compiled-${{ matrix.part }}
+          path: ${{ runner.temp }}/compiled/given
+          if-no-files-found: ignore
+          overwrite: true
+          compression-level: 0
+          retention-days: 7
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
+        with:
+          name: wheels-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/*.whl
+          if-no-files-found: ignore
+          overwrite: true
+          compression-level: 0
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
+        with:
+          name: records-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/records
+          if-no-files-found: ignore
+          overwrite: true
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ failure() }}
+        with:
+          name: logs-${{ matrix.part }}
+          path: ${{ runner.temp }}/wheelhouse/logs
+          if-no-files-found: ignore
+          overwrite: true
+      - uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+        if: ${{ !cancelled() && github.event_name == 'push' }}
+        with:
+          path: |
+            ${{ runner.temp }}/cache/ccache
+            ${{ runner.temp }}/cache/kernels
+          key: wheels-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
 
   # It runs for the CUDA builds that one of the matrix's ci.gpu_runners takes.
   gpu:
     name: gpu ${{ matrix.job }}
-    needs: [plan, approve, build]
-    if: ${{ !cancelled() && needs.build.result == 'success' && needs.plan.outputs.gpu && (!needs.plan.outputs.approval || needs.approve.result == 'success') }}
+    needs: [plan, approve, build, build-2, build-3]
+    if: ${{ !cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled') && needs.plan.outputs.gpu && (!needs.plan.outputs.approval || needs.approve.result == 'success') }}
     timeout-minutes: 360
     runs-on: ${{ matrix.runner }}
     strategy:
@@ -215,7 +409,7 @@ jobs:
   # The one check to require. It runs whatever happened, since GitHub counts a skipped check as passed.
   check:
     name: "wheels"
-    needs: [plan, approve, build, gpu]
+    needs: [plan, approve, build, build-2, build-3, gpu]
     if: always()
     runs-on: ubuntu-24.04
     timeout-minutes: 20

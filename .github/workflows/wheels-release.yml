@@ -35,6 +35,9 @@ jobs:
       contents: read
     outputs:
       builds: ${{ steps.plan.outputs.builds }}
+      wave1: ${{ steps.plan.outputs.wave1 }}
+      wave2: ${{ steps.plan.outputs.wave2 }}
+      wave3: ${{ steps.plan.outputs.wave3 }}
       gpu: ${{ steps.plan.outputs.gpu }}
       tag: ${{ steps.plan.outputs.tag }}
       commit: ${{ steps.plan.outputs.commit }}
@@ -68,16 +71,17 @@ jobs:
           if-no-files-found: error
           overwrite: true
 
-  # No cache is restored here, so nothing that another run wrote can reach a release.
+  # Builds that can share kernels come in waves, each of which takes what the earlier ones compiled.
+  # No cache is restored here, so nothing that a pull request wrote can reach a release.
   build:
-    name: build ${{ matrix.job }}
-    needs: plan
-    if: needs.plan.outputs.builds
+    name: build ${{ matrix.part }}
+    needs: [plan]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.wave1 }}
     timeout-minutes: 360
     runs-on: ${{ matrix.runner }}
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.plan.outputs.builds) }}
+      matrix: ${{ fromJSON(needs.plan.outputs.wave1) }}
     continue-on-error: ${{ matrix.optional }}
     permissions:
       contents: read
@@ -114,26 +118,30 @@ jobs:
         env:
           TAG: ${{ needs.plan.outputs.tag }}
           GH_TOKEN: ${{ github.token }}
-      # What an earlier attempt of this run compiled before it ran out of time.
+      # What earlier waves compiled, and an earlier attempt of this job.
       - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
         with:
-          pattern: ccache-${{ matrix.job }}
+          pattern: ${{ matrix.takes }}
           merge-multiple: true
-          path: ${{ runner.temp }}/cache/ccache
+          path: ${{ runner.temp }}/compiled/taken
       - name: Build, verify and smoke
-        run: opwheel ci build "$JOB" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+        run: >-
+          opwheel ci build "$PART" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+          --compiled "$RUNNER_TEMP/compiled"
         env:
+          PART: ${{ matrix.part }}
           OPWHEEL_CACHE_DIR: ${{ runner.temp }}/cache
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
-        if: ${{ failure() }}
+        if: ${{ !cancelled() }}
         with:
-          name: ccache-${{ matrix.job }}
-          path: ${{ runner.temp }}/cache/ccache
+          name: compiled-${{ matrix.part }}
+          path: ${{ runner.temp }}/compiled/given
           if-no-files-found: ignore
           overwrite: true
+          compression-level: 0
           retention-days: 7
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
         with:
           name: wheels-${{ matrix.job }}
           path: ${{ runner.temp }}/wheelhouse/*.whl
@@ -141,7 +149,7 @@ jobs:
           overwrite: true
           compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
-        if: ${{ !cancelled() }}
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
         with:
           name: records-${{ matrix.job }}
           path: ${{ runner.temp }}/wheelhouse/records
@@ -150,7 +158,187 @@ jobs:
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ failure() }}
         with:
-          name: logs-${{ matrix.job }}
+          name: logs-${{ matrix.part }}
+          path: ${{ runner.temp }}/wheelhouse/logs
+          if-no-files-found: ignore
+          overwrite: true
+
+  build-2:
+    name: build ${{ matrix.part }}
+    needs: [plan, build]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.wave2 }}
+    timeout-minutes: 360
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.wave2) }}
+    continue-on-error: ${{ matrix.optional }}
+    permissions:
+      contents: read
+    env:
+      JOB: ${{ matrix.job }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          submodules: recursive
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
+        with:
+          enable-cache: false
+          ignore-empty-workdir: true
+          tool-dir: ${{ runner.temp }}/tools
+          tool-bin-dir: ${{ runner.temp }}/bin
+      - name: Install opwheel
+        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        if: inputs.tag
+        with:
+          ref: ${{ needs.plan.outputs.commit }}
+          submodules: recursive
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          name: plan
+          path: ${{ runner.temp }}/plan
+      - name: Take the published wheels that serve new cells
+        if: inputs.tag
+        run: opwheel ci reuse "$JOB" --tag "$TAG" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+        env:
+          TAG: ${{ needs.plan.outputs.tag }}
+          GH_TOKEN: ${{ github.token }}
+      # What earlier waves compiled, and an earlier attempt of this job.
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          pattern: ${{ matrix.takes }}
+          merge-multiple: true
+          path: ${{ runner.temp }}/compiled/taken
+      - name: Build, verify and smoke
+        run: >-
+          opwheel ci build "$PART" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+          --compiled "$RUNNER_TEMP/compiled"
+        env:
+          PART: ${{ matrix.part }}
+          OPWHEEL_CACHE_DIR: ${{ runner.temp }}/cache
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() }}
+        with:
+          name: compiled-${{ matrix.part }}
+          path: ${{ runner.temp }}/compiled/given
+          if-no-files-found: ignore
+          overwrite: true
+          compression-level: 0
+          retention-days: 7
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
+        with:
+          name: wheels-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/*.whl
+          if-no-files-found: ignore
+          overwrite: true
+          compression-level: 0
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
+        with:
+          name: records-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/records
+          if-no-files-found: ignore
+          overwrite: true
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ failure() }}
+        with:
+          name: logs-${{ matrix.part }}
+          path: ${{ runner.temp }}/wheelhouse/logs
+          if-no-files-found: ignore
+          overwrite: true
+
+  build-3:
+    name: build ${{ matrix.part }}
+    needs: [plan, build, build-2]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.wave3 }}
+    timeout-minutes: 360
+    runs-on: ${{ matrix.runner }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.wave3) }}
+    continue-on-error: ${{ matrix.optional }}
+    permissions:
+      contents: read
+    env:
+      JOB: ${{ matrix.job }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          submodules: recursive
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
+        with:
+          enable-cache: false
+          ignore-empty-workdir: true
+          tool-dir: ${{ runner.temp }}/tools
+          tool-bin-dir: ${{ runner.temp }}/bin
+      - name: Install opwheel
+        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        if: inputs.tag
+        with:
+          ref: ${{ needs.plan.outputs.commit }}
+          submodules: recursive
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          name: plan
+          path: ${{ runner.temp }}/plan
+      - name: Take the published wheels that serve new cells
+        if: inputs.tag
+        run: opwheel ci reuse "$JOB" --tag "$TAG" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+        env:
+          TAG: ${{ needs.plan.outputs.tag }}
+          GH_TOKEN: ${{ github.token }}
+      # What earlier waves compiled, and an earlier attempt of this job.
+      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
+        with:
+          pattern: ${{ matrix.takes }}
+          merge-multiple: true
+          path: ${{ runner.temp }}/compiled/taken
+      - name: Build, verify and smoke
+        run: >-
+          opwheel ci build "$PART" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
+          --compiled "$RUNNER_TEMP/compiled"
+        env:
+          PART: ${{ matrix.part }}
+          OPWHEEL_CACHE_DIR: ${{ runner.temp }}/cache
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() }}
+        with:
+          name: compiled-${{ matrix.part }}
+          path: ${{ runner.temp }}/compiled/given
+          if-no-files-found: ignore
+          overwrite: true
+          compression-level: 0
+          retention-days: 7
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
+        with:
+          name: wheels-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/*.whl
+          if-no-files-found: ignore
+          overwrite: true
+          compression-level: 0
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ !cancelled() && matrix.part == matrix.job }}
+        with:
+          name: records-${{ matrix.job }}
+          path: ${{ runner.temp }}/wheelhouse/records
+          if-no-files-found: ignore
+          overwrite: true
+      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ failure() }}
+        with:
+          name: logs-${{ matrix.part }}
           path: ${{ runner.temp }}/wheelhouse/logs
           if-no-files-found: ignore
           overwrite: true
@@ -158,8 +346,8 @@ jobs:
   # It runs for the CUDA builds that one of the matrix's ci.gpu_runners takes.
   gpu:
     name: gpu ${{ matrix.job }}
-    needs: [plan, build]
-    if: needs.plan.outputs.gpu
+    needs: [plan, build, build-2, build-3]
+    if: ${{ !cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled') && needs.plan.outputs.gpu }}
     timeout-minutes: 360
     runs-on: ${{ matrix.runner }}
     strategy:
@@ -220,7 +408,7 @@ jobs:
   # It also runs after a failure, to say which cells stop the release.
   gate:
     name: gate
-    needs: [plan, build, gpu]
+    needs: [plan, build, build-2, build-3, gpu]
     if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.builds }}
     runs-on: ubuntu-24.04
     timeout-minutes: 180

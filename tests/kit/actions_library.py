@@ -48,24 +48,32 @@ def upload_artifact(
         job.run.hosting.github.add_artifact(job.run.record, name, files)
 
 
-def download_artifact(job, *, path, name=None, pattern=None, merge_multiple=False):
-    artifacts = job.run.record["artifacts"]
+def download_artifact(job, *, path, name=None, pattern=None, merge_multiple=False, run_id=None, github_token=None):
+    # Without a token, the action keeps to its own run.
+    run = job.run.hosting.github.runs[int(run_id)] if github_token and run_id else job.run.record
+    if github_token:
+        _demand(job, actions="read")
+    artifacts = run["artifacts"]
     if name and name not in artifacts:
         raise StepFailed(f"the artifact {name} was not found")
-    for each in [name] if name else [each for each in list(artifacts) if fnmatchcase(each, pattern)]:
+    for each in [name] if name else [each for each in list(artifacts) if _minimatch(each, pattern)]:
+        if artifacts[each].get("expired"):
+            raise StepFailed(f"410: the artifact {each} has expired")
+        job.taken.append((run["id"], each))
         _write(job.workspace / path / ("" if name or merge_multiple else each), artifacts[each]["files"])
 
 
 def restore_cache(job, *, path, key, restore_keys):
     for ref, saved_key, files in reversed(job.run.hosting.caches):
         if ref in (job.run.ref, "refs/heads/main") and (saved_key == key or saved_key.startswith(restore_keys)):
-            _write(job.workspace / path, files)
+            for folder, held in zip(path.splitlines(), files, strict=True):
+                _write(job.workspace / folder, held)
             job.restored.append(saved_key)
             return
 
 
 def save_cache(job, *, path, key):
-    if files := _read(job, path):
+    if any(files := [_read(job, folder) for folder in path.splitlines()]):
         job.run.hosting.caches.append((job.run.ref, key, files))
 
 
@@ -104,6 +112,14 @@ def publish_to_pypi(job, *, skip_existing):
         ):
             raise StepFailed(f"400: PyPI refuses {name}")
         job.run.hosting.pypi.setdefault(name, data)
+
+
+def _minimatch(name, pattern):
+    """Braces without a comma are plain text."""
+    braces = re.fullmatch(r"(.*?)\{([^{}]*,[^{}]*)\}(.*)", pattern)
+    if braces:
+        return any(_minimatch(name, braces[1] + choice + braces[3]) for choice in braces[2].split(","))
+    return fnmatchcase(name, pattern)
 
 
 def _demand(job, **permissions):

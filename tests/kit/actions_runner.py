@@ -32,6 +32,8 @@ class Hosting:
     runners: dict  # each label's environment variables
     downloads: Path  # copied into each job's temporary folder, to spare it the wait for them
     pages_takes_tags: bool = True
+    jobs_at_once: int = 2
+    step_seconds: int = 900
     caches: list = field(default_factory=list)
     deployed: set = field(default_factory=set)  # Pages takes each commit once, and ignores it afterwards
     pypi: dict = field(default_factory=dict)
@@ -50,6 +52,7 @@ class Job:
     log: str = ""
     summary: str = ""
     restored: list = field(default_factory=list)  # cache keys
+    taken: list = field(default_factory=list)  # artifacts, each with the id of its run
     failed: bool = False
 
     @property
@@ -122,7 +125,7 @@ class WorkflowRun:
         }
         assert len(contexts) == len(entries)
         due = [name for name in contexts if not (only_failed and name in self.jobs and not self.jobs[name].failed)]
-        with ThreadPoolExecutor(2) as pool:
+        with ThreadPoolExecutor(self.hosting.jobs_at_once) as pool:
             list(pool.map(lambda name: self._run_steps(key, job, name, contexts[name]), due))
         excused = {name for name, each in contexts.items() if interpolate(job.get("continue-on-error"), each)}
         self.results[key] = (
@@ -151,7 +154,8 @@ class WorkflowRun:
                 try:
                     context["steps"][step.get("id")] = {"outputs": self._run_step(job, definition, step, context) or {}}
                 except StepFailed as failure:
-                    job.log, job.failed = f"{job.log}{failure}\n", True
+                    job.log += f"{failure}\n"
+                    job.failed |= not step.get("continue-on-error", False)
         outputs = {name: as_text(interpolate(value, context)) for name, value in definition.get("outputs", {}).items()}
         assert len("".join(outputs.values()).encode("utf-16")) <= _MAX_OUTPUT_BYTES
         self.outputs[key] = outputs
@@ -198,7 +202,7 @@ class WorkflowRun:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
-            timeout=900,
+            timeout=self.hosting.step_seconds,
         )
         assert "Traceback (most recent call last)" not in finished.stdout or "opwheel/cli/" not in finished.stdout, (
             finished.stdout

@@ -55,7 +55,7 @@ def test_pruning_goes_by_last_use_and_spares_what_is_busy_or_not_ours(tmp_path):
     (tmp_path / "thesis").mkdir()
     cache.folder("toolkits", "used", fill)
     with cache.locked("toolkits", "busy"):
-        assert [entry.path.name for entry in prune(cache, 30)[0]] == ["old"]
+        assert [entry.path.name for entry in prune(cache, 30).removed] == ["old"]
     assert sorted(path.name for path in tmp_path.glob("*/*/")) == ["busy", "used"]
     assert (tmp_path / "thesis").is_dir()
 
@@ -81,7 +81,8 @@ def test_pruning_says_what_another_user_owns_and_does_not_count_it():
         (cache.root / "bytecode/roots/made/by-root/module.pyc").touch()
         os.seteuid(4242)
         try:
-            removed, stuck = prune(cache, 0)
+            pruned = prune(cache, 0)
         finally:
             os.seteuid(0)
-    assert [[entry.path.name for entry in entries] for entries in (removed, stuck)] == [["ours"], ["roots"]]
+    assert [entry.path.name for entry in pruned.removed] == ["ours"]
+    assert [entry.path.name for entry in pruned.stuck] == ["roots"]

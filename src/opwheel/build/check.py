@@ -9,6 +9,7 @@ from opwheel.build.compiling import explain, first_error_in, fresh_work_folder, 
 from opwheel.build.conditions import Conditions
 from opwheel.build.contents import read_holdings
 from opwheel.build.diagnosis import StepFailed, known_cause
+from opwheel.build.job import Job
 from opwheel.build.layout import lay_out
 from opwheel.build.recipe import Recipe
 from opwheel.build.supplies import gather_supplies
@@ -36,7 +37,7 @@ def check_build(recipe: Recipe, store: Store, conditions: Conditions) -> CheckOu
     with conditions.phase("download"):
         supplies = gather_supplies(recipe, store, conditions.log)
     with fresh_work_folder(recipe, store, conditions) as folder, conditions.phase("check"):
-        job = lay_out(recipe, supplies, store, folder, conditions.jobs, is_check=True)
+        job = lay_out(Job(recipe, folder, conditions.jobs, is_check=True), supplies, store)
         holdings, warnings = None, []
         try:
             wheel = run_builder(job, supplies.providers, store, conditions)

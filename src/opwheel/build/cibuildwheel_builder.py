@@ -129,5 +129,5 @@ def _container_settings(job: Job, container: Container, providers: Providers) ->
         "CONTAINER_ENGINE": f"{container.engine}; create_args: {quoted}; {host_mount}",
         f"MANYLINUX_{job.recipe.build.platform.arch.upper()}_IMAGE": container.image,
         "DEPENDENCY_VERSIONS": "latest",  # its pins are for the test step alone here, and copying them takes time
-        "REPAIR_WHEEL_COMMAND": "" if job.is_check else " && ".join(repair),
+        "REPAIR_WHEEL_COMMAND": "" if job.has_empty_objects else " && ".join(repair),
     }

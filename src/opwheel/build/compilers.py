@@ -7,9 +7,12 @@ from pathlib import Path, PurePath, PurePosixPath
 from opwheel.build.job import Job
 from opwheel.build.supplies import NVCC_LAUNCHER, Supplies
 from opwheel.cuda import archs
+from opwheel.own_code import code_digest
+from opwheel.plan.kernel_groups import compiles_kernels_on_linux
 from opwheel.runtime.building import launchers
 from opwheel.runtime.building.instructions import Instructions
 from opwheel.store import Store, key_of
+from opwheel.store.cache import KERNELS, OBJECTS
 
 # Shorter than any real one, since gcc records a system header by the shorter of its paths.
 _PYTHON_INCLUDE = "/tmp/pyinc"
@@ -20,6 +23,9 @@ def add_compilers(job: Job, supplies: Supplies, store: Store, instructions: Inst
     """Returns the instructions with the compilers filled in."""
     instructions = _add_ccache(job, supplies, store, instructions)
     instructions = _add_toolkit(job, supplies, instructions)
+    if _shares_kernels(job):
+        folder = job.share(store.cache.root / KERNELS, "kernels", writable=True)
+        instructions = instructions._replace(kernel_store=str(folder))
     if _is_windows(job):
         _add_windows_launchers(job, instructions)
     else:
@@ -31,9 +37,16 @@ def _is_windows(job: Job) -> bool:
     return job.recipe.build.platform.system == "windows"
 
 
+def _shares_kernels(job: Job) -> bool:
+    is_wanted = job.recipe.project.matrix.build.share_kernels and not job.is_check
+    return is_wanted and compiles_kernels_on_linux(job.recipe.build)
+
+
 def _add_ccache(job: Job, supplies: Supplies, store: Store, instructions: Instructions) -> Instructions:
-    if job.is_check:  # its empty objects must not reach the cache of a package's own launcher, or of pip
-        job.variables |= {"CCACHE_DISABLE": "1", "PIP_NO_CACHE_DIR": "1"}
+    if job.has_empty_objects:  # which must not reach the cache of pip, or of a package's own launcher
+        job.variables["PIP_NO_CACHE_DIR"] = "1"
+    if job.is_check:
+        job.variables["CCACHE_DISABLE"] = "1"
     if supplies.ccache is None:
         return instructions
     prefix = job.share(supplies.ccache, "ccache")
@@ -43,18 +56,19 @@ def _add_ccache(job: Job, supplies: Supplies, store: Store, instructions: Instru
     else:
         program, for_nvcc = prefix / "bin/ccache", prefix / "bin" / NVCC_LAUNCHER.name
     container, build = job.recipe.container, job.recipe.build
+    compilers = [build.toolkit, job.recipe.own_toolkit_identity, container and container.image_id]
     if container:
         # Docker writes as root, and the user must still be able to prune.
         job.defaults |= {"OPWHEEL_PYTHON_INCLUDE": _PYTHON_INCLUDE, "CCACHE_UMASK": "000"}
     job.defaults |= {
-        "CCACHE_DIR": str(job.share(store.cache.root / "ccache", "ccache-data", writable=True)),
+        "CCACHE_DIR": str(job.share(store.cache.root / OBJECTS, "ccache-data", writable=True)),
         # Staging gives every file a new time, and build tools compile in folders with random names.
         "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
         "CCACHE_NOHASHDIR": "1",
         "CCACHE_IGNOREOPTIONS": "--threads=*",  # they vary with the free slots
         # nvcc is a small driver, which need not change when the compilers behind it do.
         "CCACHE_COMPILERCHECK": "content",
-        "CCACHE_NAMESPACE": key_of(build.toolkit, job.recipe.own_toolkit_identity, container and container.image_id),
+        "CCACHE_NAMESPACE": key_of(compilers, _shares_kernels(job) and code_digest("runtime/building/kernels")),
     }
     return instructions._replace(ccache=str(program), nvcc_ccache=str(for_nvcc))
 

@@ -96,6 +96,11 @@ def explain(job: Job, failure: StepFailed, log: Path) -> OpwheelError:
     output = failure.finished.output
     if cause := known_cause(failure.finished):
         return cause
+    if stale := [call.source for call in ledger.read(job.state).ended if call.audit == "differs"]:
+        return WheelFault(
+            f"the audit found that the reused device code of {', '.join(stale)} is not what nvcc compiles now; "
+            "set `build: {share_kernels: false}`, trust no wheel that reused this file, and report it to opwheel"
+        )
     if _OUT_OF_MEMORY.search(output):
         return WheelFault(
             f"a compiler was killed, which nearly always means that memory ran out; {mends.for_lack_of_memory(job)}"

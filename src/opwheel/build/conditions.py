@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from opwheel.model.shard import Shard
+
 
 @dataclass(frozen=True)
 class Conditions:
@@ -17,6 +19,8 @@ class Conditions:
     say: Callable[[str], None]
     notice: Callable[[str], None]  # this and the next say a thing only once
     warn: Callable[[str], None]
+    audit: bool = False
+    shard: Shard | None = None
 
     @property
     def seconds_left(self) -> float | None:

@@ -15,7 +15,7 @@ from opwheel.store import key_of
 
 PATCHES = "build.patches"
 _OVERRIDABLE = {"environment", "patches", "before", "system_packages", "toolkit_path", "image"}
-_WITHOUT_EFFECT = {"builder", "memory_per_job"}
+WITHOUT_EFFECT = {"builder", "memory_per_job", "audit"}
 _VERSION_FILE = re.compile(r"(?i)_*(version|about|init)_*(\.(py|txt|h))?")
 _VERSION = re.compile(
     r"(?im)(?:(?<![\w-])(?<!required\()_*version(?:_(?:major|minor|patch))?_*"  # not cmake_minimum_required's
@@ -35,7 +35,7 @@ def settings_digest(value: Any) -> str:
 
 def build_settings(matrix: Matrix, build: Build, read_patch: Callable[[str], bytes | None]) -> dict[str, str]:
     """A digest for each key that is not at its default, so that a later opwheel's new keys change nothing."""
-    values = matrix.build.model_dump(mode="json", exclude_defaults=True, exclude=_OVERRIDABLE | _WITHOUT_EFFECT)
+    values = matrix.build.model_dump(mode="json", exclude_defaults=True, exclude=_OVERRIDABLE | WITHOUT_EFFECT)
     values |= build.model_dump(mode="json", exclude_defaults=True, include=_OVERRIDABLE)
     if build.patches:
         contents = [with_unix_lines(read_patch(path) or b"") for path in build.patches]

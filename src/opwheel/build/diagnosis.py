@@ -43,7 +43,10 @@ _CAUSES: tuple[tuple[str, type[OpwheelError], str], ...] = (
 
 def known_cause(finished: Finished) -> OpwheelError | None:
     if finished.timed_out:
-        return CannotCheck("the time budget ran out; the compiler cache keeps what was done, so a rerun continues")
+        return CannotCheck(
+            "the time budget ran out; the compiler cache keeps what was done, so a rerun continues. "
+            "`ci.shards` spreads a build over several runners"
+        )
     for pattern, kind, message in _CAUSES:
         if match := re.search(pattern, finished.output):
             return kind(message.format(*match.groups()))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath
 
 from opwheel.build.recipe import Recipe
+from opwheel.model.shard import Shard
 
 CONTAINER_PROJECT = PurePosixPath("/project")  # cibuildwheel's choice
 JOB_MARK = "OPWHEEL_JOB"  # a variable that every process of a job inherits, with the job's folder
@@ -14,7 +15,9 @@ class Job:
     recipe: Recipe
     folder: Path
     jobs: int
-    is_check: bool = False  # compilers are only recorded, and the wheel is neither repaired nor kept
+    is_check: bool = False  # compilers are only recorded
+    shard: Shard | None = None
+    audit: bool = False
     mounts: dict[Path, tuple[PurePosixPath, bool]] = field(default_factory=dict)  # to: (where, writable)
     defaults: dict[str, str] = field(default_factory=dict)  # the user's own settings replace these
     variables: dict[str, str] = field(default_factory=dict)  # these replace the user's
@@ -23,6 +26,11 @@ class Job:
     library_paths: list[str] = field(default_factory=list)
     before_build: list[str] = field(default_factory=list)  # shell commands, for a container
     after_build: list[str] = field(default_factory=list)
+
+    @property
+    def has_empty_objects(self) -> bool:
+        """Its wheel is then neither repaired nor kept."""
+        return self.is_check or self.shard is not None
 
     @property
     def staged(self) -> Path:

@@ -9,7 +9,6 @@ from opwheel import runtime
 from opwheel.build import compilers
 from opwheel.build.job import Job
 from opwheel.build.patches import apply_patches
-from opwheel.build.recipe import Recipe
 from opwheel.build.supplies import Supplies
 from opwheel.cuda import GpuArch, archs
 from opwheel.formats import Build
@@ -21,12 +20,13 @@ from opwheel.runtime.building.startup import FRAMEWORK_PART
 from opwheel.store import Store, key_of
 from opwheel.store.uv import index_variables, uv_program
 
+_AUDITED_SHARE = 0.1
 _RUNTIME_PACKAGE = "opwheel_runtime"
 _CONTAINER_PYTHON = "/opt/python/cp39-cp39/bin/python"  # cibuildwheel needs it in every image
 
 
-def lay_out(recipe: Recipe, supplies: Supplies, store: Store, folder: Path, jobs: int, is_check: bool = False) -> Job:
-    job = Job(recipe, folder, jobs, is_check)
+def lay_out(job: Job, supplies: Supplies, store: Store) -> Job:
+    recipe, jobs = job.recipe, job.jobs
     recipe.sources.stage(job.staged)
     apply_patches(recipe.patches, job.staged, recipe.sources.package)
     pyproject = job.staged / recipe.sources.package / "pyproject.toml"
@@ -95,6 +95,8 @@ def _instructions(job: Job, supplies: Supplies, store: Store, site: PurePath) ->
         cxx_floor=recipe.framework.cxx_floor(supplies.framework_site) if build.abi != "stable" else None,
         gpu_targets=build.nvcc_targets,
         trim_archs=recipe.project.matrix.build.trim_archs,
+        shard=list(job.shard) if job.shard else None,
+        audit=_AUDITED_SHARE if job.audit else 0,
     )
 
 

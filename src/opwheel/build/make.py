@@ -15,9 +15,16 @@ from opwheel.build.job import Job
 from opwheel.build.layout import lay_out
 from opwheel.build.providers import RepairRequest
 from opwheel.build.recipe import Recipe
+from opwheel.build.requirements import describe_requirements, offered_today
 from opwheel.build.supplies import Supplies, gather_supplies
+from opwheel.build.tally import compiled_files
+from opwheel.files import write_text
 from opwheel.formats import Origin
+from opwheel.formats.compilation import Compilation
+from opwheel.runtime.building import ledger
 from opwheel.store import Store
+
+_COMPILATION = "compilation.json"
 
 
 def make_wheel(
@@ -27,16 +34,21 @@ def make_wheel(
     log, phase = conditions.log, conditions.phase
     with phase("download"):
         supplies = gather_supplies(recipe, store, log)
+        offered = offered_today(recipe, store, recipe.requires)
     on_supplied()
     with fresh_work_folder(recipe, store, conditions) as folder:
         with phase("compile"):
-            job = lay_out(recipe, supplies, store, folder, conditions.jobs)
+            job = lay_out(Job(recipe, folder, conditions.jobs, audit=conditions.audit), supplies, store)
             try:
                 wheel = run_builder(job, supplies.providers, store, conditions)
             except StepFailed as failure:
                 raise explain(job, failure, log) from failure
             if not has_binary(wheel):
                 raise explain_no_binary(job, log)
+            calls = ledger.read(job.state)
+            requirements = describe_requirements(recipe, store, calls.tools, offered)
+            compilation = Compilation(files=compiled_files(calls), requirements=requirements)
+            write_text(out / _COMPILATION, compilation.model_dump_json())
         with phase("repair"):
             if not recipe.container:
                 wheel = _repair_here(job, supplies, wheel, log)
@@ -45,6 +57,11 @@ def make_wheel(
             marks = stamp_of(recipe.build, supplies.cxx11_abi, site_url, recipe.framework_file)
             marks = replace(marks, record=marks.record.with_origin(origin))
             return finish(wheel, recipe.build, marks, supplies.providers, folder, out)
+
+
+def compilation_in(out: Path) -> Compilation:
+    """Of the wheel that `make_wheel` left in this folder."""
+    return Compilation.model_validate_json((out / _COMPILATION).read_bytes())
 
 
 def _repair_here(job: Job, supplies: Supplies, wheel: Path, log: Path) -> Path:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from opwheel.build.declared import WITHOUT_EFFECT
 from opwheel.build.engine import Container, find_container
 from opwheel.build.inherited import Inherited, inherited_by_container, inherited_on_host
 from opwheel.build.sources import Sources
@@ -162,7 +163,7 @@ class Recipe:
             self.sources.scripts_digest,
             self.build.model_dump(exclude={"cells", "runner"}),
             [self.framework_identity, self.cell.requires, self.cell.gpu_requires],
-            matrix.build.model_dump(exclude={"builder", "memory_per_job"}),
+            matrix.build.model_dump(exclude=WITHOUT_EFFECT),
             [matrix.release.site_url, os.environ.get("SOURCE_DATE_EPOCH")],
             [self.builder, self.settings.inputs],
             self._container_inputs(self.container) if self.container else self._compiler_identity(),

@@ -6,6 +6,7 @@ from pathlib import Path
 from opwheel.build.compiling import explain
 from opwheel.build.diagnosis import StepFailed
 from opwheel.build.host_builder import build_on_host
+from opwheel.build.job import Job
 from opwheel.build.layout import lay_out
 from opwheel.build.recipe import make_recipe
 from opwheel.build.snapshot import taking_snapshot
@@ -27,7 +28,7 @@ def build_sdist(project: Project, store: Store, out: Path) -> Path:
     build = min(local, key=lambda build: build.toolkit is not None)
     with taking_snapshot(project, store.cache, out) as snapshot, store.cache.scratch() as folder:
         recipe = make_recipe(project, build, snapshot.sources, "host", store.offline)
-        job = lay_out(recipe, gather_supplies(recipe, store, folder / "log"), store, folder, jobs=1)
+        job = lay_out(Job(recipe, folder, jobs=1), gather_supplies(recipe, store, folder / "log"), store)
         # An sdist serves every cell, so it must not learn of this one.
         job.variables = {name: value for name, value in job.variables.items() if not name.startswith("OPWHEEL_")}
         try:

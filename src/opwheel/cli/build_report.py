@@ -10,6 +10,7 @@ from pathlib import Path
 
 from opwheel.cli.findings import annotate, print_findings
 from opwheel.cli.output import format_size, print_table
+from opwheel.cli.reuse_report import describe_reuse
 from opwheel.errors import CannotCheck, WheelFault
 from opwheel.formats import CellResult
 from opwheel.model.evidence import PROOF_WORDS, GpuRun, Proof, Status
@@ -24,6 +25,9 @@ def report(runs: Sequence[Progress], repeat: Callable[[Progress], list[str]] | N
         if not run.ok or any(result.findings for result in run.verified):
             _print_details(run, repeat)
         annotate(run.verified)
+    for run in runs:
+        if run.compilation and run.compilation.files and "compile" in run.seconds:
+            print(f"{run.build.id}: {describe_reuse(run.compilation.files)}")
     print()
     rows = [_row(run, cell, first=not number) for run in runs for number, cell in enumerate(run.cells)]
     print_table(["cell", "wheel", "size", "time", "result"], rows)

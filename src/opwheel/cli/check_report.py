@@ -7,18 +7,18 @@ from opwheel.build.agreement import describe_targets
 from opwheel.build.check import CheckOutcome
 from opwheel.cli.build_report import exit_code, print_cause
 from opwheel.model.evidence import Status
-from opwheel.pipeline.build_checks import CheckedBuild
+from opwheel.pipeline.passes import ScriptPass
 from opwheel.runtime.building.ledger import Started
 
 _VERDICTS = {"ok": "agrees with the matrix", "failed": "FAILED", "unchecked": "NOT CHECKED"}
 
 
-def report_checks(checked: Sequence[CheckedBuild]) -> int:
+def report_checks(checked: Sequence[ScriptPass[CheckOutcome]]) -> int:
     """Returns the exit code."""
     return exit_code([_report(each) for each in checked])
 
 
-def _report(checked: CheckedBuild) -> Status:
+def _report(checked: ScriptPass[CheckOutcome]) -> Status:
     progress, outcome = checked.progress, checked.outcome
     print(f"\n== {progress.build.id}")
     status: Status

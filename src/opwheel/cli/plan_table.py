@@ -16,6 +16,10 @@ def print_plan(plan: Plan) -> None:
     for reason, cells in reasons.items():
         print(f"\ndropped: {reason}", *cells, sep="\n  ")
     _print_gpu_gaps(plan.gpu_gaps)
+    if plan.kernel_groups:
+        print("\nkernels are compiled once, by")
+    for leader, *others in plan.kernel_groups:
+        print(f"  {leader}, for it and {len(others)} more")
     print(f"\n{plan.profile}: {len(plan.cells)} cells in {len(plan.builds)} builds, {len(plan.dropped)} dropped")
 
 

@@ -105,6 +105,7 @@ class Plan(Stored):
     builds: tuple[Build, ...]
     dropped: tuple[Dropped, ...]
     gpu_gaps: tuple[GpuGap, ...] = ()
+    kernel_groups: tuple[tuple[str, ...], ...] = ()  # builds that can share the device code of the first among them
     warnings: tuple[str, ...] = ()
 
     def cells_of(self, build: Build) -> list[Cell]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from opwheel.formats.compilation import Compilation
 from opwheel.formats.origin import Origin
 from opwheel.formats.stored import Frozen, Stored
 from opwheel.model.evidence import (
@@ -61,6 +62,7 @@ class BuildResult(Stored):
     inputs: str | None = None  # a digest of all that the wheel was made from
     checks: str | None = None  # and of all that it was checked against
     origin: Origin | None = None  # None in a record of the first release
+    compilation: Compilation | None = None  # None there too, and if no wheel was made
     withheld: str | None = None  # the sha256 of a wheel that was made, but did not pass
     script: str | None = None  # the sha256 of the smoke script that counts
     evidence: tuple[CheckRun, ...] | None = None  # on each wheel that this build has made. None: see `runs`

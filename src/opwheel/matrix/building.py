@@ -94,6 +94,10 @@ class BuildSettings(Section):
     """Files and folders outside the package's own folder that the build reads."""
     image: str | None = None
     """The container image of Linux builds. The default is cibuildwheel's setting, by default manylinux_2_28."""
+    share_kernels: bool = True
+    """On Linux, reuse device code that another Python or framework version has compiled, where it is the same."""
+    audit: bool = False
+    """Compile a sample of the reused CUDA files again, and fail if their device code differs."""
     memory_per_job: ByteSize = ByteSize(2 * 2**30)
     """What one compiler, or one thread of nvcc, may need, like `6GiB`. It limits the jobs, as cores do."""
 

@@ -97,7 +97,9 @@ class CiSettings(Section):
     gpu: Literal["none"] | None = None
     """`none` says that the project has no GPU runner. Releases then demand no run on a GPU, and the site says so."""
     time_budget: Annotated[int, Field(ge=1, le=7000)] = 320
-    """Minutes after which a job stops compiling and saves its compiler cache, so that a rerun continues."""
+    """Minutes after which a job stops compiling and hands on what it has compiled."""
+    shards: Annotated[int, Field(ge=1, le=64)] = 1
+    """The runners that share the files of one CUDA build for Linux. One more links them."""
     max_jobs: Annotated[int, Field(ge=1, le=256)] = 256
     """Beyond this many builds, a job takes several."""
     schedule: Annotated[str, cleaned(_parse_schedule)] = "17 5 * * 1"

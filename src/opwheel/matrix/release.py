@@ -51,5 +51,7 @@ class ReleaseSettings(Section):
     """The address of the published site. Wheels record it, so that their errors can say where the right wheel is."""
     attest: bool = True
     """Attest each wheel's provenance. For a private repository this needs GitHub Enterprise Cloud."""
+    reuse_compiled: bool = False
+    """Start from what the runs of earlier releases compiled, for as long as GitHub keeps their artifacts."""
     pypi: PypiSettings = PypiSettings()
     """What goes to PyPI."""

@@ -7,30 +7,43 @@ from pathlib import Path
 
 from opwheel import process
 from opwheel.build.conditions import Conditions
-from opwheel.build.make import make_wheel
+from opwheel.build.make import compilation_in, make_wheel
 from opwheel.build.recipe import Recipe, make_recipe
+from opwheel.build.requirements import new_releases
 from opwheel.build.snapshot import Snapshot, taking_snapshot
 from opwheel.build.sources import Sources
 from opwheel.build.stamp import names_origin, restamp_origin
 from opwheel.files import sha256_of
 from opwheel.formats import Build, BuildResult
+from opwheel.formats.compilation import Compilation
 from opwheel.pipeline import checks, wheelhouse
 from opwheel.pipeline.progress import Progress
 from opwheel.pipeline.resources import share_jobs, usable_jobs
 from opwheel.pipeline.session import Session
+from opwheel.plan.kernel_groups import WAVES, turns_of
 from opwheel.store import key_of
 from opwheel.store.usage import drop_build_supplies, forget
 
 
 def run_builds(session: Session, builds: Sequence[Build]) -> list[Progress]:
-    """One build's failure does not stop the others."""
+    """One build's failure does not stop the others. One that can reuse another's kernels waits for it."""
     project = session.project
     checks.smoke_script(project.matrix, project.root)
+    turns = turns_of(project.matrix, builds)
+    done: dict[str, Progress] = {}
+    with snapshot_of(session) as snapshot:
+        (session.out / "logs").mkdir(parents=True, exist_ok=True)
+        for wave in WAVES:
+            runs = _run_together(session, [build for build in builds if turns[build.id].wave == wave], snapshot)
+            done |= {run.build.id: run for run in runs}
+    return [done[build.id] for build in builds]
+
+
+def _run_together(session: Session, builds: Sequence[Build], snapshot: Snapshot) -> list[Progress]:
     at_once, jobs_each = share_jobs(
         jobs_of(session), 1 if session.low_disk else sum(build.resolved for build in builds)
     )
-    with snapshot_of(session) as snapshot, ThreadPoolExecutor(1) as downloader, ThreadPoolExecutor(at_once) as workers:
-        (session.out / "logs").mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(1) as downloader, ThreadPoolExecutor(at_once) as workers:
         try:
             return list(workers.map(lambda build: _run(session, build, snapshot, jobs_each, downloader), builds))
         finally:
@@ -48,7 +61,7 @@ def _run(session: Session, build: Build, snapshot: Snapshot, jobs: int, download
         recipe = recipe_of(progress, snapshot.sources)
         progress.origin = snapshot.origin_of(recipe)
         progress.inputs, progress.checks = recipe.digest, checks.checks_digest(session, build)
-        if earlier and _is_unchanged(progress, earlier):
+        if earlier and _is_unchanged(progress, earlier) and _still_serves(progress, recipe, earlier.compilation):
             progress.take_over(earlier)
             progress.unchanged = True
             return progress
@@ -94,9 +107,9 @@ def jobs_of(session: Session) -> int:
 
 def conditions_of(progress: Progress, jobs: int, log: Path) -> Conditions:
     session = progress.session
-    return Conditions(
-        log, jobs, session.deadline, session.keep, progress.phase, session.say, session.notice, session.warn
-    )
+    voices = session.say, session.notice, session.warn
+    audit = session.audit or session.project.matrix.build.audit
+    return Conditions(log, jobs, session.deadline, session.keep, progress.phase, *voices, audit, session.shard)
 
 
 def recipe_of(progress: Progress, sources: Sources) -> Recipe:
@@ -109,10 +122,21 @@ def recipe_of(progress: Progress, sources: Sources) -> Recipe:
 
 
 def _is_unchanged(progress: Progress, earlier: BuildResult) -> bool:
-    if progress.session.keep or not earlier.wheel or earlier.status != "ok":
+    if not earlier.wheel or earlier.status != "ok":
         return False
     is_same = (earlier.inputs, earlier.checks, earlier.origin) == (progress.inputs, progress.checks, progress.origin)
     return is_same and wheelhouse.holds(progress.session.out, earlier.wheel)
+
+
+def _still_serves(progress: Progress, recipe: Recipe, compilation: Compilation | None) -> bool:
+    """Whether a wheel that was made from the same inputs can be used again."""
+    session = progress.session
+    if session.keep or session.audit:
+        return False
+    released = new_releases(recipe, session.store, compilation.requirements) if compilation else []
+    if released:
+        session.notice(f"building again, with the newer {', '.join(released)}")
+    return not released
 
 
 def _make(progress: Progress, recipe: Recipe, jobs: int, on_supplied: Callable[[], object]) -> Path:
@@ -120,11 +144,13 @@ def _make(progress: Progress, recipe: Recipe, jobs: int, on_supplied: Callable[[
     session, cache = progress.session, progress.session.store.cache
     conditions, origin = conditions_of(progress, jobs, progress.log), progress.origin
     assert origin
-    if session.keep:
-        forget(cache, cache.root / "built" / recipe.digest)
+    stored = cache.existing_folder("built", recipe.digest)
+    if stored and not _still_serves(progress, recipe, compilation_in(stored)):
+        forget(cache, stored)
     folder = cache.folder(
         "built", recipe.digest, lambda out: make_wheel(recipe, origin, session.store, conditions, out, on_supplied)
     )
+    progress.compilation = compilation_in(folder)
     wheel = compiled = next(folder.glob("*.whl"))
     if not names_origin(compiled, origin):  # another commit had the same sources
         with progress.phase("stamp"):

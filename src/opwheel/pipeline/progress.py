@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opwheel.errors import CannotCheck, OpwheelError
 from opwheel.formats import Build, BuildResult, Cell, CellResult, Origin, RecordedFinding, WheelFile
+from opwheel.formats.compilation import Compilation
 from opwheel.model.evidence import Check, CheckRun, Device, GpuRun, Status
 from opwheel.pipeline.session import Session
 from opwheel.redact import redact
@@ -28,6 +29,7 @@ class Progress:
     inputs: str | None = None
     checks: str | None = None
     origin: Origin | None = None
+    compilation: Compilation | None = None
     seconds: dict[str, float] = field(default_factory=dict)
     verified: list[Result] = field(default_factory=list)
     unchanged: bool = False
@@ -56,7 +58,7 @@ class Progress:
     def take_over(self, result: BuildResult) -> None:
         """Go on from a recorded wheel."""
         self.earlier, self.wheel, self.sha256, self.builder = result.runs, result.wheel, result.sha256, result.builder
-        self.origin = result.origin
+        self.origin, self.compilation = result.origin, result.compilation
 
     def inherit_failures(self, result: BuildResult) -> None:
         """From a wheel of the same inputs: a new stamp mends nothing, so an empty commit must not clear them."""
@@ -120,6 +122,7 @@ class Progress:
             inputs=self.inputs,
             checks=self.checks,
             origin=self.origin,
+            compilation=self.compilation,
             script=self.script,
             # An attempt that made no wheel is evidence about none.
             evidence=tuple(run for run in self.earlier if run.sha256),

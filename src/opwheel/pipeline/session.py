@@ -7,6 +7,7 @@ from pathlib import Path
 
 from opwheel.build.recipe import Builder
 from opwheel.formats import Build
+from opwheel.model.shard import Shard
 from opwheel.plan import Project
 from opwheel.store import Store
 
@@ -23,6 +24,8 @@ class Session:
     low_disk: bool = False
     jobs: int | None = None
     deadline: float | None = None  # on the monotonic clock
+    audit: bool = False
+    shard: Shard | None = None
     _said: set[str] = field(default_factory=set)
     _saying: threading.Lock = field(default_factory=threading.Lock)
 

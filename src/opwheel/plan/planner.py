@@ -13,6 +13,7 @@ from opwheel.plan import checks, profiles
 from opwheel.plan.cells import Candidate, expand
 from opwheel.plan.collapse import group, make_build
 from opwheel.plan.gpu_gaps import gpu_gaps
+from opwheel.plan.kernel_groups import kernel_groups
 from opwheel.plan.package import framework_in_build_requirements, requires_python
 from opwheel.store import Store
 
@@ -68,6 +69,7 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile: str = profiles.
             if in_profile(drop.spot)
         ),
         gpu_gaps=tuple(gpu_gaps(builds)),
+        kernel_groups=tuple(tuple(build.id for build in members) for members in kernel_groups(matrix, builds)),
         warnings=tuple(dict.fromkeys(checks.warnings(matrix, expansion, cells, builds))),
     )
 

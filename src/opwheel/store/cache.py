@@ -20,7 +20,7 @@ from opwheel.own_code import code_digest
 from opwheel.process import stop_if_interrupted
 
 SEAL, LOCK = ".seal", ".lock"
-SCRATCH = "scratch"
+SCRATCH, KERNELS, OBJECTS = "scratch", "kernels", "ccache"
 _NEARLY_FULL = 50_000_000  # bytes free
 
 

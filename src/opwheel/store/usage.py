@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from opwheel.store.cache import LOCK, SEAL, Cache, beside, remove_tree
+from opwheel.store.cache import KERNELS, LOCK, OBJECTS, SEAL, Cache, beside, remove_tree
+from opwheel.store.runs import others_since
 
 # Only these are ever removed, in case OPWHEEL_CACHE_DIR names a folder with other things in it.
 KINDS = {
@@ -22,7 +23,8 @@ KINDS = {
     "smoke": "smoke environments",
     "scratch": "temporary folders",
     "bytecode": "compiled Python of frameworks",
-    "ccache": "compiler cache",
+    OBJECTS: "compiler cache",
+    KERNELS: "shared device code",
     "cmake": "what CMake found out about compilers",
     "uv": "uv's cache, which environments are linked from",
     "uv-container": "uv's cache inside containers",
@@ -32,7 +34,7 @@ KINDS = {
     **dict.fromkeys(("backends", "downloaded", "hashes", "local"), "records of local files"),
 }
 # Other programs manage these, so each goes whole or not at all.
-_WHOLE = ("ccache", "uv", "uv-container", "conda")
+_WHOLE = (OBJECTS, "uv", "uv-container", "conda")
 
 
 @dataclass(frozen=True)
@@ -55,26 +57,60 @@ def entries(cache: Cache) -> list[Entry]:
     return found
 
 
-def prune(cache: Cache, unused_days: float) -> tuple[list[Entry], list[Entry]]:
-    """Remove what has not been used for that long. Returns what went, and what the system would not let go."""
+@dataclass(frozen=True)
+class Pruned:
+    removed: list[Entry]
+    in_use: list[Entry]  # by a run that is under way
+    stuck: list[Entry]  # the system would not let them go
+
+
+def prune(cache: Cache, unused_days: float) -> Pruned:
+    """Remove what has not been used for that long."""
     limit = time.time() - unused_days * 24 * 3600
-    tried = [entry for entry in entries(cache) if entry.last_used <= limit and forget(cache, entry.path)]
-    return [entry for entry in tried if not entry.path.exists()], [entry for entry in tried if entry.path.exists()]
+    old, pruned = [entry for entry in entries(cache) if entry.last_used <= limit], Pruned([], [], [])
+    with others_since(cache) as since:
+        for entry in old:
+            if not forget(cache, entry.path, unless_used_since=since):
+                pruned.in_use.append(entry)
+            else:
+                (pruned.stuck if entry.path.exists() else pruned.removed).append(entry)
+    return pruned
 
 
-def forget(cache: Cache, path: Path) -> bool:
-    """False if another run is filling or working in the entry."""
+def forget(cache: Cache, path: Path, unless_used_since: float | None = None) -> bool:
+    """False if another run is filling the entry, working in it, or has used it since that time."""
+    if path.parent == cache.root:  # nothing tells when its program uses it
+        if unless_used_since is None:
+            remove_tree(path)
+        return unless_used_since is None
     if path.is_file():
-        with suppress(PermissionError):
+        if _is_touched(path, unless_used_since):
+            return False
+        with suppress(PermissionError, FileNotFoundError):
             path.unlink()
         return True
-    if path.parent == cache.root:
-        remove_tree(path)
-        return True
     with suppress(TimeoutError), cache.lock(path.parent.name, path.name).acquire(timeout=0):
-        beside(path, SEAL).unlink(missing_ok=True)
-        remove_tree(path)
-        return True
+        if _unseal(path, unless_used_since):
+            remove_tree(path)
+            return True
+    return False
+
+
+def _unseal(folder: Path, unless_used_since: float | None) -> bool:
+    """A reader needs no lock to touch the seal, so that is taken out of its reach before its time is read."""
+    seal, aside = beside(folder, SEAL), beside(folder, f".aside{SEAL}")
+    with suppress(FileNotFoundError):
+        seal.replace(aside)
+    if _is_touched(aside, unless_used_since):
+        aside.replace(seal)
+        return False
+    aside.unlink(missing_ok=True)
+    return True
+
+
+def _is_touched(file: Path, since: float | None) -> bool:
+    with suppress(FileNotFoundError):
+        return since is not None and file.stat().st_mtime >= since
     return False
 
 
@@ -87,9 +123,10 @@ def drop_downloads(cache: Cache) -> None:
 
 
 def _drop(cache: Cache, *kinds: str) -> None:
-    for kind in kinds:
-        for path in _paths(cache, kind):
-            forget(cache, path)
+    with others_since(cache) as since:
+        for kind in kinds:
+            for path in _paths(cache, kind):
+                forget(cache, path, unless_used_since=since)
 
 
 def _paths(cache: Cache, kind: str) -> list[Path]:
@@ -111,8 +148,9 @@ def _measure(path: Path, seen: set[int]) -> tuple[int, float]:
 
 
 def _statuses(path: Path) -> Iterator[os.stat_result]:
-    if path.is_file():
-        yield path.stat()
+    with suppress(FileNotFoundError):
+        if path.is_file():
+            yield path.stat()
     for parent, _, names in os.walk(path):
         for name in names:
             with suppress(FileNotFoundError):  # another run may be at work

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from opwheel.matrix import Matrix
+from opwheel.model.shard import Shard
 
 
-def build_command(matrix: Matrix, builds: Iterable[str], plan_file: Path, wheelhouse: Path) -> list[str]:
+def build_command(
+    matrix: Matrix, builds: Iterable[str], plan_file: Path, wheelhouse: Path, shard: Shard | None = None
+) -> list[str]:
     # Never `auto`, which would fall back to the host builder if the container engine failed.
     builder = "host" if matrix.build.builder == "host" else "cibuildwheel"
-    limits = [f"--time-budget={matrix.ci.time_budget}", "--low-disk"]
+    limits = [f"--time-budget={matrix.ci.time_budget}", "--low-disk", *([f"--shard={shard}"] if shard else [])]
     return ["build", f"--plan={plan_file}", f"--out={wheelhouse}", f"--builder={builder}", *limits, *_only(builds)]
 
 

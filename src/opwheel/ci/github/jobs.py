@@ -1,4 +1,4 @@
-"""Shards a plan's builds into jobs. It depends on the plan alone, so each job can work out its own share."""
+"""Deals a plan's builds into jobs. It depends on the plan alone, so each job can work out its own share."""
 
 import json
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ HOSTED_RUNNERS = {
     "windows-amd64": "windows-2022",  # the Visual Studio of later images is too new for most CUDA toolkits
     "macos-arm64": "macos-15",
 }
-# GitHub takes 1 MB of outputs from a job, counted in UTF-16. The two matrices share it.
-_MAX_MATRIX_CHARACTERS = 240_000
+# GitHub takes 1 MB of outputs from a job, counted in UTF-16. These two matrices share it with those of the waves.
+_MAX_MATRIX_CHARACTERS = 100_000
 
 
 class Place(NamedTuple):
@@ -65,16 +65,20 @@ def find_job(matrix: Matrix, plan: Plan, name: str) -> WorkflowJob:
 
 
 def build_matrix(jobs: Sequence[WorkflowJob]) -> str:
-    return _as_json([(job, job.place.runner) for job in jobs])
+    """Workflows of the first release build from this, all at once."""
+    return as_matrix([entry_of(job, job.place.runner) for job in jobs])
 
 
 def gpu_matrix(jobs: Sequence[WorkflowJob]) -> str:
-    return _as_json([(job, job.place.gpu_runner) for job in jobs if job.place.gpu_runner])
+    return as_matrix([entry_of(job, job.place.gpu_runner) for job in jobs if job.place.gpu_runner])
 
 
-def _as_json(entries: list[tuple[WorkflowJob, tuple[str, ...]]]) -> str:
+def entry_of(job: WorkflowJob, labels: tuple[str, ...]) -> dict[str, object]:
+    return {"job": job.name, "runner": labels, "optional": job.place.optional}
+
+
+def as_matrix(include: list[dict[str, object]]) -> str:
     """Empty if there are no jobs, since GitHub refuses an empty matrix."""
-    include = [{"job": job.name, "runner": labels, "optional": job.place.optional} for job, labels in entries]
     return json.dumps({"include": include}, separators=(",", ":")) if include else ""
 
 

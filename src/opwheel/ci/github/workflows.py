@@ -68,6 +68,9 @@ def render_workflows(matrix: Matrix, matrix_path: str) -> dict[str, str]:
         "tag_filter": tag_filter(matrix.release.tag),
         "build_minutes": matrix.ci.time_budget + _MINUTES_AFTER_BUDGET,
         "own_build_runners": any(override.runner for override in matrix.overrides),
+        "waves": ["build", "build-2", "build-3"],
+        # A wave with no jobs is skipped, which by default would skip all that comes after it.
+        "none_failed": "!cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled')",
         "approval_environment": APPROVAL_ENVIRONMENT,
     }
     kinds = ["pr", "release"] if matrix.ci.schedule == "none" else ["pr", "release", "watch"]

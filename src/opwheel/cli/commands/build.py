@@ -7,6 +7,7 @@ from opwheel.cli import options
 
 
 def command(
+    context: typer.Context,
     matrix: options.MatrixFile = None,
     plan: options.PlanFile = None,
     profile: options.Profile = None,
@@ -21,6 +22,14 @@ def command(
         typer.Option(
             "--check", help="Compile nothing: list what the script would compile, and hold that to the matrix."
         ),
+    ] = False,
+    shard: Annotated[
+        str | None,
+        typer.Option(metavar="I/N", help="Compile only this share of each build's files, into the cache."),
+    ] = None,
+    audit: Annotated[
+        bool,
+        typer.Option("--audit", help="Build even if nothing changed, and compile a sample of reused kernels again."),
     ] = False,
     no_smoke: Annotated[bool, typer.Option("--no-smoke", help="Stop after verify.")] = False,
     keep: Annotated[bool, typer.Option("--keep", help="Build even if nothing changed, and keep the folder.")] = False,
@@ -43,30 +52,44 @@ def command(
 
     from opwheel.cli.build_report import report
     from opwheel.cli.output import say, warn
+    from opwheel.errors import UsageError
+    from opwheel.model.shard import Shard
     from opwheel.pipeline.builds import run_builds
+    from opwheel.pipeline.passes import run_passes
     from opwheel.pipeline.selection import local_builds
     from opwheel.pipeline.session import Session
     from opwheel.plan import load_project
     from opwheel.store import Store
+    from opwheel.store.runs import running
 
+    if check and shard:
+        raise UsageError("--check compiles nothing, so it has no shards")
+    part = Shard.parse(shard) if shard is not None else None
     deadline = None if time_budget is None else time.monotonic() + time_budget * 60
     store = Store(offline=offline)
+    context.with_resource(running(store.cache))
     project = load_project(store, matrix, plan, profile)
     for warning in project.plan.warnings:
         warn(warning)
     chosen = builder or project.matrix.build.builder
-    session = Session(project, store, out, say, chosen, not no_smoke, keep, low_disk, jobs, deadline)
+    session = Session(project, store, out, say, chosen, not no_smoke, keep, low_disk, jobs, deadline, audit, part)
     builds = local_builds(session, only)
     if check:
+        from opwheel.build.check import check_build
         from opwheel.cli.check_report import report_checks
-        from opwheel.pipeline.build_checks import check_builds, one_of_each_kind
+        from opwheel.pipeline.build_checks import one_of_each_kind
 
         chosen_builds = builds if only else one_of_each_kind(builds)
         if len(chosen_builds) < len(builds):
             session.notice(
                 f"checking {len(chosen_builds)} of {len(builds)} builds, one of each kind; --only '*' checks all"
             )
-        raise typer.Exit(report_checks(check_builds(session, chosen_builds)))
+        raise typer.Exit(report_checks(run_passes(session, chosen_builds, "check", check_build)))
+    if part:
+        from opwheel.build.sharding import compile_shard
+        from opwheel.cli.shard_report import report_shards
+
+        raise typer.Exit(report_shards(run_passes(session, builds, f"shard-{part.number}", compile_shard)))
     runs = run_builds(session, builds)
 
     given = {"--matrix": matrix, "--plan": plan, "--profile": profile, "--out": out != Path("wheelhouse") and out}

@@ -32,8 +32,10 @@ def prune(
     from opwheel.errors import CannotCheck
     from opwheel.store import Cache, usage
 
-    removed, stuck = usage.prune(Cache(), 0 if everything else days)
-    print(f"removed {len(removed)} entries, {format_size(sum(entry.size for entry in removed))}")
-    if stuck:
-        paths = "".join(f"\n  {entry.path}" for entry in stuck)
+    pruned = usage.prune(Cache(), 0 if everything else days)
+    print(f"removed {len(pruned.removed)} entries, {format_size(sum(entry.size for entry in pruned.removed))}")
+    if pruned.in_use:
+        print(f"{len(pruned.in_use)} entries stay, as a run that is under way may need them")
+    if pruned.stuck:
+        paths = "".join(f"\n  {entry.path}" for entry in pruned.stuck)
         raise CannotCheck(f"these stay, as another user owns files in them, such as a container's root:{paths}")

@@ -9,6 +9,7 @@ from opwheel.cli.output import say, warn
 
 if TYPE_CHECKING:
     from opwheel.ci.github.jobs import WorkflowJob
+    from opwheel.ci.github.waves import JobPart
     from opwheel.plan import Project
 
 command = typer.Typer(
@@ -72,27 +73,23 @@ def reuse(job: JobName, tag: Tag, plan: PlanFile, folder: Folder) -> None:
 
 
 @command.command()
-def build(job: JobName, plan: PlanFile, folder: Folder) -> None:
-    """Build, verify and smoke a job's share of the plan."""
-    from opwheel.ci.github.job_commands import build_command
-    from opwheel.ci.github.steps.preparation import mark_prepared
-    from opwheel.cli.build_report import report
-    from opwheel.formats import read_results
-    from opwheel.pipeline.recheck import recheck
-    from opwheel.pipeline.session import Session
-    from opwheel.release.proof import is_reused
-    from opwheel.store import Store
+def build(
+    job: JobName,
+    plan: PlanFile,
+    folder: Folder,
+    compiled: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For what other jobs compiled, and what this one hands on.")
+    ] = None,
+) -> None:
+    """Build, verify and smoke a job's share of the plan, or compile one shard of it."""
+    from opwheel.ci.github.steps.handover import handing_over
+    from opwheel.ci.github.waves import find_part
 
-    project, found = _load_job(plan, job)
-    reused = {each.build: each for each in read_results(folder) if is_reused(each) and each.build in found.builds}
-    codes = set()
-    if fresh := [build for build in found.builds if build not in reused]:
-        codes.add(_run(build_command(project.matrix, fresh, plan, folder)))
-        mark_prepared(project.matrix, fresh, folder)
-    if reused:
-        session = Session(project, Store(), folder, say, low_disk=True)
-        codes.add(report([recheck(session, result) for result in reused.values()]))
-    raise typer.Exit(_for_required_cells(project, found, folder, min(codes - {0}, default=0)))
+    project = _load(plan)
+    part = find_part(project.matrix, project.plan, job)
+    if compiled is None:
+        raise typer.Exit(_build_part(project, part, plan, folder))
+    raise typer.Exit(handing_over(project, part, compiled, warn, lambda: _build_part(project, part, plan, folder)))
 
 
 @command.command()
@@ -161,6 +158,28 @@ def watch(matrix: options.MatrixFile = None) -> None:
     from opwheel.store.github import connect
 
     watch.watch(load_matrix(matrix or DEFAULT_MATRIX), connect(), Store())
+
+
+def _build_part(project: "Project", part: "JobPart", plan: Path, folder: Path) -> int:
+    from opwheel.ci.github.job_commands import build_command
+    from opwheel.ci.github.steps.preparation import mark_prepared
+    from opwheel.cli.build_report import report
+    from opwheel.formats import read_results
+    from opwheel.pipeline.recheck import recheck
+    from opwheel.pipeline.session import Session
+    from opwheel.release.proof import is_reused
+    from opwheel.store import Store
+
+    reused = {each.build: each for each in read_results(folder) if is_reused(each) and each.build in part.builds}
+    fresh = [build for build in part.builds if build not in reused]
+    codes = {_run(build_command(project.matrix, fresh, plan, folder, part.shard)) if fresh else 0}
+    if part.shard:
+        return codes.pop()
+    mark_prepared(project.matrix, fresh, folder)
+    if reused:
+        session = Session(project, Store(), folder, say, low_disk=True)
+        codes.add(report([recheck(session, result) for result in reused.values()]))
+    return _for_required_cells(project, part.job, folder, min(codes - {0}, default=0))
 
 
 def _for_required_cells(project: "Project", job: "WorkflowJob", folder: Path, exit_code: int) -> int:

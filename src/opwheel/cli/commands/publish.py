@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -49,6 +50,8 @@ def command(
     wheelhouse = RunWheelhouse(folder, project, connect(repo), run) if run else Wheelhouse(folder)
     tag = tag and clean_tag(tag)
     passed = pass_gate(project, wheelhouse, tag, commit or (commit_tagged(project, tag) if tag else None))
+    if run and project.matrix.release.reuse_compiled:
+        passed = replace(passed, manifest=passed.manifest.model_copy(update={"runs": (run,)}))
     manifest = passed.manifest
     manifest.write(folder / MANIFEST_NAME)
     say(f"{manifest.tag} passes the gate: {len(manifest.wheels)} wheels for {len(manifest.cells)} cells")

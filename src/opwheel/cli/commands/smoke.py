@@ -7,6 +7,7 @@ from opwheel.cli import options
 
 
 def command(
+    context: typer.Context,
     wheels: Annotated[
         list[Path] | None, typer.Argument(metavar="[WHEEL]...", help="[default: the plan's wheels in --dir]")
     ] = None,
@@ -42,11 +43,13 @@ def command(
     from opwheel.plan import load_project
     from opwheel.smoke import probe_source
     from opwheel.store import Store
+    from opwheel.store.runs import running
 
     if write_probe:
         write_text(write_probe, probe_source())
         return
     store = Store(offline=offline or env is not None)
+    context.with_resource(running(store.cache))
     if wheels or env:
         if only or profile or every:
             raise UsageError("--only, --profile and --all choose among a plan's cells, so not with WHEEL or --env")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import command_line
 from .instructions import Instructions, exit_code
-from .kernels import detour
+from .kernels import detour, store
 from .ledger import Ended, Work
 
 _FATBIN = (0xBA55ED50).to_bytes(4, "little") + b"\x01\x00\x10\x00"  # its magic, version and header size
@@ -39,8 +39,14 @@ def compile_cached(
     is_whole = bool({b"direct_cache_hit", b"preprocessed_cache_hit"} & {*lines})
     works = [Work(*json.loads(line)) for line in lines if line.startswith(b"[")]
     ended = Ended("", status == 0, "ccache" if is_whole else "compiler", works)
+    if not is_nvcc or status or not Path(output).is_file():
+        return status, ended
+    if job.kernel_store and is_whole:
+        store.keep_parts(Path(job.kernel_store), Path(output))
+    elif job.kernel_store:
+        store.note_parts(Path(job.kernel_store), Path(output), [work.entry for work in works if work.entry])
     has_reused = is_whole or any(work.miss is None for work in works)
-    if is_nvcc and has_reused and status == 0 and Path(output).is_file() and _is_drawn(job):
+    if has_reused and _is_drawn(job):
         return _audited(ended, [compiler, *arguments], environment, Path(output))
     return status, ended
 

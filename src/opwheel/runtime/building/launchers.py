@@ -20,7 +20,8 @@ def folder_on_path(job: Instructions) -> Path:
 def script(job: Instructions, program: str, is_compiler: bool) -> str:
     """One that takes a compiler's place, or else one that is given the compiler as its first argument."""
     # A package's own compiler cache knows a compiler by its content, so that must say what we do to the call.
-    effect = [job.trim_archs and job.gpu_targets, job.cxx_floor, job.toolkit, job.is_check and os.urandom(8).hex()]
+    leaves_empty_objects = (job.is_check or bool(job.shard)) and os.urandom(8).hex()
+    effect = [job.trim_archs and job.gpu_targets, job.cxx_floor, job.toolkit, leaves_empty_objects]
     itself = ' "$0"' if is_compiler else ""
     return f'#!/bin/sh\n# {effect!a}\nexec {shlex.join([job.python, "-IS", program, "compile"])}{itself} "$@"\n'
 

@@ -30,6 +30,7 @@ class Work(NamedTuple):
     tool: str
     target: str  # like compute_80 or sm_80
     miss: str | None  # why it had to compile; None if it reused
+    entry: str | None = None  # the name of what it read from the store, or wrote there
 
 
 class Ended(NamedTuple):
@@ -54,11 +55,17 @@ class PythonModule(NamedTuple):
     is_limited: bool  # to Python's limited API
 
 
+class BuildTools(NamedTuple):
+    asked: list[str]  # the build requirements, with those that the backend adds
+    versions: dict[str, str]  # of all that is installed in the build's Python
+
+
 class Ledger(NamedTuple):
     started: list[Started]
     ended: list[Ended]
     expected: list[Expected]
     modules: list[PythonModule]
+    tools: BuildTools | None = None
 
     @property
     def kernels(self) -> list[Started]:
@@ -87,7 +94,7 @@ def is_recording(state: Path) -> bool:
     return (state / _RECORDING).exists()
 
 
-def append(state: Path, entry: Started | Ended | Expected | PythonModule) -> None:
+def append(state: Path, entry: Started | Ended | Expected | PythonModule | BuildTools) -> None:
     line = json.dumps([type(entry).__name__, *entry]) + "\n"
     descriptor = os.open(state / _FILE_NAME, os.O_WRONLY | os.O_APPEND)
     try:
@@ -111,4 +118,5 @@ def read(state: Path) -> Ledger:
         [call._replace(works=[Work(*work) for work in call.works]) for call in ended],
         list(totals.values()),
         [PythonModule(*fields) for fields in of_kind(PythonModule)],
+        next((BuildTools(*fields) for fields in of_kind(BuildTools)), None),
     )

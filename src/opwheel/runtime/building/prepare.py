@@ -40,11 +40,15 @@ def run(arguments: list[str]) -> None:
     _install(job, [*job.requires, *(remembered or ())])
     for command in job.before:
         _run_before(job, command)
-    if remembered is None:
+    further = remembered
+    if further is None:
         further = _ask_backend(job)
         if further:
             _install(job, [*job.requires, *further])
         memo.write_text(json.dumps(further), encoding="utf-8")
+    installed = importlib.metadata.distributions(path=[sysconfig.get_path("purelib")])
+    versions = {each.metadata["Name"]: each.version for each in installed}
+    ledger.append(Path(job.state), ledger.BuildTools([*job.requires, *further], versions))
     ledger.set_recording(Path(job.state), True)
 
 

@@ -11,8 +11,10 @@ from opwheel.build import git
 from opwheel.ci.github import actions, markdown
 from opwheel.ci.github.jobs import build_matrix, gpu_matrix, jobs_of
 from opwheel.ci.github.pull_request import is_from_fork, reason_to_skip
+from opwheel.ci.github.steps.earlier_work import find_earlier_work
+from opwheel.ci.github.waves import EarlierWork, parts_of, wave_matrices
 from opwheel.ci.github.workflows import APPROVAL_ENVIRONMENT, WORKFLOWS
-from opwheel.errors import CannotCheck, UsageError, WheelFault
+from opwheel.errors import CannotCheck, OpwheelError, UsageError, WheelFault
 from opwheel.formats import Plan
 from opwheel.matrix import Matrix, load_matrix
 from opwheel.matrix.values import unknown
@@ -40,7 +42,7 @@ def plan_pull_request(matrix_file: Path, out: Path, store: Store) -> Plan | None
     if is_from_fork(event) and (on_gpu or any(build.runner for build in plan.builds)):
         _demand_reviewers()
         actions.set_outputs(approval="needed")
-    _hand_out(matrix, matrix_file, plan, out, gpu=on_gpu)
+    _hand_out(matrix, matrix_file, plan, out, {}, gpu=on_gpu)
     return plan
 
 
@@ -62,7 +64,7 @@ def plan_release(matrix_file: Path, tag: str, add: Sequence[str] | None, out: Pa
     _check_releasable(matrix, plan)
     if add is None and default_repository():
         _check_not_sealed(tag)
-    _hand_out(matrix, matrix_file, plan, out, gpu=True)
+    _hand_out(matrix, matrix_file, plan, out, _earlier_work(matrix, plan, tag), gpu=True)
     # Later jobs go by the commit, since a tag can be moved while they run.
     actions.set_outputs(tag=tag, commit=commit or "")  # `publish --commit` refuses an empty one
     return plan
@@ -74,10 +76,27 @@ def _check_not_sealed(tag: str) -> None:
         refuse_immutable(release)
 
 
-def _hand_out(matrix: Matrix, matrix_file: Path, plan: Plan, out: Path, *, gpu: bool) -> None:
+def _earlier_work(matrix: Matrix, plan: Plan, tag: str) -> dict[str, EarlierWork]:
+    if not matrix.release.reuse_compiled or not plan.builds:
+        return {}
+    try:
+        found = find_earlier_work(connect(), tag, plan, parts_of(matrix, plan))
+    except OpwheelError as error:  # it would only have saved time
+        actions.notice(f"everything is compiled, as the earlier releases' work cannot be read: {error}")
+        return {}
+    if not found:
+        actions.notice("everything is compiled, as no earlier release's run still has work for these builds")
+    return found
+
+
+def _hand_out(
+    matrix: Matrix, matrix_file: Path, plan: Plan, out: Path, earlier: dict[str, EarlierWork], *, gpu: bool
+) -> None:
     plan.model_copy(update={"matrix_file": matrix_file.name}).write(out / "plan.json")
     jobs = jobs_of(matrix, plan)
     actions.set_outputs(builds=build_matrix(jobs), gpu=gpu_matrix(jobs) if gpu else "")
+    first, second, third = wave_matrices(parts_of(matrix, plan), earlier)
+    actions.set_outputs(wave1=first, wave2=second, wave3=third)
 
 
 def _demand_reviewers() -> None:

@@ -188,6 +188,7 @@ def _merged(earlier: Manifest, added: Manifest) -> Manifest:
             "missing": tuple(missing.values()),
             "commit": None if new and added.commit != earlier.commit else earlier.commit,
             "dirty": earlier.dirty or added.dirty,
+            "runs": (*earlier.runs, *added.runs),
             "no_gpu_runner": earlier.no_gpu_runner and added.no_gpu_runner,
         }
     )

@@ -50,3 +50,16 @@ def descriptions(folder: Path, prefix: str) -> list[dict[str, Any]]:
         with contextlib.suppress(OSError, ValueError), entry.open("rb") as file:
             found.append(json.loads(file.readline()))
     return found
+
+
+def note_parts(folder: Path, output: Path, entries: list[str]) -> None:
+    """Remembers the entries that went into an object."""
+    write(folder / f"parts-{digest_of_file(output)[:40]}", {}, json.dumps(entries).encode())
+
+
+def keep_parts(folder: Path, output: Path) -> None:
+    """An object that comes whole from ccache reads none of its entries, but another framework version may need them."""
+    found = read(folder / f"parts-{digest_of_file(output)[:40]}")
+    for name in json.loads(found[1]) if found else ():
+        with contextlib.suppress(OSError):
+            os.utime(folder / name)

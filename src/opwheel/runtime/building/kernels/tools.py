@@ -86,14 +86,14 @@ def _cicc(job: Instructions, tool: str, arguments: list[str]) -> int:
         if key and (found := store.read(folder / f"{family}{key.digest}")):
             files["-o"].write_bytes(found[1])
             sys.stderr.buffer.write(warnings)
-            _tell(Work("cicc", target, None))
+            _tell(Work("cicc", target, None, f"{family}{key.digest}"))
             return 0
         miss = why_missed(key, earlier) if key else "cicc did not stop after lowering it"
-    _tell(Work("cicc", target, miss))
     status = subprocess.call([tool, *arguments])
     if status == 0:
         key = key or key_of_what_was_written()
         store.write(folder / f"{family}{key.digest}", key._asdict(), files["-o"].read_bytes())
+        _tell(Work("cicc", target, miss, f"{family}{key.digest}"))
     return status
 
 
@@ -111,9 +111,9 @@ def _ptxas(job: Instructions, tool: str, arguments: list[str]) -> int:
     if found := store.read(entry):
         cubin.write_bytes(found[1])
         sys.stderr.write(found[0]["said"])
-        _tell(Work("ptxas", target, None))
+        _tell(Work("ptxas", target, None, entry.name))
         return 0
-    _tell(Work("ptxas", target, "its PTX or ptxas's flags are new"))
+    _tell(Work("ptxas", target, "its PTX or ptxas's flags are new", entry.name))
     finished = subprocess.run([tool, *arguments], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     sys.stderr.buffer.write(finished.stdout)
     if finished.returncode == 0 and cubin.exists():

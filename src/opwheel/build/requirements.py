@@ -1,0 +1,52 @@
+"""Notices a new release of a build requirement, by asking the index what it would install today."""
+
+import sys
+from collections.abc import Sequence
+
+from packaging.requirements import Requirement
+
+from opwheel.build.recipe import Recipe
+from opwheel.files import write_text
+from opwheel.formats.compilation import BuildRequirements
+from opwheel.redact import redact
+from opwheel.runtime.building.ledger import BuildTools
+from opwheel.store import Store
+from opwheel.store.uv import run_uv
+
+
+def offered_today(recipe: Recipe, store: Store, requirements: Sequence[str]) -> tuple[str, ...] | None:
+    """Exact versions, dependencies included. None if the index cannot say so without running a package's code."""
+    from_index = [text for text in requirements if not Requirement(text).url]
+    if not from_index:
+        return ()
+    if store.offline:
+        return None
+    with store.cache.scratch() as folder:
+        write_text(folder / "asked.txt", "\n".join(from_index))
+        write_text(folder / "supplied.txt", "\n".join(recipe.supplied))
+        options = ["--quiet", "--no-build", "--no-header", "--no-annotate", f"--directory={folder}"]
+        options += [f"--python={sys.executable}", f"--python-version={recipe.build.target.python.version}"]
+        files = ["--excludes=supplied.txt", "--output-file=offered.txt", "asked.txt"]
+        if not run_uv(store, "pip", "compile", *options, *files).ok:
+            return None
+        return tuple((folder / "offered.txt").read_text(encoding="utf-8").split())
+
+
+def describe_requirements(
+    recipe: Recipe, store: Store, tools: BuildTools | None, offered_before: tuple[str, ...] | None
+) -> BuildRequirements:
+    """`offered_before` is for the recipe's own requirements, as the build began; the backend's were unknown then."""
+    if tools is None:
+        return BuildRequirements()
+    offered = offered_before
+    if set(tools.asked) != set(recipe.requires) and offered_before is not None:
+        has_moved = offered_today(recipe, store, recipe.requires) not in (None, offered_before)
+        offered = offered_before if has_moved else offered_today(recipe, store, tools.asked)
+    return BuildRequirements(
+        asked=tuple(map(redact, tools.asked)), used=dict(sorted(tools.versions.items())), offered=offered
+    )
+
+
+def new_releases(recipe: Recipe, store: Store, earlier: BuildRequirements) -> list[str]:
+    today = offered_today(recipe, store, earlier.asked) if earlier.offered is not None else None
+    return sorted(set(today or ()) - set(earlier.offered or ()))

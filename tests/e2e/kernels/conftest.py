@@ -1,0 +1,20 @@
+import pytest
+
+from kit.cuda_op import CUDA, CudaWorkbench
+from kit.frameworks import add_installed, add_torch
+from kit.index import LocalIndex
+from kit.kernel_edits import FRAMEWORK_HEADERS, as_of
+
+
+@pytest.fixture(scope="session")
+def index(tmp_path_factory):
+    with LocalIndex(tmp_path_factory.mktemp("index")) as served:
+        for side, version in enumerate(("2.10.0", "2.11.0")):
+            add_torch(served, version, cuda=CUDA, headers=as_of(FRAMEWORK_HEADERS, side))
+        add_installed(served, "build", "packaging", "pyproject_hooks")
+        yield served
+
+
+@pytest.fixture
+def bench(tmp_path, index):
+    return CudaWorkbench(tmp_path, index)
