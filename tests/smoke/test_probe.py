@@ -6,8 +6,10 @@ import sys
 import pytest
 
 from kit.cli import opwheel
+from kit.compilers import elf
 from kit.drivers import with_gpu
 from kit.frameworks import shared_library
+from kit.linking import cudart
 from kit.probing import GOOD, op_wheel, package
 from opwheel.runtime.gpus import arch_runs_on
 from opwheel.verify import Policy
@@ -47,6 +49,26 @@ def test_of_one_library_for_each_torch_only_the_installed_ones_must_load(probe, 
     broken = shared_library("op.so", "int gone(void); int op(void) { return gone(); }")
     libraries = {f"op/torch-{good}/op.so": shared_library("op.so", GOOD), f"op/torch-{bad}/op.so": broken}
     assert probe(libraries)["status"] == status
+
+
+@pytest.mark.parametrize(
+    ("majors", "status"),
+    [
+        ({"a.so": 12, "a_cu13.so": 13}, "ok"),
+        ({"a12.so": 12, "a13.so": 13}, "ok"),
+        ({"a1.so": 12, "a2.so": 13}, "failed"),
+    ],
+)
+def test_the_runtime_that_a_file_links_to_marks_it_as_an_alternative(probe, python, majors, status):
+    (folder,) = python.parents[1].glob("lib/*/site-packages/nvidia/cu13/lib")
+    libraries = {f"op/{name}": elf(name, needs=[cudart(major)], runpath=folder) for name, major in majors.items()}
+    assert probe(libraries)["status"] == status
+
+
+@pytest.mark.parametrize(("lacks", "status"), [("torch_old", "ok"), ("misspelt", "failed")])
+def test_a_plain_file_is_passed_over_only_if_it_fails_as_an_alternative_does(probe, lacks, status):
+    libraries = {"op/a_torch213.so": elf("a.so", calls=["torch_old"]), "op/a_torch214.so": elf("a.so")}
+    assert probe(libraries | {"op/a.so": elf("a.so", calls=[lacks])})["status"] == status
 
 
 @pytest.mark.parametrize("glob", ["**/plugin.so", "op/**/plugin.so", "plugin.so", "./op/*.so"])

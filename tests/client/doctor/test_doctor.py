@@ -10,7 +10,9 @@ import pytest
 from kit.cli import opwheel
 from kit.compilers import elf, pe
 from kit.drivers import FATBIN
+from kit.importing import IMPORTS_IT, MODULE, THIS_PYTHON, extension
 from kit.linking import LINUX, cudart, nvidia_wheels, torch_cpu, torch_files
+from kit.old_glibc import TRAITS
 from kit.projects import write_files
 from kit.wheels import make_wheel
 from opwheel.adopt.loader import render_loader
@@ -99,6 +101,22 @@ def test_a_cxx_runtime_that_is_too_old(venv):
     with pytest.raises(OSError, match=r"GLIBCXX_3\.4\.99"):
         ctypes.CDLL(str(venv.site / "ops/_ops.so"))
     assert "future@GLIBCXX_3.4.99" in venv.doctor().cause.message
+
+
+def test_a_package_that_does_not_import_the_framework_first_needs_no_installer(venv):
+    venv.torch()
+    venv.install("my-ops", "1", IMPORTS_IT | {MODULE: extension(needs=[torch_cpu()])}, tag=THIS_PYTHON)
+    diagnosis = venv.doctor()
+    assert (diagnosis.cause.code, diagnosis.fixes) == ("import-order", ())
+
+
+@pytest.mark.parametrize("trait", [name for name, (_, since) in TRAITS.items() if since > 30])
+def test_this_glibc_decides_and_not_the_oldest_of_the_tag(venv, trait):
+    make, since = TRAITS[trait]
+    venv.install("my-ops", "1", {"ops/k.so": make()})
+    old, new = (replace(describe_environment(venv.python), glibc=(2, minor)) for minor in (since - 1, since))
+    assert diagnose("my-ops", old).cause.code == "loader-too-old"
+    assert diagnose("my-ops", new).cause is None
 
 
 def test_no_framework_then_a_broken_one(venv):

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from opwheel.runtime.gpus import arch_runs_on
-from opwheel.runtime.optional import matches_glob, unused_alternatives
+from opwheel.runtime.optional import Traits, matches_glob, unused_alternatives
 from opwheel.runtime.probe.device import DRIVER
-from opwheel.runtime.probe.machine import installed_cuda_majors, library_path_for
+from opwheel.runtime.probe.machine import installed_cuda_majors, library_path_for, linked_cuda_major
 from opwheel.runtime.probe.origins import (
     Borrowed,
     all_loaded,
@@ -98,7 +98,8 @@ class WheelTrial:
         self.report["loaded"] = [name for name, result in results.items() if not result["error"]]
         # One that lacks only the driver would load for its users, so nothing stands in for it.
         loads = {name: not result["error"] or DRIVER in result["error"] for name, result in results.items()}
-        unused = unused_alternatives(loads, bound["version"], installed_cuda_majors)
+        traits = {} if all(loads.values()) else {name: self.traits(name, results[name]["error"]) for name in results}
+        unused = unused_alternatives(loads, bound["version"], installed_cuda_majors, traits)
         for name, result in results.items():
             if name in unused or any(matches_glob(name, glob) for glob in self.options.optional):
                 continue
@@ -109,6 +110,10 @@ class WheelTrial:
                 raise Conclusion("failed", f"{name} does not load: {result['error']}")
             if result["foreign"]:
                 raise Conclusion("failed", f"{name} {describe_borrowing(result['foreign'])}")
+
+    def traits(self, name: str, error: str | None) -> Traits:
+        fault = (error or "").replace(name, "").replace(Path(name).name, "")
+        return Traits(linked_cuda_major(self.wheel.site / name), fault)
 
     def import_modules(self) -> None:
         options, bare = self.options, bare_extensions(self.wheel)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import os
 import re
 import site
@@ -99,6 +100,13 @@ def loaded_libraries() -> list[str]:
     # PyDLL keeps the GIL: waiting for it with the loader's lock held could deadlock with an importing thread.
     ctypes.PyDLL(None).dl_iterate_phdr(visitor(note), None)
     return [os.fsdecode(name) for name in names if b"/" in name]
+
+
+def linked_cuda_major(library: Path) -> str:
+    """Of the shared runtime that the file names; empty if it names none."""
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        majors: list[bytes] = re.findall(rb"cudart(?:\.so\.|64_)(\d\d)", content)
+    return max(majors, default=b"").decode()
 
 
 def installed_cuda_majors() -> set[str]:
