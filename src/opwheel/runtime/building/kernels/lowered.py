@@ -21,7 +21,7 @@ class Reached(NamedTuple):
 
 def reached_code(lowered: bytes) -> Reached:
     declarations = list(declarations_of(lowered))
-    walk = _Walk(declarations)
+    walk = _Spellings(declarations)
     digests = walk.from_the_roots()
     # Functions and variables keep their order, which is that of the PTX. That of types means nothing.
     in_order = sorted(number for number in digests if declarations[number].kind != "type")
@@ -36,7 +36,7 @@ def reached_code(lowered: bytes) -> Reached:
     )
 
 
-class _Walk(dict[bytes, bytes]):
+class _Spellings(dict[bytes, bytes]):
     """Maps each word to how the digest spells it. Meeting a word for the first time reaches what it names."""
 
     def __init__(self, declarations: list[Declaration]) -> None:
