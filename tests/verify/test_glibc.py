@@ -140,7 +140,9 @@ def test_a_table_in_the_tail_of_a_mapped_page_is_there(world, tmp_path):
     ],
 )
 def test_a_cpu_level_in_the_notes(world, name, level, expected):
-    result = world.check({f"ops/{name}.so": elf("k.so", flags=[f"-Wl,-z,x86-64-{level}"])})
+    # The linker of binutils 2.40 aborts on -z x86-64-baseline, so the compiler writes that note.
+    flags = ["-mneeded", "-march=x86-64"] if level == "baseline" else [f"-Wl,-z,x86-64-{level}"]
+    result = world.check({f"ops/{name}.so": elf("k.so", flags=flags)})
     assert [each.severity for each in result.findings if f"x86-64-{level}" in each.message] == [expected] * bool(
         expected
     )
