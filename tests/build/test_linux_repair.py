@@ -86,6 +86,11 @@ def test_a_way_out_of_site_packages_survives_bundling(world):
     assert bundled_in_a_working(world, repair(world, wheel, third())) == ["libthird"]
 
 
+def test_a_way_into_the_data_folder_leads_nowhere_once_installed(world):
+    files = module(core(), runpath="$ORIGIN/../ops-1.0.data/data/lib") | {"ops-1.0.data/data/lib/libcore.so.1": core()}
+    assert bundled_in_a_working(world, repair(world, built(world, files))) == []
+
+
 def test_a_required_wheels_library_is_referenced(world):
     world.index.add("tools", "1.0", {"tools-1.0.data/data/lib/libcore.so.1": core()}, tag=LINUX)
     assert bundled_in_a_working(world, repair(world, built(world, module(core()), requires=["tools"]), core())) == []

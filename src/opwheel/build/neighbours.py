@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from posixpath import basename
+from posixpath import basename, normpath
 
 from opwheel.build.providers import Providers
 from opwheel.model.platform import Target
 from opwheel.verify.machine import Machine
 from opwheel.wheel.binary import Binary, Kind
-from opwheel.wheel.layout import site_folder, site_path, way_between
+from opwheel.wheel.layout import is_moved, site_folder, site_path, way_between
 
 
 @dataclass(frozen=True)
@@ -33,5 +33,5 @@ class Neighbours:
         return found[0] if len(found) == 1 else None
 
     def leads_to(self, member: str, way: str, library: str) -> bool:
-        reached = site_path(f"{site_folder(member, self.target)}/{way}", self.target)
-        return reached == site_folder(library, self.target)
+        file = normpath(f"{site_folder(member, self.target)}/{way}/{basename(library)}")
+        return not is_moved(file) and site_path(file, self.target) == site_path(library, self.target)

@@ -29,9 +29,14 @@ def site_path(path: str, target: Target) -> str:
     return posixpath.relpath(f"{_PREFIX}/{folder}/{path}", f"{_PREFIX}/{site}")
 
 
+def is_moved(path: str) -> bool:
+    """Whether installing takes the file elsewhere, so that nothing is left at this path."""
+    return bool(_DATA.fullmatch(path))
+
+
 def has_no_place(member: str) -> bool:
     top, slash, _ = member.partition("/")
-    return bool(slash) and top.endswith(".data") and not _DATA.fullmatch(member)
+    return bool(slash) and top.endswith(".data") and not is_moved(member)
 
 
 def site_folder(path: str, target: Target) -> str:

@@ -14,7 +14,7 @@ from opwheel.verify.package import Package
 from opwheel.verify.providers import Image
 from opwheel.verify.site import Site
 from opwheel.wheel.binary import Binary, Import
-from opwheel.wheel.layout import site_folder
+from opwheel.wheel.layout import is_moved, site_folder
 from opwheel.wheel.names import is_extension_name, is_library_name, stem
 
 _NVIDIA_SYMBOL = re.compile(
@@ -198,6 +198,8 @@ class Loader(ABC):
     def _search(self, name: str, chain: Chain) -> Image | None:
         for candidate in self.candidates(name, chain):
             path = posixpath.normpath(candidate)
+            if is_moved(path):
+                continue
             own = self._own_paths.get(self.site.place(path))
             if own and (own in self.package.loadable or self.stops_at(own)):
                 return Image(self.package, own)

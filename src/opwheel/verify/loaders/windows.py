@@ -8,6 +8,7 @@ from functools import cached_property
 from opwheel.verify import interpreter
 from opwheel.verify.loaders.base import Chain, Load, Loader
 from opwheel.wheel.binary import Binary, Import
+from opwheel.wheel.layout import site_path
 from opwheel.wheel.names import stem
 
 
@@ -36,6 +37,6 @@ class WindowsLoader(Loader):
 
     @cached_property
     def _added_folders(self) -> list[str]:
-        own = sorted({posixpath.dirname(path) for path in self.package.loadable})
+        own = sorted({posixpath.dirname(site_path(path, self.package.target)) for path in self.package.loadable})
         ours = [folder for folder in own if self.hints.has_our_loader and folder.endswith(".libs")]
         return [*self.site.linkage.dll_folders, *ours, *filter(self.hints.adds_dll_folder, own)]
