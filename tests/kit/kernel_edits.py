@@ -31,7 +31,8 @@ CHANGE_THE_KERNELS = {
     "framework_constant": _kernel("*x = TorchWidth<float>::value;", "#include <traits.h>"),
     "pragma": _kernel(f"#pragma unroll <<2|8>>\n{_LOOP}"),
     "pragma_by_a_constant": _kernel(f"#pragma unroll times\n{_LOOP}", "constexpr int times = <<2|8>>;"),
-    "restrict": f"__global__ void KERNEL(float* <<|__restrict__>> x, const float* <<|__restrict__>> y, int n) {{ {_LOOP} }}",
+    "restrict": "__global__ void KERNEL(float* <<|__restrict__>> x, const float* <<|__restrict__>> y, int n) "
+    f"{{ {_LOOP} }}",
     "restrict_by_a_typedef": "typedef const float* <<|__restrict__>> In;\ntypedef float* <<|__restrict__>> Out;\n"
     f"__global__ void KERNEL(Out x, In y, int n) {{ {_LOOP} }}",
     "launch_bounds": _kernel(attributes="__launch_bounds__(<<128|256>>)"),
@@ -41,8 +42,12 @@ CHANGE_THE_KERNELS = {
     ),
     "registers": _kernel(attributes="__maxnreg__(<<32|64>>)"),
     "registers_by_a_constant": _kernel(before="constexpr int most = <<32|64>>;", attributes="__maxnreg__(most)"),
+    "registers_by_a_trait": "template <class T> struct Traits { static constexpr int most = <<32|64>>; };\n"
+    "template <class T> __global__ void\n__maxnreg__(\n(Traits<T>::most))\nKERNEL(T* x) { *x = 1; }\n"
+    "template __global__ void KERNEL<int>(int*);",
     "cluster_by_a_constant": _kernel(before="constexpr int wide = <<2|4>>;", attributes="__cluster_dims__(wide, 1, 1)"),
-    "grid_constant": "struct S { int a[64]; };\n__device__ __noinline__ int KERNEL_at(const S& s, int i) { return s.a[i]; }\n"
+    "grid_constant": "struct S { int a[64]; };\n"
+    "__device__ __noinline__ int KERNEL_at(const S& s, int i) { return s.a[i]; }\n"
     "__global__ void KERNEL(<<|__grid_constant__>> const S s, int* x) { *x = KERNEL_at(s, *x); }",
     "noinline": _kernel("*x = f(*y);", "static __device__ <<|__noinline__>> float f(float v) { return v * v; }"),
     "enum_type": _kernel("*x = (int)*(const E*)y;", "enum class E : <<char|int>> { a, b };"),
@@ -79,6 +84,9 @@ CHANGE_THE_KERNELS = {
 
 LEAVE_THEM_ALONE = {
     "host_code": _kernel(before="int KERNEL_host() { return <<1|2>>; }"),
+    "host_code_beside_plain_attributes": _kernel(
+        before="int KERNEL_host = <<1|2>>;", attributes="__maxnreg__(32) __cluster_dims__(2, 1, 1)"
+    ),
     "moved_lines": "<<|// a comment\n\n>>" + _kernel(),
     "rest_of_the_framework": _kernel("*x = torch_same(*y);", "#include <tensor.h>"),
     "standard": "// flags: -std=c++<<17|20>>\n" + _kernel("*x = torch_same(*y);", "#include <tensor.h>"),

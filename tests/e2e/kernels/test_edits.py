@@ -41,6 +41,7 @@ def test_another_edit_reuses_the_very_code_that_nvcc_would_compile(builds, edit)
         ("package_header", "its device code differs in own.cuh"),
         ("framework_header", "its device code differs in math.cuh"),
         ("framework_constant", "a constant, a type or the set of its kernels differs"),
+        ("registers_by_a_constant", "its `maxnreg` is not a plain number"),
         ("flag", "its flags differ: "),
         ("flag_of_ptxas", "its PTX or ptxas's flags are new"),
         ("moved_lines_with_lineinfo", "it has -lineinfo, and its code has moved"),

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from .lowered import reached_code
-from .spelling import spelling_by_file
+from .spelling import spelling_of
 from .store import digest_of
 
 _CHOOSES_NOTHING_MORE = ("--c++17", "--c++20")  # what differs between these shows in the lowered C
@@ -28,10 +28,13 @@ class Key(NamedTuple):
     code: str
     spelling: list[list[str]]  # each file's name and digest
     lines: str | None  # None without -lineinfo
+    hidden: str | None  # see `Spelling`
+    everything: str | None
 
     @property
     def digest(self) -> str:
-        return digest_of(self.toolkit, self.flags, self.code, sorted(each[1] for each in self.spelling), self.lines)
+        spelling = sorted(digest for _, digest in self.spelling)
+        return digest_of(self.toolkit, self.flags, self.code, spelling, self.lines, self.everything)
 
 
 def setting_of(toolkit: str, flags: list[str]) -> Setting:
@@ -41,13 +44,13 @@ def setting_of(toolkit: str, flags: list[str]) -> Setting:
 
 def key_of(setting: Setting, preprocessed: bytes, lowered: bytes, stub: bytes) -> Key:
     reached = reached_code(lowered)
-    spelling = [
-        [PurePosixPath(os.fsdecode(file)).name, digest] for file, digest in spelling_by_file(preprocessed, reached)
-    ]
+    spelled = spelling_of(preprocessed, reached)
+    spelling = [[PurePosixPath(os.fsdecode(file)).name, digest] for file, digest in spelled.files]
     # The host finds kernels and variables by these names, so the PTX must have the very same.
     registered = sorted(set(re.findall(rb"\b_Z\w+|__shadow_var\(\w+", b" ".join(_REGISTERED.findall(stub)))))
     lines = reached.lines if "-generate-line-info" in setting.flags else None
-    return Key(setting.toolkit, setting.flags, digest_of(reached.code, registered), spelling, lines)
+    code = digest_of(reached.code, registered)
+    return Key(setting.toolkit, setting.flags, code, spelling, lines, spelled.hidden, spelled.everything)
 
 
 def why_not_tried(setting: Setting, earlier: list[dict[str, Any]]) -> str | None:
@@ -78,4 +81,6 @@ def why_missed(key: Key, earlier: list[dict[str, Any]]) -> str:
         return "a constant, a type or the set of its kernels differs"
     if nearest["lines"] != key.lines:
         return "it has -lineinfo, and its code has moved to other lines or files"
+    if nearest.get("everything") != key.everything:
+        return f"its `{key.hidden}` is not a plain number, so any change to the file or its headers counts"
     return "its entry was damaged"

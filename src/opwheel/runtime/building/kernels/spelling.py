@@ -2,13 +2,17 @@
 
 The lowered C leaves out some of what the optimiser is told: `__maxnreg__`, `__cluster_dims__`, `__grid_constant__`,
 `[[unlikely]]` and the type of an enum, among others. So the statements that it came from belong to the key as well.
+If such an attribute takes its value from a name, anything in the file may decide that value, so all of it counts.
 """
 
 from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from .declarations import STRING
 from .lowered import Reached
 
 _MARKER = re.compile(rb'# (\d+) "(.*)"[ \d]*$')
@@ -16,10 +20,20 @@ _ENDS = (b";", b"{", b"}")
 # These count on any declaration of a function, and the lowered C names only one.
 _ON_ANY_DECLARATION = re.compile(rb"\(\(global\)\)|nv_inline_hint|nv_abi")
 _CALLED = re.compile(rb"(\w+)\s*[(<]")
+_ATTRIBUTE_LIST = re.compile(rb"__attribute(?:__)?\s*\(\s*(?=\()|\[(?=\[)|#\s*pragma nv_abi")
+_TOKEN = re.compile(rb"%s|\w+|[()\[\]\n]" % STRING)
+_NAME = re.compile(rb"[A-Za-z_]")
+# The lowered C has the values of the first three, and the others say nothing to the optimiser.
+_NOT_HIDDEN = (b"aligned", b"launch_bounds", b"vector_size", b"deprecated", b"format", b"abi_tag", b"visibility")
 
 
-def spelling_by_file(preprocessed: bytes, reached: Reached) -> list[tuple[bytes, str]]:
-    """For each file that has a part in the kernels, a digest of those statements."""
+class Spelling(NamedTuple):
+    files: list[tuple[bytes, str]]  # for each file that has a part in the kernels, a digest of those statements
+    hidden: str | None  # an attribute whose value is known neither here nor to the lowered C
+    everything: str | None  # if there is one, a digest of the whole text
+
+
+def spelling_of(preprocessed: bytes, reached: Reached) -> Spelling:
     lines: list[bytes] = []
     files, wanted, declaring = [], [], []
     file, number = b"", 0
@@ -42,7 +56,30 @@ def spelling_by_file(preprocessed: bytes, reached: Reached) -> list[tuple[bytes,
     texts: dict[bytes, list[bytes]] = {}
     for index in sorted({each for named in wanted for each in _statement(lines, named)}):
         texts.setdefault(files[index], []).append(lines[index])
-    return [(file, hashlib.sha256(b"\n".join(text)).hexdigest()) for file, text in texts.items()]
+    hidden = next((name for text in texts.values() for name in _attributes_by_name(b"\n".join(text))), None)
+    digests = [(file, _digest(text)) for file, text in texts.items()]
+    return Spelling(digests, hidden, _digest(lines) if hidden else None)
+
+
+def _digest(lines: list[bytes]) -> str:
+    return hashlib.sha256(b"\n".join(lines)).hexdigest()
+
+
+def _attributes_by_name(text: bytes) -> Iterator[str]:
+    """Those that have a name among their arguments, like `maxnreg(most)`."""
+    for opening in _ATTRIBUTE_LIST.finditer(text):
+        is_pragma = opening[0].startswith(b"#")
+        depth, attribute = int(is_pragma), b""
+        for token in (found[0] for found in _TOKEN.finditer(text, opening.end())):
+            depth += (token in b"([") - (token in b")]")
+            if depth == 0 or (is_pragma and token == b"\n"):
+                break
+            if not _NAME.match(token):
+                continue
+            if depth == 1:
+                attribute = token.strip(b"_")
+            elif attribute not in _NOT_HIDDEN:
+                yield attribute.decode()
 
 
 def _statement(lines: list[bytes], index: int) -> range:
