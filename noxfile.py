@@ -6,7 +6,7 @@ nox.options.default_venv_backend = "uv"
 nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "types", "tests"]
 
-END_TO_END = ["linux", "corpus", "windows", "macos", "release", "site"]
+END_TO_END = ["linux", "kernels", "corpus", "windows", "macos", "release", "site"]
 
 
 def install(session: nox.Session, *groups: str) -> None:

@@ -3,16 +3,19 @@
     python scripts/bench [NAME...]
 
 They need an otherwise idle Linux machine. `builds` needs a container engine and 40 GB of disk.
+`sharing` needs what the end-to-end tests do, and two hours on two cores.
 """
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ["builds", "stamp", "start", "verify", "plan", "site_growth", "loader"]
+NAMES = ["sharing", "builds", "stamp", "start", "verify", "plan", "site_growth", "loader"]
 
 if unknown := [name for name in sys.argv[1:] if name not in NAMES]:
     sys.exit(f"there is no benchmark {unknown[0]}; there are: {', '.join(NAMES)}")
+os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[2] / "tests")  # for the stand-in for GitHub
 missed = []
 for name in sys.argv[1:] or NAMES:
     print(f"\n== {name}", flush=True)

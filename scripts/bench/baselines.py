@@ -95,3 +95,20 @@ def tuned(linscan: Path, caches: Path) -> Cibuildwheel:
         variables=variables,
         mounts={"/site": caches / "site", "/ccache": ccache, "/caches": caches},
     )
+
+
+def one_wheel(package: Path, python: str, minor: str, archs: str, caches: Path | None) -> Cibuildwheel:
+    """As projects that build for several torch versions do: install one, then build without isolation.
+
+    For ccache, torch is at one path in every Python.
+    """
+    variables = {"TORCH_CUDA_ARCH_LIST": archs.replace(", ", ";"), "CAUSAL_CONV1D_FORCE_BUILD": "TRUE"}
+    install, mounts = 'uv pip install --python "$(which python)"', {}
+    before_build = f"{install} setuptools wheel ninja && {install} 'torch=={minor}.*'"
+    if caches:
+        before_build += " --target /site"
+        mounts = {"/ccache": conda_prefix(Store(), "tools", ["ccache"], Platform.host()), "/caches": caches}
+        variables |= {"PYTHONPATH": "/site", "CCACHE_DIR": "/caches/ccache", "CCACHE_NOHASHDIR": "1"}
+        variables |= {"PYTORCH_NVCC": "/ccache/bin/ccache /cuda/bin/nvcc"}
+    frontend = "build[uv]; args: --no-isolation --skip-dependency-check"
+    return Cibuildwheel(package, (f"cp{python.replace('.', '')}",), frontend, before_build, "", variables, mounts)

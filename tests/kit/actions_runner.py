@@ -9,7 +9,9 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,6 +36,7 @@ class Hosting:
     pages_takes_tags: bool = True
     jobs_at_once: int = 2
     step_seconds: int = 900
+    around_job: Callable = nullcontext  # gives a context for the steps of the job that it is called with
     caches: list = field(default_factory=list)
     deployed: set = field(default_factory=set)  # Pages takes each commit once, and ignores it afterwards
     pypi: dict = field(default_factory=dict)
@@ -149,16 +152,20 @@ class WorkflowRun:
         (folder / "event.json").write_text(json.dumps(self.event))
         context = context | {"steps": {}, "runner": {"temp": str(folder / "temp")}}
         context["github"] = context["github"] | {"token": self.hosting.github.token(**permissions)}
-        for step in definition["steps"]:
-            if holds(step.get("if"), context, success=not job.failed, failure=job.failed):
-                try:
-                    context["steps"][step.get("id")] = {"outputs": self._run_step(job, definition, step, context) or {}}
-                except StepFailed as failure:
-                    job.log += f"{failure}\n"
-                    job.failed |= not step.get("continue-on-error", False)
+        with self.hosting.around_job(job):
+            for step in definition["steps"]:
+                self._try_step(job, definition, step, context)
         outputs = {name: as_text(interpolate(value, context)) for name, value in definition.get("outputs", {}).items()}
         assert len("".join(outputs.values()).encode("utf-16")) <= _MAX_OUTPUT_BYTES
         self.outputs[key] = outputs
+
+    def _try_step(self, job, definition, step, context):
+        if holds(step.get("if"), context, success=not job.failed, failure=job.failed):
+            try:
+                context["steps"][step.get("id")] = {"outputs": self._run_step(job, definition, step, context) or {}}
+            except StepFailed as failure:
+                job.log += f"{failure}\n"
+                job.failed |= not step.get("continue-on-error", False)
 
     def _refusal(self, job):
         if job.environment in self.hosting.github.reviewed_environments and not self.approved:

@@ -1,20 +1,9 @@
 """A repository on the stand-in for GitHub, with a tiny CUDA op and the workflows that opwheel generates for it."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
-from kit.actions_runner import Hosting, WorkflowRun
 from kit.frameworks import add_installed, add_torch, index_environment, shared_library
-from kit.github import REPOSITORY
+from kit.hosting import HostedRepository
 from kit.projects import write_files, write_tinyop
-from kit.repositories import git
-from kit.rigs import REPOSITORY as OPWHEEL_SOURCES
-from opwheel.ci.github.jobs import HOSTED_RUNNERS
-from opwheel.model.platform import Python
-from opwheel.store import Store
-from opwheel.store.uv import find_python, uv_program
+from kit.repositories import git, repository
 
 GPU_LABEL = "t4"
 
@@ -60,108 +49,35 @@ def serve_torch(index, version, **options):
     add_torch(index, f"{version}+cpu", under="cpu", **options)
 
 
-class HostedProject:
-    def __init__(self, folder, github, index):
-        self.folder, self.github, self.index, self.root = folder, github, index, folder / "repository"
-        add_installed(index, "build", "packaging", "pyproject_hooks")
-        self.variables = _runner_variables(folder, index)
-        self._source = _install_opwheel(folder, self.variables)
-        write_files(folder, {"driver/libcuda.so.1": shared_library("libcuda.so.1", _DRIVER)})
-        runners = {label: dict(self.variables) for label in HOSTED_RUNNERS.values()}
-        runners[GPU_LABEL] = self.variables | {"LD_LIBRARY_PATH": folder / "driver", "STAND_IN_GPU": "right"}
-        self.hosting = Hosting(github, self.root, folder / "jobs", runners, folder / "downloads")
+def stand_in_variables(index, folder):
+    variables = index_environment(index, folder / "cache")
+    del variables["OPWHEEL_CONDA_CHANNEL"]  # the CUDA toolkit and ccache are the real ones
+    return variables
 
-        write_files(folder, {"vendor/kernel.cu": "__global__ void triple(int *x) { *x *= 3; }\n"})
-        self.root.mkdir()
-        for repository in (folder / "vendor", self.root):
-            git(repository, "init", "--initial-branch=main")
-        git(folder / "vendor", "add", ".")
-        git(folder / "vendor", "commit", "-m", "Add the kernel")
+
+class HostedProject(HostedRepository):
+    def __init__(self, folder, github, index):
+        super().__init__(folder, github, stand_in_variables(index, folder))
+        self.index = index
+        add_installed(index, "build", "packaging", "pyproject_hooks")
+        write_files(folder, {"driver/libcuda.so.1": shared_library("libcuda.so.1", _DRIVER)})
+        on_gpu = {"LD_LIBRARY_PATH": folder / "driver", "STAND_IN_GPU": "right"}
+        self.hosting.runners[GPU_LABEL] = self.variables | on_gpu
+        repository(folder / "vendor", {"kernel.cu": "__global__ void triple(int *x) { *x *= 3; }\n"})
         git(self.root, "submodule", "add", (folder / "vendor").as_uri(), "package/vendor")
 
-    def opwheel(self, *arguments):
-        """The one that the workflows install."""
-        subprocess.run(["opwheel", *arguments], cwd=self.root, env=self.variables, check=True)
-
     def commit(self, version="1.0", *, matrix="", files=None):
-        settings = _MATRIX.format(site=self.github.site_url, source=self._source, gpu=GPU_LABEL)
+        settings = _MATRIX.format(site=self.github.site_url, source=self.source, gpu=GPU_LABEL)
         write_tinyop(self.root, version=version, matrix=settings + matrix)
         _replace(self.root / "build_matrix.yaml", "cuda: cpu", "cuda: [cpu, 13.0]")
         _replace(self.root / "package/backend.py", '    tag = "py3-none-"', _COMPILE_KERNEL + '    tag = "py3-none-"')
         write_files(self.root, {"smoke.py": _SMOKE, **(files or {})})
-        self.opwheel("generate")
-        git(self.root, "add", ".")
-        git(self.root, "commit", "--allow-empty", "-m", "Change something")
-        return git(self.root, "rev-parse", "HEAD")
+        return self.generate_and_commit()
 
     def download_toolkit(self):
-        """The CUDA toolkit and ccache, once, by building the project outside any workflow."""
         write_files(self.root, {"package/generated.c": ""})
-        self.opwheel("build", "--no-smoke", "--only=*-cu130", "--out", self.folder / "out")
+        super().download_toolkit()
         (self.root / "package/generated.c").unlink()
-        (self.hosting.downloads / "cache").mkdir(parents=True)
-        for kind in ("toolkits", "tools"):
-            (self.folder / "cache" / kind).rename(self.hosting.downloads / "cache" / kind)
-
-    def pull_request(self, number, files, *, fork=None, **options):
-        """Its run is on the merge of a branch with these changes, which is not yet started."""
-        base = git(self.root, "rev-parse", "main")
-        git(self.root, "checkout", "-B", f"pull-{number}")
-        write_files(self.root, files)
-        git(self.root, "add", ".")
-        git(self.root, "commit", "-m", "Propose something")
-        head = git(self.root, "rev-parse", "HEAD")
-        git(self.root, "checkout", "-B", f"merge-{number}", base)
-        git(self.root, "merge", "--no-ff", "-m", "Merge", head)
-        merge = git(self.root, "rev-parse", "HEAD")
-        git(self.root, "checkout", "main")
-        pull = self.github.pulls[number] = {
-            "labels": [],
-            "head": {"sha": head, "repo": {"full_name": fork or REPOSITORY}},
-            "base": {"sha": base, "repo": {"full_name": REPOSITORY}},
-        }
-        ref, event = f"refs/pull/{number}/merge", {"pull_request": pull}
-        return WorkflowRun(self.hosting, "wheels-pr.yml", "pull_request", ref, merge, event=event, fork=fork, **options)
-
-    def tag(self, tag):
-        git(self.root, "tag", tag)
-        self.github.tags.add(tag)
-        commit = self.github.commits[tag] = git(self.root, "rev-parse", tag)
-        return WorkflowRun(self.hosting, "wheels-release.yml", "push", f"refs/tags/{tag}", commit)
-
-    def on_main(self, file, event_name, **inputs):
-        head = git(self.root, "rev-parse", "main")
-        return WorkflowRun(self.hosting, file, event_name, "refs/heads/main", head, inputs=inputs)
-
-
-def _runner_variables(folder, index):
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(("GITHUB_", "GH_", "VIRTUAL_", "PYTHON"))
-    }
-    variables = inherited | index_environment(index, folder / "cache")
-    variables["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
-    del variables["OPWHEEL_CONDA_CHANNEL"]  # the CUDA toolkit and ccache are the real ones
-    write_files(folder, {"bin/.keep": ""})
-    (folder / "bin" / "uv").symlink_to(uv_program())
-    (folder / "bin" / "python3.12").symlink_to(find_python(Store(), Python(12)))
-    # The opwheel under development is off PATH, so that jobs find only the one that they install.
-    elsewhere = [each for each in os.get_exec_path() if not Path(each, "opwheel").exists()]
-    path = os.pathsep.join([str(folder / "bin"), str(Path(sys.base_prefix, "bin")), *elsewhere])
-    return variables | {"PATH": path, "UV_TOOL_DIR": str(folder / "tools"), "UV_TOOL_BIN_DIR": str(folder / "bin")}
-
-
-def _install_opwheel(folder, variables):
-    """Its dependencies come from the real index once, since the runners know only the stand-in's."""
-    subprocess.run(
-        [uv_program(), "build", "--quiet", "--wheel", "--out-dir", folder / "dist", OPWHEEL_SOURCES], check=True
-    )
-    source = next((folder / "dist").glob("*.whl")).as_uri()
-    places = {name: variables[name] for name in ("PATH", "UV_TOOL_DIR", "UV_TOOL_BIN_DIR")}
-    install = [uv_program(), "tool", "install", "--quiet", "--python=3.12", f"opwheel @ {source}"]
-    subprocess.run(install, env=os.environ | places, check=True)
-    return source
 
 
 def _replace(file, old, new):

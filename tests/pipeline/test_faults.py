@@ -90,6 +90,19 @@ def test_a_spent_time_budget_stops_the_compiler_and_is_not_a_pass(bench):
     assert bench.wheels() == []
 
 
+def test_pruning_takes_nothing_from_under_a_build(bench):
+    bench.build()
+    paused = bench.pause_compiler()
+    with bench.start(*BUILD) as run:
+        wait_for(paused.exists)
+        said = bench.run("cache", "prune", "--all").output
+        assert list(bench.cache.glob("unpacked/*/")) and not list(bench.cache.glob("built/*/*.whl"))
+        paused.unlink()
+        output = run.stdout.read()
+    assert run.returncode == 0, output
+    assert "a run that is under way may need them" in said
+
+
 def test_two_runs_that_share_a_cache_compile_once(bench, undisturbed):
     runs = [bench.start(*BUILD, f"--out={out}") for out in ("one", "two")]
     outputs = [run.communicate()[0] for run in runs]

@@ -1,0 +1,180 @@
+"""Counts what a release costs through the generated workflow's own steps, beside cibuildwheel with one job a wheel.
+
+    python scripts/bench/sharing.py [flash] [conv1d] [shards] [lone]
+
+Every job starts with an empty cache. Two measurements run at a time, and all figures are CPU seconds.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import baselines
+import kernel_packages
+from cpu_seconds import Seconds, counting
+from measuring import conclude
+
+from kit.containers import container_variables
+from kit.github import GitHubStandIn
+from kit.hosting import HostedRepository
+from opwheel.store import Store
+
+PYTHONS = ("3.11", "3.12", "3.13")
+MINORS = ("2.12", "2.13", "2.14")
+TWO_FILES = partial(kernel_packages.flash_files, names=["fwd_hdim64_fp16", "fwd_hdim64_bf16"])
+EIGHT_FILES = partial(
+    kernel_packages.flash_files,
+    names=[f"fwd_hdim{size}_{kind}" for size in (32, 64, 96, 128) for kind in ("fp16", "bf16")],
+    flags=[f"-DFLASHATTENTION_DISABLE_{name}" for name in ("DROPOUT", "ALIBI", "SOFTCAP")],  # or it takes an hour
+)
+_MATRIX = """\
+package: package
+os: linux-x86_64
+python: [{pythons}]
+frameworks: {{torch: [{minors}]}}
+cuda: 13.0
+gpu_archs: [{work.archs}]
+build: {{trim_archs: true, share_kernels: {work.shares}, environment: {{CAUSAL_CONV1D_FORCE_BUILD: "TRUE"}}}}
+ci: {{source: "{source}", gpu: none, shards: {work.shards}}}
+release: {{pypi: false, site: false, reuse_compiled: true}}
+"""
+
+Targets = dict[str, bool]
+Jobs = dict[str, Seconds]
+
+
+@dataclass(frozen=True)
+class Work:
+    write_package: Callable[[Path], None]
+    version: str = "1.0"
+    archs: str = "8.0"
+    pythons: tuple[str, ...] = PYTHONS
+    minors: tuple[str, ...] = MINORS
+    shares: bool = True
+    shards: int = 1
+
+
+@contextmanager
+def hosted(work: Work) -> Iterator[HostedRepository]:
+    with Store().cache.scratch() as folder, GitHubStandIn() as github:
+        repository = HostedRepository(folder, github, {"UV_CACHE_DIR": str(folder / "jobs" / "uv")})
+        repository.hosting.jobs_at_once, repository.hosting.step_seconds = 1, 3600
+        work.write_package(repository.root / "package")
+        axes = {"pythons": ", ".join(work.pythons), "minors": ", ".join(work.minors)}
+        (repository.root / "build_matrix.yaml").write_text(_MATRIX.format(work=work, source=repository.source, **axes))
+        yield repository
+
+
+def release(repository: HostedRepository, version: str, until: str | None = None) -> Jobs:
+    jobs: Jobs = {}
+
+    @contextmanager
+    def counted(job) -> Iterator[None]:
+        with counting() as seconds:
+            yield
+        shutil.rmtree(repository.hosting.folder)
+        if job.failed:
+            raise RuntimeError(f"{job.name} failed:\n{job.log[-6000:]}")
+        if job.name.startswith("build "):
+            jobs[job.name] = seconds
+            show(f"{repository.folder.name} {version} {job.name}", seconds)
+            print(*(line for line in job.log.splitlines() if " reused" in line or ".cu" in line), sep="\n", flush=True)
+
+    repository.hosting.around_job = counted
+    repository.generate_and_commit()
+    repository.tag(f"v{version}").run(until=until)
+    return jobs
+
+
+def builds(work: Work) -> Jobs:
+    with hosted(work) as repository:
+        return release(repository, work.version, until="gpu")
+
+
+def two_releases(work: Work) -> tuple[Jobs, Jobs]:
+    with hosted(work) as repository:
+        first = release(repository, "1.0")
+        kernel_packages.edit_flash_for_next_release(repository.root / "package")
+        return first, release(repository, "1.1", until="gpu")
+
+
+def baseline_builds(work: Work, minor: str, pythons: tuple[str, ...], with_ccache: bool) -> list[Seconds]:
+    spent = []
+    with Store().cache.scratch() as folder:
+        work.write_package(folder / "package")
+        kernel_packages.leave_archs_to_torch(folder / "package")
+        for python in pythons:
+            job = baselines.one_wheel(folder / "package", python, minor, work.archs, folder if with_ccache else None)
+            with counting() as seconds:
+                job.run()
+            show(f"cibuildwheel{' with ccache' * with_ccache}, py{python}, torch {minor}", seconds)
+            spent.append(seconds)
+    return spent
+
+
+def start_baselines(pool: Executor, work: Work) -> Callable[[], tuple[Seconds, Seconds]]:
+    """One build for each minor stands for all its Pythons. ccache's saving is measured on the first minor."""
+    cached = pool.submit(baseline_builds, work, MINORS[0], PYTHONS[:2], True)
+    plain = [pool.submit(baseline_builds, work, minor, PYTHONS[:1], False) for minor in MINORS]
+
+    def totals() -> tuple[Seconds, Seconds]:
+        one_python = sum((each.result()[0] for each in plain), Seconds())
+        further_pythons = cached.result()[1] * (len(MINORS) * (len(PYTHONS) - 1))
+        return one_python * len(PYTHONS), one_python + further_pythons
+
+    return totals
+
+
+def show(name: str, seconds: Seconds) -> None:
+    print(f"  {name:<70}{seconds.compiling:7.1f} s compiling {seconds.whole:7.1f} s in all", flush=True)
+
+
+def total(jobs: Jobs) -> Seconds:
+    return sum(jobs.values(), Seconds())
+
+
+def fewer(case: str, ours: Seconds, theirs: tuple[Seconds, Seconds], target: float) -> Targets:
+    for side, seconds in zip(("opwheel", "cibuildwheel", "cibuildwheel with ccache"), (ours, *theirs), strict=True):
+        show(f"{case}: {side}", seconds)
+    ratio = theirs[0].compiling / ours.compiling
+    return {f"{case}: {ratio:.2f} times fewer (target {target})": ratio >= target}
+
+
+def flash(pool: Executor) -> Targets:
+    ours, theirs = pool.submit(two_releases, Work(TWO_FILES)), start_baselines(pool, Work(TWO_FILES))
+    first, second = map(total, ours.result())
+    return fewer("two flash files", first, theirs(), 4) | fewer("their next release", second, theirs(), 20)
+
+
+def conv1d(pool: Executor) -> Targets:
+    work = Work(kernel_packages.causal_conv1d, "1.7.0", archs="8.0, 9.0")
+    ours, theirs = pool.submit(builds, work), start_baselines(pool, work)
+    return fewer("causal-conv1d", total(ours.result()), theirs(), 2)
+
+
+def shards(pool: Executor) -> Targets:
+    one_cell = partial(Work, EIGHT_FILES, pythons=PYTHONS[:1], minors=MINORS[:1])
+    sharded, whole = pool.map(builds, [one_cell(shards=4), one_cell()])
+    *parts, link = sharded.values()
+    share = (max(part.compiling for part in parts) + link.compiling) / total(whole).compiling
+    return {f"the longest of 4 shards and the link: {share:.0%} of the whole (target 40%)": share <= 0.4}
+
+
+def lone(pool: Executor) -> Targets:
+    one_cell = partial(Work, TWO_FILES, pythons=PYTHONS[:1], minors=MINORS[:1])
+    sharing, plain = map(total, pool.map(builds, [one_cell(), one_cell(shares=False)]))
+    extra = sharing.compiling / plain.compiling - 1
+    return {f"a lone build: {extra:+.1%} with sharing (target 5%)": extra <= 0.05}
+
+
+if __name__ == "__main__":
+    os.environ.update(container_variables())
+    cases = {case.__name__: case for case in (flash, conv1d, shards, lone)}
+    with ProcessPoolExecutor(2) as workers:
+        conclude({text: met for name in sys.argv[1:] or cases for text, met in cases[name](workers).items()})
