@@ -84,7 +84,7 @@ def test_a_release_is_built_from_and_published_for_the_commit_of_its_plan(planne
     jobs, commit = workflow("release")["jobs"], "${{ needs.plan.outputs.commit }}"
     assert jobs["plan"]["outputs"]["commit"] == "${{ steps.plan.outputs.commit }}"
     refs = [step["with"]["ref"] for job in jobs.values() for step in job["steps"] if "ref" in step.get("with", {})]
-    assert refs == [commit] * 3
+    assert refs == [commit] * 5  # three waves, the GPU and the gate
     publish = jobs["publish"]["steps"][-1]
     assert (publish["run"].endswith('--commit "$COMMIT"'), publish["env"]["COMMIT"]) == (True, commit)
 

@@ -113,7 +113,8 @@ def test_two_runs_that_share_a_cache_compile_once(bench, undisturbed):
 
 def test_every_cache_entry_cut_short_is_made_again(bench, undisturbed):
     bench.build()
-    assert {folder.name for folder in bench.cache.iterdir()} <= KINDS.keys(), "`opwheel cache` must know each kind"
+    held = {folder.name for folder in bench.cache.iterdir()} - {"runs"}  # which has only the marks of live runs
+    assert held <= KINDS.keys(), "`opwheel cache` must know each kind"
     for path in bench.cache.rglob("*"):
         if path.is_file() and path.relative_to(bench.cache).parts[0] != "uv":  # which is uv's to look after
             os.truncate(path, path.stat().st_size // 2)
