@@ -17,6 +17,11 @@ ci:
   source: . # this repository is opwheel
   gpu: none # with a runner, write `gpu_runners: [ITS LABEL]` instead
 
+# A tag like v1.0 releases opwheel itself, by .github/workflows/release.yml. The sample is no package for PyPI.
+release:
+  tag: linscan-v{version}
+  pypi: false
+
 profiles:
   # What a newcomer builds first: one wheel for each kind of machine, tried on two Pythons and two torch minors.
   local:

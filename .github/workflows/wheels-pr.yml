@@ -19,6 +19,10 @@ defaults:
 
 env:
   OPWHEEL_SOURCE: "."
+  # Without this, git on Windows cannot check out a path of over 260 characters.
+  GIT_CONFIG_COUNT: "1"
+  GIT_CONFIG_KEY_0: core.longpaths
+  GIT_CONFIG_VALUE_0: "true"
 
 jobs:
   plan:
@@ -33,6 +37,7 @@ jobs:
       wave1: ${{ steps.plan.outputs.wave1 }}
       wave2: ${{ steps.plan.outputs.wave2 }}
       wave3: ${{ steps.plan.outputs.wave3 }}
+      sdist: ${{ steps.plan.outputs.sdist }}
       gpu: ${{ steps.plan.outputs.gpu }}
       approval: ${{ steps.plan.outputs.approval }}
       skipped: ${{ steps.plan.outputs.skipped }}
@@ -44,12 +49,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - name: Check that the generated files are current
         run: |
           opwheel generate --check
@@ -66,6 +77,7 @@ jobs:
           path: ${{ runner.temp }}/plan
           if-no-files-found: error
           overwrite: true
+          retention-days: 14
 
   approve:
     name: approve a fork for our own runners
@@ -100,12 +112,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
         with:
           name: plan
@@ -137,8 +155,8 @@ jobs:
           path: ${{ runner.temp }}/compiled/given
           if-no-files-found: ignore
           overwrite: true
-          compression-level: 0
           retention-days: 7
+          compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
         with:
@@ -146,6 +164,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/*.whl
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14
           compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
@@ -154,6 +173,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/records
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ failure() }}
         with:
@@ -161,6 +181,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/logs
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14
       - uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         if: ${{ !cancelled() && github.event_name == 'push' }}
         with:
@@ -191,12 +212,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
         with:
           name: plan
@@ -228,8 +255,8 @@ jobs:
           path: ${{ runner.temp }}/compiled/given
           if-no-files-found: ignore
           overwrite: true
-          compression-level: 0
           retention-days: 7
+          compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
         with:
@@ -237,6 +264,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/*.whl
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14
           compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
@@ -245,6 +273,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/records
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ failure() }}
         with:
@@ -252,6 +281,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/logs
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14
       - uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         if: ${{ !cancelled() && github.event_name == 'push' }}
         with:
@@ -282,12 +312,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
         with:
           name: plan
@@ -319,8 +355,8 @@ jobs:
           path: ${{ runner.temp }}/compiled/given
           if-no-files-found: ignore
           overwrite: true
-          compression-level: 0
           retention-days: 7
+          compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
         with:
@@ -328,6 +364,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/*.whl
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14
           compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
@@ -336,6 +373,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/records
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ failure() }}
         with:
@@ -343,6 +381,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/logs
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14
       - uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         if: ${{ !cancelled() && github.event_name == 'push' }}
         with:
@@ -374,12 +413,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
         with:
           name: plan
@@ -405,12 +450,13 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/records
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14
 
   # The one check to require. It runs whatever happened, since GitHub counts a skipped check as passed.
   check:
     name: "wheels"
-    needs: [plan, approve, build, build-2, build-3, gpu]
     if: always()
+    needs: [plan, approve, build, build-2, build-3, gpu]
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     permissions:
@@ -423,12 +469,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
         with:
           pattern: plan
@@ -459,3 +511,4 @@ jobs:
           path: ${{ runner.temp }}/listing
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 14

@@ -3,18 +3,18 @@ name: "wheels (release)"
 
 on:
   push:
-    tags: ["v[0-9]*"]
+    tags: ["linscan-v[0-9]*"]
   workflow_dispatch:
     inputs:
       tag:
-        description: The tag whose source is built, on the matrix of the branch chosen above
-        required: true
+        description: Leave it empty to rehearse a release of the branch. A tag's source is built on the branch's matrix
+        required: false
       cells:
         description: Globs of the cells to add to its release, if they are missing
         default: "*"
 
 concurrency:
-  group: ${{ github.workflow }}-${{ inputs.tag || github.ref_name }}
+  group: ${{ github.workflow }}-${{ inputs.tag || github.event_name == 'schedule' && 'nightly' || github.ref_name }}
   cancel-in-progress: false
 
 permissions: {}
@@ -25,6 +25,10 @@ defaults:
 
 env:
   OPWHEEL_SOURCE: "."
+  # Without this, git on Windows cannot check out a path of over 260 characters.
+  GIT_CONFIG_COUNT: "1"
+  GIT_CONFIG_KEY_0: core.longpaths
+  GIT_CONFIG_VALUE_0: "true"
 
 jobs:
   plan:
@@ -33,14 +37,18 @@ jobs:
     timeout-minutes: 20
     permissions:
       contents: read
+      actions: read # to check the environments, and to find what earlier releases compiled
+      pages: read # to check that it is set up
     outputs:
       builds: ${{ steps.plan.outputs.builds }}
       wave1: ${{ steps.plan.outputs.wave1 }}
       wave2: ${{ steps.plan.outputs.wave2 }}
       wave3: ${{ steps.plan.outputs.wave3 }}
+      sdist: ${{ steps.plan.outputs.sdist }}
       gpu: ${{ steps.plan.outputs.gpu }}
       tag: ${{ steps.plan.outputs.tag }}
       commit: ${{ steps.plan.outputs.commit }}
+      occasion: ${{ steps.plan.outputs.occasion }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -49,27 +57,36 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
-      - name: Plan
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
+      - name: Preflight and plan
         id: plan
         run: |
-          opwheel ci plan-release --tag "$TAG" ${MANUAL:+--add "$CELLS"} --out "$RUNNER_TEMP/plan"
+          opwheel ci plan-release --occasion "$OCCASION" --tag "$TAG" ${MANUAL:+--add "$CELLS"} --out "$RUNNER_TEMP/plan"
         env:
           TAG: ${{ inputs.tag || github.ref_name }}
+          OCCASION: ${{ github.event_name == 'schedule' && 'nightly' || github.event_name == 'workflow_dispatch' && !inputs.tag && 'rehearsal' || 'release' }}
           MANUAL: ${{ inputs.tag }}
           CELLS: ${{ inputs.cells }}
           GH_TOKEN: ${{ github.token }}
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
+        if: ${{ steps.plan.outputs.tag }}
         with:
           name: plan
           path: ${{ runner.temp }}/plan
           if-no-files-found: error
           overwrite: true
+          retention-days: 30
 
   # Builds that can share kernels come in waves, each of which takes what the earlier ones compiled.
   # No cache is restored here, so nothing that a pull request wrote can reach a release.
@@ -95,12 +112,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         if: inputs.tag
         with:
@@ -112,8 +135,8 @@ jobs:
         with:
           name: plan
           path: ${{ runner.temp }}/plan
-      - name: Take the published wheels that serve new cells
-        if: inputs.tag
+      - name: Take the wheels that are published already
+        if: needs.plan.outputs.occasion == 'release'
         run: opwheel ci reuse "$JOB" --tag "$TAG" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
         env:
           TAG: ${{ needs.plan.outputs.tag }}
@@ -138,8 +161,8 @@ jobs:
           path: ${{ runner.temp }}/compiled/given
           if-no-files-found: ignore
           overwrite: true
-          compression-level: 0
           retention-days: 7
+          compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
         with:
@@ -147,6 +170,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/*.whl
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 30
           compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
@@ -155,6 +179,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/records
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 30
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ failure() }}
         with:
@@ -162,6 +187,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/logs
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 30
 
   build-2:
     name: build ${{ matrix.part }}
@@ -185,12 +211,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         if: inputs.tag
         with:
@@ -202,8 +234,8 @@ jobs:
         with:
           name: plan
           path: ${{ runner.temp }}/plan
-      - name: Take the published wheels that serve new cells
-        if: inputs.tag
+      - name: Take the wheels that are published already
+        if: needs.plan.outputs.occasion == 'release'
         run: opwheel ci reuse "$JOB" --tag "$TAG" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
         env:
           TAG: ${{ needs.plan.outputs.tag }}
@@ -228,8 +260,8 @@ jobs:
           path: ${{ runner.temp }}/compiled/given
           if-no-files-found: ignore
           overwrite: true
-          compression-level: 0
           retention-days: 7
+          compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
         with:
@@ -237,6 +269,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/*.whl
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 30
           compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
@@ -245,6 +278,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/records
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 30
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ failure() }}
         with:
@@ -252,6 +286,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/logs
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 30
 
   build-3:
     name: build ${{ matrix.part }}
@@ -275,12 +310,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         if: inputs.tag
         with:
@@ -292,8 +333,8 @@ jobs:
         with:
           name: plan
           path: ${{ runner.temp }}/plan
-      - name: Take the published wheels that serve new cells
-        if: inputs.tag
+      - name: Take the wheels that are published already
+        if: needs.plan.outputs.occasion == 'release'
         run: opwheel ci reuse "$JOB" --tag "$TAG" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
         env:
           TAG: ${{ needs.plan.outputs.tag }}
@@ -318,8 +359,8 @@ jobs:
           path: ${{ runner.temp }}/compiled/given
           if-no-files-found: ignore
           overwrite: true
-          compression-level: 0
           retention-days: 7
+          compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
         with:
@@ -327,6 +368,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/*.whl
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 30
           compression-level: 0
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ !cancelled() && matrix.part == matrix.job }}
@@ -335,6 +377,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/records
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 30
       - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
         if: ${{ failure() }}
         with:
@@ -342,6 +385,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/logs
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 30
 
   # It runs for the CUDA builds that one of the matrix's ci.gpu_runners takes.
   gpu:
@@ -366,12 +410,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         if: inputs.tag
         with:
@@ -404,6 +454,7 @@ jobs:
           path: ${{ runner.temp }}/wheelhouse/records
           if-no-files-found: ignore
           overwrite: true
+          retention-days: 30
 
   # It also runs after a failure, to say which cells stop the release.
   gate:
@@ -418,6 +469,8 @@ jobs:
     outputs:
       attest: ${{ steps.gate.outputs.attest }}
       pypi: ${{ steps.gate.outputs.pypi }}
+      test_pypi: ${{ steps.gate.outputs.test_pypi }}
+      pypi_smoke: ${{ steps.gate.outputs.pypi_smoke }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -426,12 +479,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         if: inputs.tag
         with:
@@ -458,7 +517,7 @@ jobs:
         id: gate
         run: >-
           opwheel ci gate --tag "$TAG" --plan "$RUNNER_TEMP/plan/plan.json" --dir "$RUNNER_TEMP/wheelhouse"
-          --run "$GITHUB_RUN_ID" --out "$RUNNER_TEMP/gate" --results "$RESULTS"
+          --run "$GITHUB_RUN_ID" --out "$RUNNER_TEMP/gate" --results "$RESULTS" --sdist "$RUNNER_TEMP/sdist"
         env:
           TAG: ${{ needs.plan.outputs.tag }}
           RESULTS: ${{ join(needs.*.result, ' ') }}
@@ -469,27 +528,21 @@ jobs:
           path: ${{ runner.temp }}/gate/listing
           if-no-files-found: error
           overwrite: true
-      - uses: actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2
-        if: ${{ steps.gate.outputs.pypi }}
-        with:
-          name: pypi
-          path: ${{ runner.temp }}/gate/pypi
-          if-no-files-found: error
-          overwrite: true
+          retention-days: 30
 
-  # The only job that may write to the repository. It runs none of the package's code.
+  # No job from here on runs any of the package's code. A rehearsal leaves a draft.
   publish:
     name: publish
     needs: [plan, gate]
-    if: ${{ !cancelled() && needs.gate.result == 'success' }}
+    if: ${{ !cancelled() && !contains(needs.*.result, 'failure') && !contains(needs.*.result, 'cancelled') && needs.gate.result == 'success' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 360
-    environment: release
+    environment: ${{ needs.plan.outputs.occasion }}
     permissions:
       contents: write # to create the release
       actions: read # to take the wheels
-      id-token: write # to sign the attestation
-      attestations: write # to store it
+      attestations: write # to store the attestation
+      id-token: write # to prove to others which run this is
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -498,12 +551,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
         with:
           name: plan
@@ -540,7 +599,7 @@ jobs:
   site:
     name: site
     needs: [plan, publish]
-    if: ${{ !cancelled() && needs.plan.result == 'success' && (needs.publish.result == 'success' || !needs.plan.outputs.builds) }}
+    if: ${{ !cancelled() && needs.plan.outputs.tag && needs.plan.outputs.occasion != 'rehearsal' && (needs.publish.result == 'success' || !needs.plan.outputs.builds) }}
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     concurrency:
@@ -548,7 +607,7 @@ jobs:
       cancel-in-progress: false
     environment:
       name: github-pages
-      url: ${{ steps.deploy.outputs.page_url }}
+      url: ${{ steps.site.outputs.url }}
     permissions:
       contents: read
       pages: write # to deploy
@@ -561,45 +620,41 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
-      - name: Write the site
         run: |
-          opwheel index --repo "$GITHUB_REPOSITORY" --out "$RUNNER_TEMP/site"
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
+      - name: Write the site
+        id: site
+        run: |
+          opwheel ci site --out "$RUNNER_TEMP/site"
         env:
           GH_TOKEN: ${{ github.token }}
       - uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
+        id: upload
         with:
           name: github-pages-${{ github.run_attempt }}
           path: ${{ runner.temp }}/site
       - uses: actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0
-        id: deploy
+        if: ${{ !steps.site.outputs.other_name }}
         with:
           artifact_name: github-pages-${{ github.run_attempt }}
+      - name: Deploy this commit once more
+        if: steps.site.outputs.other_name
+        run: opwheel ci deploy --artifact "$ARTIFACT" --name "$NAME"
+        env:
+          ARTIFACT: ${{ steps.upload.outputs.artifact_id }}
+          NAME: ${{ steps.site.outputs.other_name }}
+          GH_TOKEN: ${{ github.token }}
       - name: Check that it is served
         run: opwheel ci served "$URL" --site "$RUNNER_TEMP/site"
         env:
-          URL: ${{ steps.deploy.outputs.page_url }}
-
-  pypi:
-    name: pypi
-    needs: [gate, publish]
-    if: ${{ !cancelled() && needs.publish.result == 'success' && needs.gate.outputs.pypi }}
-    runs-on: ubuntu-24.04
-    timeout-minutes: 60
-    environment: pypi
-    permissions:
-      id-token: write # for trusted publishing
-    steps:
-      # This action runs in a container, which sees only the workspace.
-      - uses: actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2
-        with:
-          name: pypi
-          path: dist
-      - uses: pypa/gh-action-pypi-publish@7245906fb61fa33a13554f9d5fb856fe61758086 # v1.14.3
-        with:
-          skip-existing: true
+          URL: ${{ steps.site.outputs.url }}

@@ -18,6 +18,10 @@ defaults:
 
 env:
   OPWHEEL_SOURCE: "."
+  # Without this, git on Windows cannot check out a path of over 260 characters.
+  GIT_CONFIG_COUNT: "1"
+  GIT_CONFIG_KEY_0: core.longpaths
+  GIT_CONFIG_VALUE_0: "true"
 
 jobs:
   watch:
@@ -26,6 +30,7 @@ jobs:
     timeout-minutes: 180
     permissions:
       contents: read
+      issues: write # to tell of a new release
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -34,12 +39,18 @@ jobs:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
         with:
+          version: "0.13.15"
           enable-cache: false
           ignore-empty-workdir: true
-          tool-dir: ${{ runner.temp }}/tools
-          tool-bin-dir: ${{ runner.temp }}/bin
       - name: Install opwheel
-        run: uv tool install --python 3.12 "opwheel @ $OPWHEEL_SOURCE"
+        run: |
+          uv venv --quiet --python 3.12 "$TOOL"
+          uv pip install --quiet --python "$TOOL" --require-hashes --only-binary :all: -r .github/workflows/wheels-requirements.txt
+          uv pip install --quiet --python "$TOOL" --no-deps --no-build-isolation "opwheel @ $OPWHEEL_SOURCE"
+          mkdir "$TOOL-on-path" && cp "$TOOL"/*/opwheel* "$TOOL-on-path" && echo "$TOOL-on-path" >> "$GITHUB_PATH"
+        env:
+          TOOL: ${{ runner.temp }}/opwheel
+          UV_PROJECT: ${{ runner.temp }} # so that the package's own settings for uv do not apply
       - name: Check the published wheels against new framework releases
         run: |
           opwheel ci watch

@@ -63,7 +63,7 @@ class Work:
 @contextmanager
 def hosted(work: Work) -> Iterator[HostedRepository]:
     with Store().cache.scratch() as folder, GitHubStandIn() as github:
-        repository = HostedRepository(folder, github, {"UV_CACHE_DIR": str(folder / "jobs" / "uv")})
+        repository = HostedRepository(folder, github, {})
         repository.hosting.jobs_at_once, repository.hosting.step_seconds = 1, 3600
         work.write_package(repository.root / "package")
         axes = {"pythons": ", ".join(work.pythons), "minors": ", ".join(work.minors)}

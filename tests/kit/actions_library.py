@@ -1,5 +1,6 @@
 """Stand-ins for the actions that the workflows use, from their documentation. An unknown input is an error."""
 
+import os
 import re
 import subprocess
 from fnmatch import fnmatchcase
@@ -11,26 +12,31 @@ class StepFailed(Exception):
     pass
 
 
-def checkout(job, *, submodules, fetch_depth, persist_credentials, ref=None):
+def checkout(job, *, submodules, fetch_depth, persist_credentials, ref=None, lfs=False, token=None):
     assert not persist_credentials
     _demand(job, contents="read")
+    source, secrets = job.run.hosting.repository.as_uri(), job.run.hosting.secrets
     depth = [f"--depth={fetch_depth}", "--no-tags"] if fetch_depth else ["--tags"]
     for arguments in (
         ["init"],
-        ["fetch", *depth, job.run.hosting.repository.as_uri(), job.run.sha],
+        ["fetch", *depth, source, job.run.sha],
         ["checkout", "--force", ref or job.run.sha],
         ["clean", "-ffdx"],
         *[["submodule", "update", "--init", "--force", "--recursive"]] * (submodules == "recursive"),
+        *[["lfs", "install", "--local"], ["-c", f"lfs.url={source}", "lfs", "pull", source]] * lfs,
     ):
-        done = subprocess.run(
-            ["git", "-c", "protocol.file.allow=always", *arguments], cwd=job.workspace, capture_output=True
-        )
+        # The run's own token reads this repository alone.
+        if arguments[0] == "submodule" and secrets.get("SUBMODULES", token) != token:
+            raise StepFailed("fatal: the submodule's repository was not found")
+        command = ["git", "-c", "protocol.file.allow=always", *arguments]
+        variables = os.environ | {"GIT_LFS_SKIP_SMUDGE": "1"}
+        done = subprocess.run(command, cwd=job.workspace, env=variables, capture_output=True)
         if done.returncode:
             raise StepFailed(done.stderr.decode())
 
 
-def setup_uv(job, *, enable_cache, ignore_empty_workdir, tool_dir, tool_bin_dir):
-    """The runners here have uv already, and share one folder of tools to save time."""
+def setup_uv(job, *, version, enable_cache, ignore_empty_workdir):
+    """The runners here have uv already."""
     job.restored += ["uv"] * enable_cache
 
 
@@ -87,22 +93,23 @@ def attest(job, *, subject_checksums):
 
 def upload_pages_artifact(job, *, name, path):
     upload_artifact(job, name=name, path=path, if_no_files_found="error")
+    return {"artifact_id": job.run.record["artifacts"][name]["id"]}
 
 
 def deploy_pages(job, *, artifact_name):
     _demand(job, id_token="write", pages="write")
-    if job.run.sha not in job.run.hosting.deployed:
-        job.run.hosting.deployed.add(job.run.sha)
-        job.run.hosting.github.pages = job.run.record["artifacts"][artifact_name]["files"]
+    job.run.hosting.github.settings.deploy(job.run.sha, job.run.record["artifacts"][artifact_name]["files"])
     return {"page_url": job.run.hosting.github.site_url}
 
 
-def publish_to_pypi(job, *, skip_existing):
+def publish_to_pypi(job, *, skip_existing, repository_url=None):
     _demand(job, id_token="write")
+    assert repository_url is None or repository_url.startswith("https://test.")
+    index = job.run.hosting.test_pypi if repository_url else job.run.hosting.pypi
     if not (files := _read(job, "dist")):
         raise StepFailed("there are no distributions in dist/")
     for name, data in files.items():
-        taken = name in job.run.hosting.pypi and not skip_existing
+        taken = name in index and not skip_existing
         if (
             taken
             or "+" in name
@@ -111,7 +118,7 @@ def publish_to_pypi(job, *, skip_existing):
             or not name.endswith((".whl", ".tar.gz"))
         ):
             raise StepFailed(f"400: PyPI refuses {name}")
-        job.run.hosting.pypi.setdefault(name, data)
+        index.setdefault(name, data)
 
 
 def _minimatch(name, pattern):

@@ -33,13 +33,13 @@ class Hosting:
     folder: Path
     runners: dict  # each label's environment variables
     downloads: Path  # copied into each job's temporary folder, to spare it the wait for them
-    pages_takes_tags: bool = True
     jobs_at_once: int = 2
     step_seconds: int = 900
     around_job: Callable = nullcontext  # gives a context for the steps of the job that it is called with
     caches: list = field(default_factory=list)
-    deployed: set = field(default_factory=set)  # Pages takes each commit once, and ignores it afterwards
     pypi: dict = field(default_factory=dict)
+    test_pypi: dict = field(default_factory=dict)
+    secrets: dict = field(default_factory=dict)
     attested: dict = field(default_factory=dict)
     numbers: itertools.count = field(default_factory=itertools.count)
 
@@ -56,6 +56,7 @@ class Job:
     summary: str = ""
     restored: list = field(default_factory=list)  # cache keys
     taken: list = field(default_factory=list)  # artifacts, each with the id of its run
+    path: str = ""  # what its steps have put before PATH
     failed: bool = False
 
     @property
@@ -75,6 +76,8 @@ class WorkflowRun:
         self.inputs = {name: each.get("default") for name, each in declared.items()} | (inputs or {})
         head = self.event.get("pull_request", {}).get("head", {}).get("sha", sha)
         self.record = hosting.github.add_run(head_sha=head, event=event_name, head_repository=fork or REPOSITORY)
+        listed = subprocess.check_output(["git", "rev-list", "--all"], cwd=hosting.repository, text=True)
+        hosting.github.settings.history = listed.split()
         self.attempt, self.results, self.outputs, self.jobs = 0, {}, {}, {}
 
     def run(self, *, until=None):
@@ -89,6 +92,10 @@ class WorkflowRun:
                 again |= {key} if self.results[key] != "skipped" else set()
         return self
 
+    def run_all_again(self):
+        self.results, self.jobs = {}, {}
+        return self.run()
+
     def job(self, name):
         (found,) = [job for each, job in self.jobs.items() if re.fullmatch(name, each)]
         return found
@@ -102,7 +109,9 @@ class WorkflowRun:
             return self.event_name in self.workflow["on"]
         _, kind, name = self.ref.split("/", 2)
         filters = self.workflow["on"]["push"].get("tags" if kind == "tags" else "branches", [])
-        return any(re.fullmatch(each.replace(".", r"\.").replace("*", "[^/]*"), name) for each in filters)
+        # As in a regular expression, + and ? repeat, brackets give a choice, and a backslash escapes.
+        patterns = [re.sub(r"(?<!\\)\*", "[^/]*", each.replace(".", r"\.")) for each in filters]
+        return any(re.fullmatch(pattern, name) for pattern in patterns)
 
     def _needs(self, key):
         needs = self.workflow["jobs"][key].get("needs", [])
@@ -113,9 +122,10 @@ class WorkflowRun:
 
     def _run_job(self, key, job, *, only_failed):
         github = {"event_name": self.event_name, "ref": self.ref, "ref_name": self.ref.split("/", 2)[2]}
-        github |= {"run_id": self.record["id"], "run_attempt": self.attempt}
+        github |= {"run_id": self.record["id"], "run_attempt": self.attempt, "event": self.event}
         needs = {need: {"result": self.results[need], "outputs": self.outputs[need]} for need in self._needs(key)}
         context = {"github": github, "inputs": self.inputs, "needs": needs, "matrix": {}}
+        context["secrets"] = {} if self.fork else self.hosting.secrets
         # A skipped job skips all that come after it, however far down, unless they call a status function.
         before = {self.results[ancestor] for ancestor in self._ancestors(key)}
         self.results[key], self.outputs[key] = "skipped", {}
@@ -139,7 +149,7 @@ class WorkflowRun:
         permissions = definition.get("permissions", self.workflow["permissions"])
         permissions = dict.fromkeys(permissions, "read") if self.fork else permissions
         environment, labels = definition.get("environment"), interpolate(definition["runs-on"], context)
-        environment = environment["name"] if isinstance(environment, dict) else environment
+        environment = interpolate(environment["name"] if isinstance(environment, dict) else environment, context)
         folder = self.hosting.folder / f"job {next(self.hosting.numbers)}"
         job = self.jobs[name] = Job(
             self, name, permissions, environment, [labels] if isinstance(labels, str) else labels, folder
@@ -170,12 +180,8 @@ class WorkflowRun:
     def _refusal(self, job):
         if job.environment in self.hosting.github.reviewed_environments and not self.approved:
             return "the reviewers rejected the deployment"
-        if (
-            job.environment == "github-pages"
-            and self.ref.startswith("refs/tags/")
-            and not self.hosting.pages_takes_tags
-        ):
-            return "this tag may not deploy to github-pages, due to environment protection rules"
+        if not self.hosting.github.settings.admits(job.environment, self.ref):
+            return f"{self.ref} may not deploy to {job.environment}, due to environment protection rules"
         return None
 
     def _run_step(self, job, definition, step, context):
@@ -186,21 +192,28 @@ class WorkflowRun:
                 name.replace("-", "_"): interpolate(value, context) for name, value in step.get("with", {}).items()
             }
             return ACTIONS[action](job, **inputs)
-        script, output, summary = (job.folder / name for name in ("step.sh", "output", "summary"))
-        for file, text in ((script, as_text(interpolate(step["run"], context))), (output, ""), (summary, "")):
-            file.write_text(text)
+        script, output, summary, path = (job.folder / name for name in ("step.sh", "output", "summary", "path"))
+        for file in (script, output, summary, path):
+            file.write_text(as_text(interpolate(step["run"], context)) if file == script else "")
         declared = self.workflow.get("env", {}) | definition.get("env", {}) | step.get("env", {})
         variables = self.hosting.runners[job.labels[-1]] | {
             "GITHUB_ACTIONS": "true",
             "GITHUB_API_URL": self.hosting.github.api.url,
             "GITHUB_EVENT_PATH": job.folder / "event.json",
             "GITHUB_OUTPUT": output,
+            "GITHUB_PATH": path,
+            "GITHUB_REF_NAME": context["github"]["ref_name"],
+            "GITHUB_SHA": self.sha,
             "GITHUB_REPOSITORY": REPOSITORY,
             "GITHUB_RUN_ID": self.record["id"],
             "GITHUB_STEP_SUMMARY": summary,
             "RUNNER_TEMP": job.folder / "temp",
             **{name: as_text(interpolate(value, context)) for name, value in declared.items()},
         }
+        variables["PATH"] = job.path + variables["PATH"]
+        if job.permissions.get("id-token") == "write":
+            variables["ACTIONS_ID_TOKEN_REQUEST_URL"] = f"{self.hosting.github.api.url}/oidc"
+            variables["ACTIONS_ID_TOKEN_REQUEST_TOKEN"] = context["github"]["token"]
         assert step.get("shell", self.workflow["defaults"]["run"]["shell"]) == "bash"
         finished = subprocess.run(
             ["bash", "--noprofile", "--norc", "-eo", "pipefail", script],
@@ -216,6 +229,7 @@ class WorkflowRun:
         )
         assert summary.stat().st_size <= _MAX_SUMMARY_BYTES
         job.log, job.summary = job.log + finished.stdout, job.summary + summary.read_text(encoding="utf-8")
+        job.path = "".join(folder + os.pathsep for folder in path.read_text().splitlines()) + job.path
         if finished.returncode:
             raise StepFailed(f"exit code {finished.returncode}")
         return dict(line.split("=", 1) for line in output.read_text(encoding="utf-8").splitlines())

@@ -12,6 +12,8 @@ import secrets
 import zipfile
 from urllib.parse import quote, urlencode
 
+from kit.github_git import GitDatabase
+from kit.github_settings import OIDC_TOKEN, Settings, demand
 from kit.loopback import Answer, Loopback
 
 REPOSITORY = "acme/ops"
@@ -33,12 +35,14 @@ class GitHubStandIn:
         self.lists_digests = True
         self.page_size = 100
         self.max_assets = 1000
+        self.generated_notes = "* A change"
         self.pages = {}  # the deployed site: content by path
         self.ids = itertools.count(1)
         self._faults, self._tokens, self._blobs = [], {}, {}
         self.api, self.web, self.storage = Loopback(self._api), Loopback(self._web), Loopback(self._storage)
         self.site_url = f"{self.web.url}/pages/"
-        self._base = f"{self.api.url}/repos/{REPOSITORY}"
+        self.base = f"{self.api.url}/repos/{REPOSITORY}"
+        self.settings, self.database = Settings(self), GitDatabase(self.tags)
 
     def __enter__(self):
         return self
@@ -46,6 +50,7 @@ class GitHubStandIn:
     def __exit__(self, *_):
         for server in (self.api, self.web, self.storage):
             server.stop()
+        self.database.close()
 
     def environment(self, **permissions):
         """The variables of a client whose token has these permissions."""
@@ -126,9 +131,10 @@ class GitHubStandIn:
         if token and token not in self._tokens:
             return refusal(401, "Bad credentials")
         request.permissions = self._tokens.get(token)
+        path = re.sub(f"^/repos/{REPOSITORY}/?", "", request.path.removeprefix("/uploads"))
         if request.method != "GET":
-            self._demand(request, "contents", "write")
-        path = request.path.removeprefix("/uploads").removeprefix(f"/repos/{REPOSITORY}/")
+            section = path.partition("/")[0]
+            demand(request, section if section in ("issues", "pages") else "contents", "write")
         for route, handler in {
             "GET releases": self._list_releases,
             "POST releases": self._create_release,
@@ -142,7 +148,12 @@ class GitHubStandIn:
             r"GET pulls/(\d+)": lambda _, number: (
                 Answer(200, self.pulls[int(number)]) if int(number) in self.pulls else None
             ),
-            "GET environments/(.+)": self._environment,
+            **self.settings.routes,
+            **self.database.routes,
+            "GET /oidc": lambda _: Answer(200, {"value": OIDC_TOKEN}) if request.permissions.get("id-token") else None,
+            r"DELETE releases/(\d+)": lambda _, number: (
+                self.releases.remove(self._release_by_id(number)) or Answer(204)
+            ),
             "GET actions/runs": self._list_runs,
             r"GET actions/runs/(\d+)": lambda _, run: Answer(200, _without(self._run(run), "artifacts")),
             r"GET actions/runs/(\d+)/artifacts": self._list_artifacts,
@@ -154,13 +165,7 @@ class GitHubStandIn:
                 return answer
         return refusal(404, "Not Found")
 
-    def _demand(self, request, scope, *levels):
-        if request.permissions is None:
-            raise refusal(401, "Requires authentication")
-        if request.permissions.get(scope) not in levels:
-            raise refusal(403, "Resource not accessible by integration")
-
-    def _page(self, request, items, key=None):
+    def page(self, request, items, key=None):
         size, number = min(int(request.query.get("per_page", 30)), self.page_size), int(request.query.get("page", 1))
         following = f"{self.api.url}{request.path}?{urlencode({**request.query, 'page': number + 1})}"
         shown = items[(number - 1) * size : number * size]
@@ -174,7 +179,7 @@ class GitHubStandIn:
 
     def _list_releases(self, request):
         sees_drafts = (request.permissions or {}).get("contents") == "write"
-        return self._page(request, [self._show(each) for each in self.releases if sees_drafts or not each["draft"]])
+        return self.page(request, [self._show(each) for each in self.releases if sees_drafts or not each["draft"]])
 
     def _release_of_tag(self, _, tag):
         return next(
@@ -183,6 +188,9 @@ class GitHubStandIn:
 
     def _create_release(self, request):
         fields = json.loads(request.body)
+        fields["body"] += self.generated_notes * fields.get("generate_release_notes", False)
+        if len(fields["body"]) > 125_000:
+            return refusal(422, "Validation Failed", errors=[{"code": "custom", "message": "body is too long"}])
         return Answer(201, self._show(self.add_release(fields.pop("tag_name"), **fields)))
 
     def _update_release(self, request, number):
@@ -194,7 +202,7 @@ class GitHubStandIn:
         return Answer(200, self._show(release))
 
     def _list_assets(self, request, number):
-        return self._page(request, self._show(self._release_by_id(number))["assets"])
+        return self.page(request, self._show(self._release_by_id(number))["assets"])
 
     def _upload(self, request, number):
         release = self._release_by_id(number)
@@ -233,28 +241,22 @@ class GitHubStandIn:
         if any(asset["name"] == name for asset in release["assets"]):
             raise refusal(422, "Validation Failed", errors=[{"code": "already_exists", "field": "name"}])
 
-    def _environment(self, request, name):
-        self._demand(request, "actions", "read", "write")
-        return Answer(
-            200, {"protection_rules": [{"type": "required_reviewers"}] * (name in self.reviewed_environments)}
-        )
-
     def _list_runs(self, request):
         wanted = {key: request.query[key] for key in ("head_sha", "event") if key in request.query}
         runs = [_without(run, "artifacts") for run in self.runs.values() if wanted.items() <= run.items()]
-        return self._page(request, runs[::-1], "workflow_runs")
+        return self.page(request, runs[::-1], "workflow_runs")
 
     def _list_artifacts(self, request, run):
         shown = [
             {"id": each["id"], "name": name, "size_in_bytes": len(each["data"]), "digest": each["digest"]}
             | {"expired": each.get("expired", False)}
-            | {"archive_download_url": f"{self._base}/actions/artifacts/{each['id']}/zip"}
+            | {"archive_download_url": f"{self.base}/actions/artifacts/{each['id']}/zip"}
             for name, each in self._run(run)["artifacts"].items()
         ]
-        return self._page(request, shown, "artifacts")
+        return self.page(request, shown, "artifacts")
 
     def _download_artifact(self, request, number):
-        self._demand(request, "actions", "read", "write")
+        demand(request, "actions", "read", "write")
         for artifact in (each for run in self.runs.values() for each in run["artifacts"].values()):
             if artifact["id"] == int(number):
                 return (
@@ -276,14 +278,14 @@ class GitHubStandIn:
         folder = f"untagged-{release['id']}" if release["draft"] else release["tag_name"]
         assets = [
             _without(asset, "data")
-            | {"size": len(asset["data"]), "url": f"{self._base}/releases/assets/{asset['id']}"}
+            | {"size": len(asset["data"]), "url": f"{self.base}/releases/assets/{asset['id']}"}
             | {"digest": _digest(asset["data"]) if self.lists_digests else None}
             | {"browser_download_url": f"{self.web.url}/{REPOSITORY}/releases/download/{folder}/{quote(asset['name'])}"}
             for asset in release["assets"]
         ]
         return release | {
             "assets": assets,
-            "url": f"{self._base}/releases/{release['id']}",
+            "url": f"{self.base}/releases/{release['id']}",
             "upload_url": f"{self.api.url}/uploads/repos/{REPOSITORY}/releases/{release['id']}/assets{{?name,label}}",
             "html_url": f"{self.web.url}/{REPOSITORY}/releases/tag/{folder}",
         }

@@ -12,8 +12,13 @@ from kit.repositories import commit_all, git
 from kit.rigs import REPOSITORY as OPWHEEL_SOURCES
 from opwheel.ci.github.jobs import HOSTED_RUNNERS
 from opwheel.model.platform import Python
-from opwheel.store import Store
+from opwheel.store import Store, key_of
 from opwheel.store.uv import find_python, uv_program
+
+
+def passes(run):
+    assert "failure" not in run.results.values(), run.log
+    return run
 
 
 class HostedRepository:
@@ -21,7 +26,7 @@ class HostedRepository:
         """The runners have this process's variables, and these."""
         self.folder, self.github, self.root = folder, github, folder / "repository"
         self.variables = _runner_variables(folder) | variables
-        self.source = _install_opwheel(folder, self.variables)
+        self.source = _prepare_installs(folder, self.variables)
         runners = {label: dict(self.variables) for label in HOSTED_RUNNERS.values()}
         self.hosting = Hosting(github, self.root, folder / "jobs", runners, folder / "downloads")
         (self.hosting.downloads / "cache").mkdir(parents=True)
@@ -29,20 +34,20 @@ class HostedRepository:
         git(self.root, "init", "--initial-branch=main")
 
     def opwheel(self, *arguments):
-        """The one that the workflows install."""
-        subprocess.run(["opwheel", *arguments], cwd=self.root, env=self.variables, check=True)
+        """The same as the workflows install."""
+        subprocess.run([self.folder / "tool/bin/opwheel", *arguments], cwd=self.root, env=self.variables, check=True)
 
     def generate_and_commit(self):
         self.opwheel("generate")
         return commit_all(self.root)
 
-    def download_toolkit(self):
+    def download_toolkit(self, builds="*-cu*"):
         """The CUDA toolkit and ccache, once, by building the project outside any workflow."""
-        self.opwheel("build", "--no-smoke", "--only=*-cu*", "--out", self.folder / "out")
-        for kind in ("toolkits", "tools"):
-            (self.folder / "cache" / kind).rename(self.hosting.downloads / "cache" / kind)
+        self.opwheel("build", "--no-smoke", f"--only={builds}", "--out", self.folder / "out")
+        for kind in self.folder.glob("cache/tool*"):
+            kind.rename(self.hosting.downloads / "cache" / kind.name)
 
-    def pull_request(self, number, files, *, fork=None, **options):
+    def pull_request(self, number, files, *, fork=None, event=None, **options):
         """Its run is on the merge of a branch with these changes, which is not yet started."""
         base = git(self.root, "rev-parse", "main")
         git(self.root, "checkout", "-B", f"pull-{number}")
@@ -59,13 +64,14 @@ class HostedRepository:
             "head": {"sha": head, "repo": {"full_name": fork or REPOSITORY}},
             "base": {"sha": base, "repo": {"full_name": REPOSITORY}},
         }
-        ref, event = f"refs/pull/{number}/merge", {"pull_request": pull}
+        ref, event = f"refs/pull/{number}/merge", {"pull_request": pull} | (event or {})
         return WorkflowRun(self.hosting, "wheels-pr.yml", "pull_request", ref, merge, event=event, fork=fork, **options)
 
     def tag(self, tag):
-        git(self.root, "tag", tag)
+        if not git(self.root, "tag", "--list", tag):
+            git(self.root, "tag", tag)
         self.github.tags.add(tag)
-        commit = self.github.commits[tag] = git(self.root, "rev-parse", tag)
+        commit = self.github.commits[tag] = git(self.root, "rev-parse", f"{tag}^{{commit}}")
         return WorkflowRun(self.hosting, "wheels-release.yml", "push", f"refs/tags/{tag}", commit)
 
     def on_main(self, file, event_name, **inputs):
@@ -79,26 +85,35 @@ def _runner_variables(folder):
         for name, value in os.environ.items()
         if not name.startswith(("GITHUB_", "GH_", "VIRTUAL_", "PYTHON"))
     }
-    variables = inherited | {
-        "OPWHEEL_CACHE_DIR": str(folder / "cache"),
-        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
-    }
+    variables = inherited | {"OPWHEEL_CACHE_DIR": str(folder / "cache")}
     write_files(folder, {"bin/.keep": ""})
     (folder / "bin" / "uv").symlink_to(uv_program())
     (folder / "bin" / "python3.12").symlink_to(find_python(Store(), Python(12)))
     # The opwheel under development is off PATH, so that jobs find only the one that they install.
     elsewhere = [each for each in os.get_exec_path() if not Path(each, "opwheel").exists()]
     path = os.pathsep.join([str(folder / "bin"), str(Path(sys.base_prefix, "bin")), *elsewhere])
-    return variables | {"PATH": path, "UV_TOOL_DIR": str(folder / "tools"), "UV_TOOL_BIN_DIR": str(folder / "bin")}
+    return variables | {"PATH": path}
 
 
-def _install_opwheel(folder, variables):
-    """Its dependencies come from the real index once, since the runners know only the stand-in's."""
-    subprocess.run(
-        [uv_program(), "build", "--quiet", "--wheel", "--out-dir", folder / "dist", OPWHEEL_SOURCES], check=True
-    )
+def _prepare_installs(folder, variables):
+    """Returns its source. The runners find its locked requirements in a folder, as their index is a stand-in."""
+    uv, locked = uv_program(), OPWHEEL_SOURCES / "src/opwheel/ci/github/requirements.txt"
+    subprocess.run([uv, "build", "--quiet", "--wheel", "--out-dir", folder / "dist", OPWHEEL_SOURCES], check=True)
     source = next((folder / "dist").glob("*.whl")).as_uri()
-    places = {name: variables[name] for name in ("PATH", "UV_TOOL_DIR", "UV_TOOL_BIN_DIR")}
-    install = [uv_program(), "tool", "install", "--quiet", "--python=3.12", f"opwheel @ {source}"]
-    subprocess.run(install, env=os.environ | places, check=True)
+
+    def download(wheels):
+        options = ["--quiet", "--python-version=3.12", "--only-binary=:all:", "--no-deps", "--dest", wheels]
+        subprocess.run([uv, "tool", "run", "--quiet", "pip", "download", *options, "-r", locked], check=True)
+
+    variables["UV_FIND_LINKS"] = str(Store().cache.folder("wheels", key_of(locked.read_text()), download))
+    variables["UV_CACHE_DIR"] = str(folder / "uv")
+    python = ["--quiet", "--python", folder / "tool"]
+    for arguments in (
+        ["venv", "--quiet", "--python=3.12", folder / "tool"],
+        ["pip", "install", *python, "--no-index", "--require-hashes", "-r", locked],
+        ["pip", "install", *python, "--no-deps", f"opwheel @ {source}"],
+    ):
+        subprocess.run([uv, *arguments], env=variables, check=True)
+    # Each job links its files from uv's cache, and so gets this bytecode with them.
+    subprocess.run([folder / "tool/bin/python", "-m", "compileall", "-qq", *folder.glob("uv/archive-*")])
     return source

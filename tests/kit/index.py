@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import html
+import json
 import re
 import threading
 import time
@@ -26,6 +27,8 @@ class LocalIndex:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.login = login
         self.ranges = True
+        self.refuses_suffix_ranges = None  # or the status to do so with
+        self.uploaded = {}  # other files, which only the JSON page lists, each with its time
         self.max_age = 0
         self.yanked = set()
         self.faults = []
@@ -74,6 +77,16 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _send_page(self, page):
+        files = [
+            {"filename": name, "url": name, "hashes": {}, "size": 1, "upload-time": f"{time:%Y-%m-%dT%H:%M:%S}Z"}
+            for name, time in self.index.uploaded.items()
+            if name.startswith(f"{page.name}-")
+        ]
+        if files and "json" in self.headers.get("Accept", ""):
+            listing = {"meta": {"api-version": "1.1"}, "name": page.name, "versions": [], "files": files}
+            return self._send(
+                200, json.dumps(listing).encode(), {"Content-Type": "application/vnd.pypi.simple.v1+json"}
+            )
         links = []
         for file in sorted((self.index.folder / page.parent).glob("*.whl")):
             if canonicalize_name(file.name.split("-")[0]) == page.name:
@@ -86,6 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_file(self, data):
         asked = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", ""))
+        if asked and not asked[1] and self.index.refuses_suffix_ranges:
+            return self._send(self.index.refuses_suffix_ranges, b"Unsupported client range")
         if asked and self.index.ranges:
             first = int(asked[1]) if asked[1] else max(len(data) - int(asked[2]), 0)
             last = min(int(asked[2]), len(data) - 1) if asked[1] and asked[2] else len(data) - 1

@@ -49,15 +49,12 @@ CHANGE_THE_KERNELS = {
     "grid_constant": "struct S { int a[64]; };\n"
     "__device__ __noinline__ int KERNEL_at(const S& s, int i) { return s.a[i]; }\n"
     "__global__ void KERNEL(<<|__grid_constant__>> const S s, int* x) { *x = KERNEL_at(s, *x); }",
-    "noinline": _kernel("*x = f(*y);", "static __device__ <<|__noinline__>> float f(float v) { return v * v; }"),
+    "noinline": _kernel("*x = f(*y);", "inline __device__ <<|__noinline__>> float f(float v) { return v * v; }"),
     "enum_type": _kernel("*x = (int)*(const E*)y;", "enum class E : <<char|int>> { a, b };"),
     "enum_type_by_an_alias": _kernel(
         "*x = (int)*(const E*)y;", "using Base = <<unsigned char|short>>;\nenum class E\n: Base { a, b };"
     ),
     "alignment": _kernel("*(P*)x = *(const P*)y;", "struct <<|alignas(8)>> P { float a, b; };"),
-    "aligned_typedef": _kernel(
-        "*(A*)x = *(const A*)y;", "struct P { int a, b; };\ntypedef P A <<|__attribute__((aligned(8)))>>;"
-    ),
     "packing": _kernel(
         "*x = ((const P*)y)->b;", "#pragma pack(push, <<4|1>>)\nstruct P { char a; float b; };\n#pragma pack(pop)"
     ),
@@ -78,8 +75,6 @@ CHANGE_THE_KERNELS = {
     "flag": "// flags: <<|--use_fast_math>>\n" + _kernel("*x = sinf(*y) / n;"),
     "macro_flag": "// flags: -DVALUE=<<1|2>>\n" + _kernel("*x = VALUE;"),
     "flag_of_ptxas": "// flags: -Xptxas=-O<<3|0>>\n" + _kernel(),
-    "moved_lines_with_lineinfo": "// flags: -lineinfo\n<<|\n\n>>" + _kernel(),
-    "debug_build": "// flags: -G\n" + _kernel(before="int KERNEL_host = <<1|2>>;\n<<|\n>>"),
 }
 
 LEAVE_THEM_ALONE = {

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -66,14 +67,19 @@ class Planned:
         self.project.plan.write(Path("plan.json"))
         return self
 
-    def build(self, *, proof="cpu", builder="cibuildwheel", content="", tag=None, requires=(), files=None):
+    def as_occasion(self, change):
+        """Such as `as_nightly`."""
+        self.project = replace(self.project, plan=change(self.project.matrix, self.project.plan))
+        self.project.plan.write(Path("plan.json"))
+        return self
+
+    def build(self, *, proof="cpu", builder="cibuildwheel", content="", tag=None, requires=(), files=None, metadata=()):
         for build in self.project.plan.builds:
-            version, tags = f"{self.version}+{build.local_version}", f"{build.python_tag}-{tag or TAGS[build.os]}"
+            public = f"{self.version}.dev{build.night}" if build.night else self.version
+            version, tags = f"{public}+{build.local_version}", f"{build.python_tag}-{tag or TAGS[build.os]}"
             members = {"tinyop/__init__.py": content, **(files(build) if files else {})}
-            metadata = ["Requires-Python: >=3.10"]
-            path = make_wheel(
-                self.wheelhouse, "tinyop", version, members, tag=tags, requires=requires, metadata=metadata
-            )
+            fields = ["Requires-Python: >=3.10", *metadata]
+            path = make_wheel(self.wheelhouse, "tinyop", version, members, tag=tags, requires=requires, metadata=fields)
             wheel = WheelFile(filename=path.name, sha256=sha256_of(path), size=path.stat().st_size)
             cells = tuple(CellResult(id=cell, proof=proof) for cell in build.cells)
             result = BuildResult(build=build.id, wheel=wheel, cells=cells, builder=builder)
@@ -117,9 +123,17 @@ def list_torch(index, version):
 def github(monkeypatch):
     with GitHubStandIn() as stand_in:
         stand_in.tags |= {"v1.0", "v1.1"}
-        for name in ("GITHUB_ACTIONS", "GITHUB_TOKEN", "GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "GITHUB_EVENT_PATH"):
+        for name in (
+            "GITHUB_ACTIONS",
+            "GITHUB_TOKEN",
+            "GITHUB_OUTPUT",
+            "GITHUB_STEP_SUMMARY",
+            "GITHUB_EVENT_PATH",
+            "GITHUB_SHA",
+            "GITHUB_REF_NAME",
+        ):
             monkeypatch.delenv(name, raising=False)
-        for name, value in stand_in.environment(contents="write", actions="read").items():
+        for name, value in stand_in.environment(contents="write", actions="read", pages="write").items():
             monkeypatch.setenv(name, value)
         yield stand_in
 

@@ -1,10 +1,15 @@
 """The files that are generated from a matrix: the workflows, and the package's loader."""
 
 import difflib
+import os
+import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from opwheel.adopt.loader import render_loader
+from opwheel.build import git
+from opwheel.ci.github.pins import with_newer_pins
 from opwheel.ci.github.workflows import HEADER, WORKFLOWS, render_workflows
 from opwheel.errors import UsageError
 from opwheel.files import write_text
@@ -27,7 +32,8 @@ class Drift:
 def generated_files(matrix_file: Path) -> dict[Path, str]:
     """Each file's text, by its absolute path."""
     matrix, root = load_matrix(matrix_file), repository_root(matrix_file)
-    files = {root / path: text for path, text in render_workflows(matrix, _path_in(root, matrix_file)).items()}
+    rendered = render_workflows(matrix, _path_in(root, matrix_file), _has_lfs(root))
+    files = {root / path: with_newer_pins(text, _read(root / path) or "") for path, text in rendered.items()}
     if matrix.loader:
         files[matrix_file.parent.resolve() / matrix.loader] = render_loader(list(matrix.frameworks))
     return files
@@ -36,11 +42,11 @@ def generated_files(matrix_file: Path) -> dict[Path, str]:
 def find_drift(matrix_file: Path) -> list[Drift]:
     root, wanted = repository_root(matrix_file), generated_files(matrix_file)
     header = f"{HEADER} from {_path_in(root, matrix_file)}. "
-    stale = [path for path in sorted((root / WORKFLOWS).glob("*.yml")) if (_read(path) or "").startswith(header)]
+    stale = [path for path in sorted((root / WORKFLOWS).glob("*")) if (_read(path) or "").startswith(header)]
     compared = [Drift(path, _read(path), wanted.get(path)) for path in dict.fromkeys([*wanted, *stale])]
     for drift in compared:
         if drift.found and _MARK not in drift.found[:500]:
-            advice = "set ci.name" if drift.path.suffix == ".yml" else "give `loader` another path"
+            advice = "set ci.name" if drift.path.suffix in (".yml", ".txt") else "give `loader` another path"
             raise UsageError(f"{drift.path} was not written by opwheel, so it is left alone; move it, or {advice}")
     return [drift for drift in compared if drift.found != drift.wanted]
 
@@ -56,6 +62,12 @@ def repository_root(matrix_file: Path) -> Path:
     """GitHub reads workflows only at the top of a repository. Outside one, that is taken to be the matrix's folder."""
     folder = matrix_file.parent.resolve()
     return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+
+
+def _has_lfs(root: Path) -> bool:
+    tracked = git.look_up(root, "ls-files", "-z") if shutil.which("git") and root.is_dir() else None
+    names = [name for name in os.fsdecode(tracked or b"").split("\0") if name.endswith(".gitattributes")]
+    return any(re.search(r"(?m)^[^#\n]*\sfilter=lfs", _read(root / name) or "") for name in [".gitattributes", *names])
 
 
 def _path_in(root: Path, matrix_file: Path) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 from collections.abc import Iterator
 from importlib.metadata import distribution
 from pathlib import Path
@@ -14,6 +15,7 @@ from pydantic import ValidationError
 
 from opwheel.adopt.generate import generated_files
 from opwheel.adopt.survey import survey_package
+from opwheel.build import git
 from opwheel.errors import UsageError
 from opwheel.files import write_text
 from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Catalog
@@ -48,6 +50,7 @@ def initialise(
         python_abi="versioned" if starts_too_late else survey.python_abi,
         quoted=json.dumps,
         versions={name: list(map(minor_of, found)) for name, found in releases.items() if name != NO_FRAMEWORK},
+        branch=_default_branch(package),
         source=source and json.dumps(source, ensure_ascii=False),
     )
     write_text(matrix_file, text)
@@ -80,6 +83,20 @@ def _served(python: str, releases: dict[str, list[Version]], store: Store) -> bo
     target = Target(PLATFORMS["linux-x86_64"], Python.parse(python))
     listings = {name: FRAMEWORKS[name].releases(Catalog(store)) for name in releases}
     return any(listings[name].wheel(version, target) for name in releases for version in releases[name])
+
+
+def _default_branch(folder: Path) -> str:
+    """The remote's; or else a usual name that the repository has, or the only branch that it has so far."""
+
+    def ask(*arguments: str) -> list[str]:
+        return os.fsdecode(git.look_up(folder, *arguments) or b"").split() if shutil.which("git") else []
+
+    for remote in ("upstream", "origin"):
+        if head := ask("symbolic-ref", "--short", f"refs/remotes/{remote}/HEAD"):
+            return head[0].removeprefix(f"{remote}/")
+    branches = ask("for-each-ref", "--format=%(refname:short)", "refs/heads")
+    usual = [name for name in ("main", "master") if name in branches]
+    return next(iter(usual or ask("symbolic-ref", "--short", "HEAD")), "main")
 
 
 def _installed_from() -> str | None:

@@ -15,7 +15,8 @@ from opwheel.store import Store, key_of
 from opwheel.store.uv import uv_environment, uv_program
 
 _CA_BUNDLE = "/cibuildwheel-ca-bundle.pem"  # where it copies the host's certificates
-_NOT_PASSED = ("CIBW_INHERIT", *IGNORED_VARIABLES)
+# cibuildwheel would sum up the job with its own wheel, which has yet to be stamped.
+_NOT_PASSED = ("CIBW_INHERIT", "GITHUB_STEP_SUMMARY", *IGNORED_VARIABLES)
 _NETWORK_VARIABLES = "HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy UV_INDEX UV_EXTRA_INDEX_URL"
 
 

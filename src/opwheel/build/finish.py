@@ -35,7 +35,7 @@ def stamp_of(
         index=site_url,
     )
     floor = glibc_minor(parse_wheel_filename(framework_file.filename)[3]) if framework_file else None
-    return Stamp(record, build.local_version, pins, glibc_floor=floor)
+    return Stamp(record, build.local_version, pins, glibc_floor=floor, night=build.night)
 
 
 def finish(repaired: Path, build: Build, marks: Stamp, providers: Providers, scratch: Path, out: Path) -> Path:

@@ -21,6 +21,7 @@ from opwheel.build.tally import compiled_files
 from opwheel.files import write_text
 from opwheel.formats import Origin
 from opwheel.formats.compilation import Compilation
+from opwheel.formats.site import NIGHTLY_FOLDER
 from opwheel.runtime.building import ledger
 from opwheel.store import Store
 
@@ -53,7 +54,7 @@ def make_wheel(
             if not recipe.container:
                 wheel = _repair_here(job, supplies, wheel, log)
         with phase("stamp"):
-            site_url = recipe.project.matrix.release.site_url
+            site_url = recipe.project.matrix.release.index_url(NIGHTLY_FOLDER if recipe.build.night else "")
             marks = stamp_of(recipe.build, supplies.cxx11_abi, site_url, recipe.framework_file)
             marks = replace(marks, record=marks.record.with_origin(origin))
             return finish(wheel, recipe.build, marks, supplies.providers, folder, out)

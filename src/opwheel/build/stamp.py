@@ -28,12 +28,14 @@ class Stamp:
     pins: Pins
     requires: tuple[str, ...] = ()  # of providers that the framework does not always bring
     glibc_floor: int | None = None  # the minor that the framework's own wheel needs
+    night: int | None = None
 
 
 def stamp(wheel: Path, out: Path, marks: Stamp, patched: Mapping[str, Content] | None = None) -> Path:
     """`patched` holds members that repair changed, so that a large wheel is written once."""
     name, version, _, _ = parse_wheel_filename(wheel.name)
-    stamped = f"{version.public}+{marks.local_version}"
+    public = version.public if marks.night is None else f"{version.public.partition('.dev')[0]}.dev{marks.night}"
+    stamped = f"{public}+{marks.local_version}"
     record = marks.record.model_copy(update={"package": name, "version": stamped})
     with WheelArchive(wheel) as archive:
         return _write(archive, out, record, marks.pins, marks.requires, patched or {}, marks.glibc_floor)

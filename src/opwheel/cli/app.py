@@ -15,7 +15,7 @@ from opwheel import __version__
 from opwheel.errors import CannotCheck, OpwheelError, UsageError
 from opwheel.redact import redact
 
-_COMMANDS = "init plan build repair verify smoke generate index publish install fetch doctor cache schema ci"
+_COMMANDS = "init plan build repair verify smoke generate preflight index publish install fetch doctor cache schema ci"
 
 
 def _show_version(asked: bool) -> None:

@@ -1,4 +1,4 @@
-"""Where `opwheel install` finds wheels: a site, on the web or in a folder, or a folder of stamped wheels."""
+"""Where `opwheel install` finds wheels: a site, wherever it is kept, or a folder of stamped wheels."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,7 +47,7 @@ def releases_at(store: Store, source: str, wanted: Requirement) -> Iterator[list
 
 
 def _choices(release: StoredRelease, root: str) -> list[Choice]:
-    return choices_of_manifest(release.manifest, lambda filename: urljoin(root, release.asset_url(filename)))
+    return choices_of_manifest(release.manifest, lambda filename: _joined(root, release.asset_url(filename)))
 
 
 def _from_folder(wheels: list[Path], source: str, wanted: Requirement) -> list[Choice]:
@@ -70,12 +70,19 @@ def _meeting(wanted: Requirement, choices: list[Choice]) -> list[Choice]:
 def _find_site(store: Store, address: str) -> tuple[str, SiteContents]:
     """People also paste the address of the front page, or of one variant's index, so we look upwards."""
     page = urldefrag(address).url
-    folder = urljoin(page, ".") if page.endswith((".html", ".json")) else page.rstrip("/") + "/"
-    for root in dict.fromkeys(urljoin(folder, "./" + "../" * depth) for depth in range(4)):
+    folder = _joined(page, ".") if page.endswith((".html", ".json")) else page.rstrip("/") + "/"
+    for root in dict.fromkeys(_joined(folder, "./" + "../" * depth) for depth in range(4)):
         # Some servers answer every address with a page.
         if (content := _read(store, root + RELEASES_NAME)) and not content.lstrip().startswith(b"<"):
             return root, SiteContents.parse(content, root + RELEASES_NAME)
     raise UsageError(f"{address} has no wheels and is not a site that `opwheel index` wrote: it has no {RELEASES_NAME}")
+
+
+def _joined(base: str, link: str) -> str:
+    """urljoin knows no paths under s3://."""
+    if base.startswith("s3://") and "://" not in link:
+        return "s3" + urljoin("http" + base.removeprefix("s3"), link).removeprefix("http")
+    return urljoin(base, link)
 
 
 def _read(store: Store, url: str) -> bytes | None:

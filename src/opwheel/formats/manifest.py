@@ -53,6 +53,7 @@ class Manifest(Stored):
     tag: str
     commit: str | None = None  # that every wheel was built from; None if they do not all name the same one
     dirty: bool = False  # some wheel was built with changes to its commit
+    nightly: bool = False
     runs: tuple[int, ...] = ()  # the workflow runs that built it, oldest first, if they kept what they compiled
     no_gpu_runner: bool = False  # the project says that it cannot try its wheels on a GPU
     cells: tuple[ReleasedCell, ...]

@@ -72,6 +72,7 @@ class Build(Coordinates):
     toolkit_path: str | None = None  # None: the toolkit is provisioned
     image: str | None = None
     runner: tuple[str, ...] = ()  # labels from the matrix; empty for the default runner of its OS
+    night: int | None = None  # of a nightly, like 20261226; its version ends in .dev and this
 
     @property
     def archs(self) -> list[GpuArch]:
@@ -100,6 +101,8 @@ class Plan(Stored):
     root: str  # the matrix's folder, relative to where `plan` ran
     matrix_file: str | None = None  # its name in that folder
     commit: str | None = None  # the one to build, if that is a tag's and the matrix is a branch's
+    occasion: Literal["release", "rehearsal", "nightly"] = "release"
+    tag: str | None = None  # of the release that it is for, if that is known
     matrix: dict[str, Any]  # in clean form, so that later stages need only this file
     cells: tuple[Cell, ...]
     builds: tuple[Build, ...]

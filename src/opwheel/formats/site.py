@@ -7,6 +7,7 @@ from opwheel.formats.manifest import Manifest
 from opwheel.formats.stored import Frozen, Stored
 
 RELEASES_NAME = "releases.json"
+NIGHTLY_FOLDER = "nightly"  # a site of its own, within that of the releases
 
 
 class StoredRelease(Stored):

@@ -37,7 +37,7 @@ class Catalog:
         self.store = store
         self.own_index = own_index  # the matrix's `index` for this framework
         self.notes: dict[str, None] = {}
-        self.sub_indexes: dict[str, tuple[Listing, str]] = {}  # by CUDA, where a framework has one for each
+        self.sub_indexes: dict[str, tuple[Listing, str | None]] = {}  # by CUDA, where a framework has one for each
         self._problem = problem
         self._listings: dict[tuple[str, str | None], Listing] = {}
         self._requirements: dict[object, list[Requirement]] = {}
@@ -48,9 +48,12 @@ class Catalog:
             try:
                 listing = Listing(self.store.wheels(project, index), self._problem)
             except Unreachable as error:
-                listing = Listing(_known_wheels(project), str(error))
+                listing = self.unreachable(project, error)
             self._listings[project, index] = listing
         return listing
+
+    def unreachable(self, project: str, error: Unreachable) -> Listing:
+        return Listing(_known_wheels(project), str(error))
 
     def cuda_of(self, wheel: WheelRef, target: Target, extra: str = "", projects: str = RUNTIME_PROJECTS) -> str | None:
         if (key := _release_key(wheel, target, extra)) not in self._cudas:

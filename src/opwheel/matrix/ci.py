@@ -35,7 +35,7 @@ def _parse_name(text: str) -> str:
     return name
 
 
-def _parse_schedule(text: str) -> str:
+def parse_schedule(text: str) -> str:
     if text.strip().lower() in ("none", "false", "off", "no"):
         return "none"
     if not re.fullmatch(r"[\w*/,-]+( [\w*/,-]+){4}", schedule := " ".join(text.split()), re.ASCII):
@@ -83,6 +83,22 @@ class PullRequestSettings(Section):
     """Use the GPU runners for pull requests and the main branch too, and not for releases alone."""
 
 
+class CheckoutSettings(Section):
+    lfs: bool | None = None
+    """Download the files of Git LFS. By default that is done if a `.gitattributes` names it."""
+    token: str | None = None
+    """An expression for a token that can read private submodules too, like `${{ secrets.SUBMODULES }}`."""
+
+    @field_validator("token")
+    @classmethod
+    def _is_no_secret(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(r"\$\{\{ *[\w.-]+ *\}\}", value.strip()):
+            raise ValueError(
+                'this would be written into the workflows; name a secret, like "${{ secrets.SUBMODULES }}"'
+            )
+        return value and value.strip()
+
+
 class CiSettings(Section):
     source: Annotated[str, cleaned(_parse_source)] | None = None
     """Where workflows install opwheel from: a folder, `git+https://HOST/OWNER/opwheel@COMMIT`, or a wheel's address."""
@@ -102,12 +118,22 @@ class CiSettings(Section):
     """The runners that share the files of one CUDA build for Linux. One more links them."""
     max_jobs: Annotated[int, Field(ge=1, le=256)] = 256
     """Beyond this many builds, a job takes several."""
-    schedule: Annotated[str, cleaned(_parse_schedule)] = "17 5 * * 1"
+    schedule: Annotated[str, cleaned(parse_schedule)] = "17 5 * * 1"
     """When to look for new framework releases, as cron fields in UTC; or `none`."""
+    setup: Annotated[tuple[Step, ...], Listed] = ()
+    """Workflow steps that start every job, before its checkout. Plain text stands for `run`."""
+    checkout: CheckoutSettings = CheckoutSettings()
+    """How jobs get the sources."""
     before_build: Annotated[tuple[Step, ...], Listed] = ()
-    """Workflow steps to run before each build. Plain text stands for `run`."""
+    """Workflow steps to run before each build, and before the sdist is made."""
+    before_publish: Annotated[tuple[Step, ...], Listed] = ()
+    """Workflow steps to run in the job that publishes, such as one that gets the credentials for `release.to`."""
     after_publish: Annotated[tuple[Step, ...], Listed] = ()
     """Workflow steps to run once a release is out. `$TAG` holds its tag."""
+
+    @property
+    def own_steps(self) -> tuple[dict[str, Any], ...]:
+        return (*self.setup, *self.before_build, *self.before_publish, *self.after_publish)
 
     @field_validator("gpu", mode="before")
     @classmethod

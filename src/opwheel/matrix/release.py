@@ -3,8 +3,9 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import ByteSize, model_validator
+from pydantic import ByteSize, Field, model_validator
 
+from opwheel.matrix.ci import Text, parse_schedule
 from opwheel.matrix.values import Lowercase, Section, cleaned
 
 VERSION = "{version}"
@@ -38,6 +39,28 @@ class PypiSettings(Section):
         return self.sdist or self.variant is not None
 
 
+class NightlySettings(Section):
+    """`true` is every night at 02:23 UTC, and cron fields alone stand for `schedule`."""
+
+    schedule: Annotated[str, cleaned(parse_schedule)] = "23 2 * * *"
+    """When to build the default branch, as cron fields in UTC; or `none`."""
+    keep: Annotated[int, Field(ge=1)] = 7
+    """How many nightlies stay."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _on_or_off(cls, value: Any) -> Any:
+        if not isinstance(value, str | bool):
+            return value
+        return {} if str(value).strip().lower() in ("true", "yes", "on") else {"schedule": str(value)}
+
+
+def _parse_bucket(text: str) -> str:
+    if not re.fullmatch(r"s3://[\w.-]{3,}(/[\w./+-]*)?", text.strip(), re.ASCII):
+        raise ValueError(f"{text!r} is not a bucket; write it like s3://BUCKET/PATH")
+    return text.strip()
+
+
 class ReleaseSettings(Section):
     tag: Annotated[str, cleaned(_parse_tag)] = "v{version}"
     """The tags that start a release. The version in the tag must be the package's."""
@@ -49,9 +72,28 @@ class ReleaseSettings(Section):
     """Deploy the index site to GitHub Pages."""
     site_url: str | None = None
     """The address of the published site. Wheels record it, so that their errors can say where the right wheel is."""
+    site_branch: Text | None = None
+    """The branch that Pages already serves a site from, like `gh-pages`. The index site is then committed to the
+    folder of it that `site_url` names, and the rest stays."""
+    to: Annotated[str, cleaned(_parse_bucket)] | None = None
+    """A bucket, like `s3://BUCKET/PATH`, that the workflow publishes the wheels and a site to as well."""
+    nightly: NightlySettings = NightlySettings(schedule="none")
+    """Builds of the default branch, in an index of their own."""
     attest: bool = True
     """Attest each wheel's provenance. For a private repository this needs GitHub Enterprise Cloud."""
     reuse_compiled: bool = False
     """Start from what the runs of earlier releases compiled, for as long as GitHub keeps their artifacts."""
     pypi: PypiSettings = PypiSettings()
     """What goes to PyPI."""
+
+    def index_url(self, folder: str) -> str | None:
+        """The address of the site, or of that folder in it."""
+        if not folder or not self.site_url:
+            return self.site_url
+        return f"{self.site_url.strip().removesuffix('index.html').rstrip('/')}/{folder}/"
+
+    @model_validator(mode="after")
+    def _branch_needs_an_address(self) -> "ReleaseSettings":
+        if self.site_branch and not (self.site and self.site_url):
+            raise ValueError("`site_branch` needs `site_url`, to tell the folder, and does not go with `site: false`")
+        return self

@@ -81,7 +81,7 @@ def smoke_what_is_needed(
     def smoke(wanted: Sequence[Cell]) -> None:
         cells = [cell for cell in wanted if progress.has_passed(cell) and cell.id not in unlinked]
         if cells and all(cell.optional or progress.has_passed(cell) for cell in progress.planned):
-            _smoke_cells(progress, wheel, cells, gpu, at_once)
+            smoke_cells(progress, wheel, cells, gpu, at_once)
 
     first = smoked_cells(progress.session.project, progress.build, every or bool(failures))
     smoke(first)
@@ -89,7 +89,7 @@ def smoke_what_is_needed(
         smoke([cell for cell in progress.planned if cell not in first])
 
 
-def _smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: bool, at_once: int) -> None:
+def smoke_cells(progress: Progress, wheel: Path, cells: Sequence[Cell], gpu: bool, at_once: int) -> None:
     session = progress.session
     trial = _trial_of(progress, wheel, gpu)
     if (script := script_digest(session.project)) != progress.script:  # it was edited while the compiler ran

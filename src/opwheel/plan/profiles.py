@@ -26,7 +26,7 @@ def cell_filter(matrix: Matrix, profile: str) -> Callable[[Point], bool]:
 
 
 def covering_subset(builds: Builds) -> Builds:
-    """Few cells that touch every OS, framework and CUDA major, and both ends of each version axis.
+    """Few cells that touch every OS, framework and CUDA major, CUDA on every OS, and both ends of each version axis.
 
     A build keeps its oldest cell, so a pull request compiles exactly what a release will.
     """
@@ -56,12 +56,13 @@ def _traits(cells: Sequence[Candidate]) -> dict[str, frozenset[object]]:
         for axis, value in _versions(cell).items():
             axes.setdefault(axis, set()).add(value)
     ends = {(axis, end(values)) for axis, values in axes.items() for end in (min, max)}  # type: ignore[type-var]
-    return {
-        cell.spot.id: frozenset(
-            {cell.spot.os, cell.spot.framework, cuda_major(cell.spot.cuda), *ends.intersection(_versions(cell).items())}
-        )
-        for cell in cells
-    }
+    return {cell.spot.id: frozenset({*_kinds(cell), *ends.intersection(_versions(cell).items())}) for cell in cells}
+
+
+def _kinds(cell: Candidate) -> set[object]:
+    spot = cell.spot
+    # On each OS, nvcc meets another compiler.
+    return {spot.os, spot.framework, cuda_major(spot.cuda)} | ({(spot.os, "cuda")} if spot.cuda != CPU else set())
 
 
 def _versions(cell: Candidate) -> dict[str, object]:

@@ -23,7 +23,6 @@ from opwheel.formats import (
 )
 from opwheel.matrix import Matrix, fill, fill_name, name_values
 from opwheel.plan import RELEASE, Project
-from opwheel.release.destinations.github.releases import MAX_ASSET_BYTES, MAX_ASSETS
 from opwheel.release.proof import Verdict, by_problem, is_reused, judge
 from opwheel.release.provenance import Provenance, Traced, other_tag, trace
 from opwheel.release.supply import Wheelhouse
@@ -33,7 +32,6 @@ from opwheel.verify import Policy, check_parity
 from opwheel.wheel import Metadata, WheelArchive
 
 ADDITION = "(addition)"  # the profile of a plan that only adds cells to a published release
-MAX_WHEELS = (MAX_ASSETS - 3) // 2  # each has its metadata; the manifest and the checksums need one place to swap
 _RECIPE = set(BuildRecord.model_fields) & set(Build.model_fields)
 
 
@@ -62,8 +60,8 @@ def pass_gate(project: Project, wheelhouse: Wheelhouse, tag: str | None, commit:
         built = [Traced(build, origins[build.id]) for build in project.plan.builds if build.id in origins]
         raise Refused([*by_problem(blocking or verdicts), *trace(built, today).reasons])
     passed = _examine(today, verdicts, wheelhouse, tag, for_release=True)
-    retagged = [] if tag else other_tag(Version(passed.manifest.version), today)
-    if reasons := [*retagged, *_past_limits(passed.manifest.wheels)]:
+    is_tag_assumed = not tag and project.plan.occasion == "release"
+    if is_tag_assumed and (reasons := list(other_tag(Version(passed.manifest.version), today))):
         raise Refused(reasons)
     return passed
 
@@ -91,7 +89,7 @@ def _examine(
 ) -> Passed:
     matrix = today.project.matrix
     good = {each.build.id: (each.build, each.wheel) for each in verdicts if each.wheel and not each.problem}
-    package, version, tag = _identity(matrix, list(good.values()), tag)
+    package, version, tag = _identity(today.project, list(good.values()), tag)
     metadata, reasons = {}, []
     reused = {result.build for result in wheelhouse.results if is_reused(result)}
     origins = {result.build: result.origin for result in wheelhouse.results}
@@ -125,6 +123,7 @@ def _examine(
         tag=tag,
         commit=provenance.commit if provenance.is_whole else None,
         dirty=provenance.dirty,
+        nightly=today.project.plan.occasion == "nightly",
         no_gpu_runner=matrix.ci.gpu == "none",
         cells=tuple(_released(matrix, verdict, metadata) for verdict in verdicts if not verdict.problem),
         missing=tuple(
@@ -147,7 +146,8 @@ def _check_built_as_planned(wheel: WheelFile, record: BuildRecord, build: Build)
         )
 
 
-def _identity(matrix: Matrix, wheels: list[tuple[Build, WheelFile]], tag: str | None) -> tuple[str, Version, str]:
+def _identity(project: Project, wheels: list[tuple[Build, WheelFile]], tag: str | None) -> tuple[str, Version, str]:
+    matrix, plan = project.matrix, project.plan
     found: dict[tuple[str, Version], str] = {}
     for build, wheel in wheels:
         try:
@@ -156,27 +156,20 @@ def _identity(matrix: Matrix, wheels: list[tuple[Build, WheelFile]], tag: str | 
             raise UsageError(f"the record of {build.id} names no wheel: {error}") from error
         if version.local != build.local_version:
             raise Refused([f"{wheel.filename} is left from another matrix: {build.id} gives +{build.local_version}"])
+        if build.night not in (None, version.dev):
+            raise Refused([f"{wheel.filename} is not the nightly of {build.night}; build it from this plan"])
         found.setdefault((name, Version(version.public)), wheel.filename)
     if len(found) > 1:
         raise Refused(
             [f"the wheels are not of one package and version: {', '.join(found.values())}; build them all again"]
         )
     ((package, version),) = found
+    if plan.occasion != "release":
+        assert plan.tag
+        return package, version, plan.tag
     if tag and version_of_tag(matrix.release.tag, tag) != version:
         raise Refused([f"the tag is {tag}, but the wheels have the version {version}"])
     return package, version, tag or fill(matrix.release.tag, {"version": str(version)})
-
-
-def _past_limits(wheels: Sequence[WheelFile]) -> list[str]:
-    reasons = [f"{each.filename} is past GitHub's limit of 2 GiB" for each in wheels if each.size > MAX_ASSET_BYTES]
-    return [*reasons, too_many_wheels(len(wheels))] if len(wheels) > MAX_WHEELS else reasons
-
-
-def too_many_wheels(count: int) -> str:
-    return (
-        f"a GitHub release holds {MAX_ASSETS:,} files, which is {MAX_WHEELS} wheels with their metadata, not {count}; "
-        "shorten an axis, or let one wheel serve more cells with python_abi, abi or cuda_abi"
-    )
 
 
 def _released(matrix: Matrix, verdict: Verdict, metadata: dict[str, bytes]) -> ReleasedCell:

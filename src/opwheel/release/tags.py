@@ -34,3 +34,13 @@ def version_of_tag(pattern: str, tag: str) -> Version:
 
 def clean_tag(text: str) -> str:
     return text.strip().removeprefix("refs/tags/")
+
+
+def nightly_tag(name: str, night: int) -> str:
+    """`name` is the matrix's ci.name, since a repository may have several."""
+    return f"{name}-nightly-{night}"
+
+
+def night_of_tag(name: str, tag: str) -> int | None:
+    found = re.fullmatch(rf"{re.escape(name)}-nightly-(\d{{8}})", tag)
+    return int(found[1]) if found else None

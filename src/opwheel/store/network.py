@@ -1,6 +1,7 @@
 """The one HTTP client: retries, time limits, and credentials that stay out of addresses."""
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_ATTEMPTS = 3
+_PAUSES = (0.2, 1.6)
+_FURTHER_PAUSES = (10, 30, 60, 120, 240)
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 
 
@@ -54,6 +56,10 @@ class Network:
         return session
 
     def get(self, url: str, headers: dict[str, str] | None = None, stream: bool = False) -> "requests.Response":
+        if url.startswith("s3://"):
+            from opwheel.store.s3 import S3Adapter
+
+            self.session.mount("s3://", S3Adapter())
         return self.session.get(url, headers=headers, stream=stream, auth=self.login(url), timeout=self.timeout)
 
     def read(self, url: str, headers: dict[str, str] | None = None) -> "requests.Response | None":
@@ -72,7 +78,7 @@ class Network:
         if self.offline:
             raise Unreachable(f"{url} is not in the cache, and --offline was given")
         try:
-            return retrying(action)
+            return retrying(action, is_patient=is_unattended())
         except (requests.RequestException, urllib3.exceptions.HTTPError, BadTransfer) as error:
             status = _status_of(error)
             raise Unreachable(
@@ -80,15 +86,22 @@ class Network:
             ) from error
 
 
-def retrying(action: Callable[[], T]) -> T:
-    """The one policy for trying a request again."""
-    for attempt in range(1, _ATTEMPTS):
+def is_unattended() -> bool:
+    """Nobody is waiting at a workflow, and its failure may cost hours of building."""
+    return bool(os.environ.get("GITHUB_ACTIONS"))
+
+
+def retrying(action: Callable[[], T], *, is_patient: bool) -> T:
+    """The one policy for trying a request again: for two seconds or, if patient, through an outage of some minutes."""
+    for pause in (*_PAUSES, *(_FURTHER_PAUSES if is_patient else ())):
         try:
             return action()
         except Exception as error:
             if not is_passing(error):
                 raise
-        time.sleep(0.2 * attempt**3)
+            if pause in _FURTHER_PAUSES:
+                print(redact(f"trying again in {pause} s: {error}"), file=sys.stderr, flush=True)
+        time.sleep(pause)
     return action()
 
 
@@ -108,6 +121,11 @@ def is_passing(error: BaseException) -> bool:
     return any(
         isinstance(cause, requests.RequestException | urllib3.exceptions.HTTPError | BadTransfer) for cause in causes
     )
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether the server has answered, and would answer the same again."""
+    return any(map(_status_of, _causes(error))) and not is_passing(error)
 
 
 def _status_of(error: BaseException) -> int | None:

@@ -16,7 +16,7 @@ from opwheel.store import closure
 from opwheel.store.cache import Cache, key_of
 from opwheel.store.download import download
 from opwheel.store.index import list_wheels
-from opwheel.store.network import BadTransfer, Network, Unreachable
+from opwheel.store.network import BadTransfer, Network, Unreachable, is_refusal
 from opwheel.store.settings import IndexSettings
 from opwheel.wheel.archive import WheelArchive, is_metadata
 from opwheel.wheel.metadata import Metadata, active_requirements
@@ -152,17 +152,21 @@ class Store:
         return path
 
     def _peek(self, wheel: WheelRef, read: Callable[[zipfile.ZipFile], T]) -> T:
-        def by_ranges() -> list[T]:
+        def by_ranges(from_the_end: bool = True) -> list[T]:
             import remotezip
 
-            options = {"timeout": self.network.timeout, "auth": self.network.login(wheel.url)}
+            options: dict[str, object] = {"timeout": self.network.timeout, "auth": self.network.login(wheel.url)}
+            options |= {"session": self.network.session, "support_suffix_range": from_the_end}
             try:
-                with remotezip.RemoteZip(wheel.url, session=self.network.session, **options) as archive:
+                with remotezip.RemoteZip(wheel.url, **options) as archive:
                     return [read(archive)]
             except (remotezip.RangeNotSupported, zipfile.BadZipFile):
                 return []
             except remotezip.RemoteZipError as error:
-                raise BadTransfer(str(error)) from error
+                if not is_refusal(error):
+                    raise BadTransfer(str(error)) from error
+            # Some CDNs and proxies refuse a range that is counted from the end, with 501, 416 or even 404.
+            return by_ranges(from_the_end=False) if from_the_end else []
 
         if not self._on_disk(wheel) and (found := self.network.attempt(wheel.url, by_ranges)):
             return found[0]

@@ -44,8 +44,6 @@ def test_another_edit_reuses_the_very_code_that_nvcc_would_compile(builds, edit)
         ("registers_by_a_constant", "its `maxnreg` is not a plain number"),
         ("flag", "its flags differ: "),
         ("flag_of_ptxas", "its PTX or ptxas's flags are new"),
-        ("moved_lines_with_lineinfo", "it has -lineinfo, and its code has moved"),
-        ("debug_build", "it is compiled with -g, which cannot be shared"),
     ],
 )
 def test_a_miss_says_why(builds, edit, reason):

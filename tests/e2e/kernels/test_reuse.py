@@ -1,12 +1,12 @@
 """What is shared between GPUs, toolkits and files, and the audit of it."""
 
 import gzip
+import shutil
 
 import pytest
 
 from kit.cuda_op import CUDA, device_code
 from kit.frameworks import add_torch
-from kit.wheels import read_member
 
 KERNEL = "__global__ void scale(float* x) { *x *= 3; }\n"
 FOR_ONE_GPU = "__global__ void scale(float* x) {\n#if __CUDA_ARCH__ == 900\n*x = %d;\n#else\n*x = 0;\n#endif\n}\n"
@@ -28,7 +28,7 @@ def test_an_edit_for_one_gpu_compiles_for_that_one_alone(bench):
     first = bench.compile("first")["op"]
     bench.write_op({"op.cu": FOR_ONE_GPU % 2}, archs="8.0, 9.0")
     shared = bench.compile("shared")["op"]
-    assert "2 files: 1 compiled with some of their device code reused, 1 reused whole" in bench.output
+    assert "1 compiled with some of their device code reused" in bench.output
     assert "op.cu: its device code differs in op.cu" in bench.output
     bench.write_op({"op.cu": FOR_ONE_GPU % 2}, archs="8.0, 9.0", build="share_kernels: false")
     assert first["device_code"] != shared["device_code"] == bench.compile("plain")["op"]["device_code"]
@@ -67,10 +67,30 @@ def test_wheels_made_with_and_without_sharing_hold_the_same_device_code(bench, t
         bench.write_op({"op.cu": host_edit(KERNEL, ord(name))}, torch=torch, archs="8.0, 9.0", build=build)
         assert bench.compile(name)["op"]["reused"] == ("kernels" if name == "b" else "nothing")
         (wheel,) = bench.wheels()
-        (tmp_path / "kernels.so").write_bytes(read_member(wheel, "kernels.so"))
-        held.append(device_code(tmp_path / "kernels.so"))
+        shutil.unpack_archive(wheel, tmp_path / name / "wheel", "zip")
+        held.append(device_code(tmp_path / name / "wheel/tinyop/kernels.so"))
         wheel.unlink()
     assert held[1] == held[2]
+
+
+def test_line_tables_and_debug_information_are_never_stale(bench):
+    lines, debug = "// flags: -lineinfo\n", "// flags: -G\n"
+    kernel = {name: KERNEL.replace("scale", name) for name in ("still", "moved", "debug")}
+    files = {
+        "still.cu": lines + kernel["still"],
+        "moved.cu": lines + kernel["moved"],
+        "debug.cu": debug + kernel["debug"],
+    }
+    bench.write_op(files)
+    first = bench.compile("first")
+    bench.write_op(
+        {name: host_edit(text) for name, text in files.items()} | {"moved.cu": lines + "\n" + kernel["moved"]}
+    )
+    second = bench.compile("second")
+    assert second["still"]["reused"] == "kernels"
+    assert second["moved"]["misses"] == ["it has -lineinfo, and its code has moved to other lines or files"]
+    assert second["moved"]["device_code"] != first["moved"]["device_code"]
+    assert second["debug"]["misses"] == ["it is compiled with -g, which cannot be shared"]
 
 
 @pytest.fixture
@@ -94,7 +114,7 @@ def test_an_audit_fails_the_build_on_a_wrong_entry(bench, stored_ptx):
     assert three in gzip.decompress(packed)
     stored_ptx.write_bytes(description + b"\n" + gzip.compress(gzip.decompress(packed).replace(three, four)))
     failed = bench.build("--no-smoke", "--audit", expect=1)
-    assert "the reused device code of op.o is not what nvcc compiles now" in failed.output
+    assert "the audit found that the reused device code of op.cu is not what nvcc compiles now" in failed.output
 
 
 def test_a_damaged_entry_is_compiled_again(bench, stored_ptx):

@@ -9,7 +9,7 @@ from kit.cuda_op import CUDA, add_kernel_step
 from kit.frameworks import PYTHON, add_installed, add_torch
 from kit.github import GitHubStandIn
 from kit.hosted_project import stand_in_variables
-from kit.hosting import HostedRepository
+from kit.hosting import HostedRepository, passes
 from kit.index import LocalIndex
 from kit.projects import write_files, write_tinyop
 
@@ -38,11 +38,6 @@ def commit(repository, version, torch="[2.10, 2.11]", second=2):
     for_one_python = '"cp{0}-cp{0}-".format(sysconfig.get_config_var("py_version_nodot"))'
     write_files(root, {"package/backend.py": backend.replace('"py3-none-"', for_one_python)})
     repository.generate_and_commit()
-
-
-def passes(run):
-    assert "failure" not in run.results.values(), run.log
-    return run
 
 
 def reuse_in(run):
@@ -82,7 +77,8 @@ def first(repository):
 
 def test_a_release_compiles_each_kernel_once(first):
     assert len(reuse_in(first)) == 4
-    assert set(map(tuple, reuse_in(first).values())) == {("object", "object")}
+    # Whole objects need equal paths, which only a container has.
+    assert set(map(tuple, reuse_in(first).values())) == {("kernels", "kernels")}
     assert first.log.count(".cu: it was never compiled here") == 2
     assert reports(first, "build .*torch2.11.*--.of2").count("1 compiled with all their device code reused") == 2
     assert not any(job.restored for job in first.jobs.values())

@@ -21,8 +21,13 @@ ci:
   pull_request: {label: "it's ready", paths: src}
   before_build: [{run: make protos, timeout-minutes: 5, continue-on-error: true}]
   after_publish: ['echo "$TAG"']
-release: {tag: "ops/{version}", pypi: {variant: torch2.14-cu130}}
+  branch: c++
+  setup: [df -h]
+  checkout: {lfs: true, token: "${{ secrets.SUBMODULES }}"}
+  before_publish: [env]
+release: {tag: "ops/{version}", pypi: {variant: torch2.14-cu130}, nightly: true, to: s3://ops, reuse_compiled: true}
 """
+ON_A_BRANCH = "ci: {source: .}\nrelease: {site_branch: gh-pages, site_url: https://example.org/wheels}\n"
 LEAST = "ci: {schedule: none, after_publish: ls}\nrelease: {site: false, attest: false, pypi: false}\n"
 
 
@@ -57,7 +62,7 @@ def test_this_repository(lint):
     assert lint(REPOSITORY) == ["", ""]
 
 
-@pytest.mark.parametrize("settings", [EVERYTHING, LEAST], ids=["everything", "least"])
+@pytest.mark.parametrize("settings", [EVERYTHING, ON_A_BRANCH, LEAST], ids=["everything", "on a branch", "least"])
 def test_other_shapes(lint, tmp_path, settings):
     for folder in (".git", "my ops"):
         (tmp_path / folder).mkdir()

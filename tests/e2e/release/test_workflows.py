@@ -16,10 +16,10 @@ from types import SimpleNamespace
 import jsonschema
 import pytest
 
-from kit.actions_runner import WorkflowRun
 from kit.cli import opwheel
 from kit.github import GitHubStandIn, refusal
 from kit.hosted_project import GPU_LABEL, HostedProject, serve_torch
+from kit.hosting import passes
 from kit.index import LocalIndex
 from kit.projects import OP_SOURCE
 from opwheel.ci.github.jobs import HOSTED_RUNNERS
@@ -40,11 +40,6 @@ def project(tmp_path_factory):
         yield project
 
 
-def passes(run: WorkflowRun):
-    assert "failure" not in run.results.values(), run.log
-    return run
-
-
 def manifest_of(project, tag):
     return Manifest.parse(project.github.files(tag)["manifest.json"], tag)
 
@@ -53,6 +48,7 @@ def user_with(project, name, torch):
     """An environment with that torch, and a function that runs a program for it."""
     venv = project.folder / name
     variables = project.variables | {"VIRTUAL_ENV": str(venv), "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    variables["PATH"] += f":{project.folder}/tool/bin"
 
     def run(*command):
         done = subprocess.run(command, env=variables, cwd=project.folder, capture_output=True, text=True)
@@ -101,6 +97,7 @@ def test_the_summary_of_a_pull_request_has_the_command_that_installs_its_wheel(p
     summary = pull_request.run.job("wheels").summary
     assert "ran on GPU (Stand-in T4)" in summary
     assert "ran on CPU" in summary
+    assert "made tinyop-1.0.tar.gz" in pull_request.run.job("sdist").log
     command = shlex.split(re.search(r"```\n(.*)\n```", summary)[1])
     assert command[:2] == ["uvx", "--from"]
     user = user_with(project, "reviewer", "2.11.0")
@@ -148,7 +145,8 @@ def first_tag(project, pull_request):
     stop("altered wheel")
     github.add_artifact(run.record, artifact, tested)
 
-    github.fail("POST", "/assets", refusal(502, "Bad Gateway"), after=2, times=3)
+    github.fail("POST", "/assets", refusal(502, "Bad Gateway"), after=2)
+    github.fail("DELETE", "/assets", refusal(403, "Forbidden"))
     stop("interrupted")
     uploads = len(github.writes())
     return SimpleNamespace(run=passes(run.run()), stops=stops, resumed=github.writes()[uploads:])
@@ -205,6 +203,7 @@ def test_a_release_holds_the_tested_wheels_with_their_proof(project, first_tag):
 def test_pypi_gets_the_sdist_and_one_plain_variant(project, first_tag):
     wheel, sdist = sorted(name for name in project.hosting.pypi if name.startswith("tinyop-1.0"))
     assert sdist == "tinyop-1.0.tar.gz"
+    assert re.search(f"{wheel} in .*-torch2.11-cpu: ok", first_tag.run.job("smoke for PyPI .*").log)
     assert re.fullmatch(r"tinyop-1\.0-py3-none-manylinux.*\.whl", wheel)
     (project.folder / wheel).write_bytes(project.hosting.pypi[wheel])
     user = user_with(project, "plain", "2.11.0+cpu")
@@ -216,10 +215,11 @@ def test_pypi_gets_the_sdist_and_one_plain_variant(project, first_tag):
 def second_tag(project, first_tag):
     """With Pages as it is by default: closed to tags."""
     project.commit("1.1", files={"package/op.c": OP_SOURCE + "int tinyop_since_1_1;\n"})
-    project.hosting.pages_takes_tags = False
+    rules = project.github.settings.rules["github-pages"]
+    rules.remove(("tag", "v*"))
     run = project.tag("v1.1").run()
-    closed = dict(run.results)
-    project.hosting.pages_takes_tags = True
+    closed = dict(run.results), run.log
+    rules.append(("tag", "v*"))
     return SimpleNamespace(run=passes(run.run()), closed=closed)
 
 
@@ -241,8 +241,10 @@ def test_main_warms_the_caches_and_a_tag_uses_none(project, pull_request, second
     assert not any(job.restored for job in second_tag.run.jobs.values())
 
 
-def test_a_site_that_pages_refused_is_deployed_by_a_rerun(second_tag):
-    assert [second_tag.closed[job] for job in ("publish", "site", "after-publish")] == ["success", "failure", "skipped"]
+def test_a_tag_that_pages_would_refuse_stops_before_any_build(second_tag):
+    results, log = second_tag.closed
+    assert [job for job, result in results.items() if result != "skipped"] == ["plan"]
+    assert "github-pages > Deployment branches and tags, add the tag rule v*" in log
     assert second_tag.run.results["after-publish"] == "success"
 
 
@@ -287,7 +289,10 @@ def new_torch(project, second_tag):
     return SimpleNamespace(watched=watched, run=passes(run), before=before)
 
 
-def test_the_schedule_reports_a_new_framework_release(new_torch):
+def test_the_schedule_reports_a_new_framework_release(project, new_torch):
+    assert [(issue["title"], issue["state"]) for issue in project.github.settings.issues] == [
+        ("Wheels for torch 2.12.0", "open")
+    ]
     job = new_torch.watched.job("watch")
     assert "::notice::torch 2.12.0 is out; 2 of the 2 wheels checked link against it" in job.log
     assert re.search(r"\| torch 2\.12\.0 \| tinyop-1\.1\+torch2\.10\.stable\.cu130\S+ \| yes \|", job.summary)
@@ -336,3 +341,5 @@ def test_the_schedule_fails_when_a_new_release_breaks_a_published_wheel(project,
     assert job.failed
     assert "these install together, but do not link" in job.log
     assert "torch\\_scale" in job.summary
+    (issue,) = project.github.settings.issues
+    assert (issue["title"], issue["comments"]) == ("Wheels for torch 2.13.0", 1)

@@ -12,6 +12,7 @@ import jinja2
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
+from opwheel.ci.github import pins
 from opwheel.ci.github.jobs import HOSTED_RUNNERS
 from opwheel.errors import UsageError
 from opwheel.matrix import DEFAULT_MATRIX, Matrix
@@ -21,23 +22,11 @@ WORKFLOWS = ".github/workflows"
 HEADER = "# Written by `opwheel generate`"
 APPROVAL_ENVIRONMENT = "fork-approval"
 
-_ACTIONS = {
-    "checkout": "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1",
-    "upload": "actions/upload-artifact@cf430e030ddbb5b0abf93d22962f4752f3646cd9 # v7.0.2",
-    "download": "actions/download-artifact@9000827ccba6bdab643e8b6fd33ac0654aef8333 # v8.0.2",
-    "restore_cache": "actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0",
-    "save_cache": "actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0",
-    "attest": "actions/attest@1e69f48acb82d1966a394da916b4c1698aa569d6 # v4.2.2",
-    "upload_pages": "actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0",
-    "deploy_pages": "actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0",
-    "setup_uv": "astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0",
-    "pypi": "pypa/gh-action-pypi-publish@7245906fb61fa33a13554f9d5fb856fe61758086 # v1.14.3",
-}
 _MINUTES_AFTER_BUDGET = 40  # for the checks, and for saving the compiler cache
 _NO_SOURCE = "name opwheel's source in the matrix, as ci.source, and run `opwheel generate`"
 
 
-def render_workflows(matrix: Matrix, matrix_path: str) -> dict[str, str]:
+def render_workflows(matrix: Matrix, matrix_path: str, has_lfs: bool = False) -> dict[str, str]:
     """Each file's text, by its path in the repository."""
     if "${{" in matrix_path or not matrix_path.isprintable():
         raise UsageError(f"a workflow cannot name the file {matrix_path!r}; rename it")
@@ -56,11 +45,19 @@ def render_workflows(matrix: Matrix, matrix_path: str) -> dict[str, str]:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {"quoted": lambda text: json.dumps(text, ensure_ascii=False), "steps": _own_steps}
+    header, token = f"{HEADER} from {matrix_path}. Edit that file instead.", matrix.ci.checkout.token
+    requirements_file = f"{WORKFLOWS}/{matrix.ci.name}-requirements.txt"
     environment.globals |= {
-        "header": f"{HEADER} from {matrix_path}. Edit that file instead.",
+        "header": header + pins.own_pins_comment(matrix),
         "ci": matrix.ci,
         "release": matrix.release,
-        "action": _ACTIONS,
+        "action": pins.ACTIONS,
+        "uv_version": pins.locked_uv(),
+        "requirements": requirements_file,
+        "lfs": has_lfs if matrix.ci.checkout.lfs is None else matrix.ci.checkout.lfs,
+        "token": token and token.replace("}}", "|| github.token }}"),  # a fork's pull request gets no secret
+        # In a filter, these characters would make a pattern.
+        "branch_filter": re.sub(r"[*?+\[\]!\\]", r"\\\g<0>", matrix.ci.branch),
         "hosted": HOSTED_RUNNERS["linux-x86_64"],
         "source": source_from_root(matrix, matrix_path),
         "no_source": _NO_SOURCE,
@@ -74,10 +71,11 @@ def render_workflows(matrix: Matrix, matrix_path: str) -> dict[str, str]:
         "approval_environment": APPROVAL_ENVIRONMENT,
     }
     kinds = ["pr", "release"] if matrix.ci.schedule == "none" else ["pr", "release", "watch"]
-    return {
+    files = {
         f"{WORKFLOWS}/{matrix.ci.name}-{kind}.yml": environment.get_template(f"{kind}.yml.j2").render()
         for kind in kinds
     }
+    return files | {requirements_file: f"{header}\n{pins.locked_requirements()}"}
 
 
 def source_from_root(matrix: Matrix, matrix_path: str) -> str | None:
@@ -94,7 +92,9 @@ def workflow_warnings(matrix: Matrix) -> Iterator[str]:
         yield f"the workflows cannot install opwheel yet: {_NO_SOURCE}"
     elif matrix.ci.source.startswith("git+") and not re.search(r"@[0-9a-f]{40}\b", matrix.ci.source):
         yield "ci.source can change under a release; end it with @ and a commit's whole hash"
-    for step in (*matrix.ci.before_build, *matrix.ci.after_publish):
+    elif matrix.ci.source.startswith("http") and "#sha256=" not in matrix.ci.source:
+        yield "ci.source can change under a release; end it with #sha256= and the file's hash"
+    for step in matrix.ci.own_steps:
         if not re.fullmatch(r"\./.*|.+@(sha256:[0-9a-f]{24})?[0-9a-f]{40}", step.get("uses", "./")):
             yield f"the action {step['uses']} is not pinned; end it with @ and a commit's whole hash"
 

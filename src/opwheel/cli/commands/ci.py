@@ -1,6 +1,6 @@
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -27,7 +27,7 @@ Results = Annotated[str, typer.Option(help="The results of the jobs before, like
 @command.command("plan-pr")
 def plan_pr(out: Out, matrix: options.MatrixFile = None) -> None:
     """Plan a pull request, or a push to the main branch."""
-    from opwheel.ci.github.steps.planning import plan_pull_request
+    from opwheel.ci.github.steps.pull_request_plan import plan_pull_request
     from opwheel.cli.plan_table import print_plan
     from opwheel.matrix import DEFAULT_MATRIX
     from opwheel.store import Store
@@ -46,20 +46,44 @@ def plan_release(
         str | None, typer.Option(metavar="GLOBS", help="Only these cells, if the release lacks them.")
     ] = None,
     matrix: options.MatrixFile = None,
+    occasion: Annotated[
+        Literal["release", "rehearsal", "nightly"], typer.Option(help="The last two take no notice of --tag.")
+    ] = "release",
 ) -> None:
-    """Plan the release of a tag, or an addition to it."""
-    from opwheel.ci.github.steps import planning
+    """Check the repository's settings, and plan a release, an addition to one, a rehearsal or a nightly."""
+    from opwheel.ci.github.steps import release_plan
     from opwheel.cli.plan_table import print_plan
+    from opwheel.cli.preflight_report import report_preflight
     from opwheel.matrix import DEFAULT_MATRIX
     from opwheel.release.tags import clean_tag
     from opwheel.store import Store
 
-    globs = None if add is None else [glob.strip("'\"") for glob in add.replace(",", " ").split()]
-    plan = planning.plan_release(matrix or DEFAULT_MATRIX, clean_tag(tag), globs, out, Store())
+    file, store = matrix or DEFAULT_MATRIX, Store()
+    if occasion == "nightly":
+        plan = release_plan.plan_nightly(file, out, store, report_preflight)
+    elif occasion == "rehearsal":
+        plan = release_plan.plan_rehearsal(file, out, store, report_preflight)
+    else:
+        globs = None if add is None else [glob.strip("'\"") for glob in add.replace(",", " ").split()]
+        plan = release_plan.plan_release(file, clean_tag(tag), globs, out, store, report_preflight)
+    if plan is None:
+        return
     if plan.builds:
         print_plan(plan)
     for warning in plan.warnings:
         warn(warning)
+
+
+@command.command()
+def sdist(plan: PlanFile, out: Out) -> None:
+    """Make the sdist, and hold it to PyPI's rules."""
+    from opwheel.ci.github.steps.preparation import forget_other_tags
+    from opwheel.ci.github.steps.sdist import make_sdist
+    from opwheel.store import Store
+
+    project = _load(plan)
+    forget_other_tags(project)
+    print(f"made {make_sdist(project, out, Store(), warn).name}")
 
 
 @command.command()
@@ -83,9 +107,11 @@ def build(
 ) -> None:
     """Build, verify and smoke a job's share of the plan, or compile one shard of it."""
     from opwheel.ci.github.steps.handover import handing_over
+    from opwheel.ci.github.steps.preparation import forget_other_tags
     from opwheel.ci.github.waves import find_part
 
     project = _load(plan)
+    forget_other_tags(project)
     part = find_part(project.matrix, project.plan, job)
     if compiled is None:
         raise typer.Exit(_build_part(project, part, plan, folder))
@@ -123,6 +149,7 @@ def gate(
     out: Out,
     run: Annotated[int | None, typer.Option(metavar="ID", help="The run whose artifacts hold the wheels.")] = None,
     results: Results = "",
+    sdist: Annotated[Path | None, typer.Option(metavar="DIR", help="Holds the sdist. [default: make it now]")] = None,
 ) -> None:
     """Check a release, and prepare its checksums and the files for PyPI."""
     from opwheel.ci.github.run_wheelhouse import RunWheelhouse
@@ -133,8 +160,51 @@ def gate(
 
     project = _load(plan)
     wheelhouse = RunWheelhouse(folder, project, connect(), run) if run else Wheelhouse(folder)
-    for warning in gate_run(project, wheelhouse, tag, out, results, Store()):
+    for warning in gate_run(project, wheelhouse, tag, out, results, Store(), sdist):
         warn(warning)
+
+
+@command.command("smoke-pypi")
+def smoke_pypi(plan: PlanFile, folder: Folder) -> None:
+    """Smoke those of the wheels for PyPI that are for this machine."""
+    from opwheel.cli.build_report import exit_code, print_log_tail
+    from opwheel.pipeline.recheck import smoke_for_pypi
+    from opwheel.pipeline.session import Session
+    from opwheel.store import Store
+
+    session, runs = Session(_load(plan), Store(), folder, say, low_disk=True), []
+    for wheel in sorted(folder.glob("*.whl")):
+        if progress := smoke_for_pypi(session, wheel):
+            runs += progress.runs
+            for run in progress.runs:
+                if run.problem and progress.log.exists():
+                    print_log_tail(progress.log)
+                print(f"{wheel.name} in {run.cell}: {run.problem or 'ok'}")
+    raise typer.Exit(exit_code([run.outcome for run in runs]))
+
+
+@command.command()
+def site(out: Out, matrix: options.MatrixFile = None) -> None:
+    """Write the site of every release, unless Pages serves another."""
+    from opwheel.ci.github.steps.deployment import write_for_pages
+    from opwheel.matrix import DEFAULT_MATRIX, load_matrix
+    from opwheel.store import Store
+    from opwheel.store.github import connect
+
+    write_for_pages(load_matrix(matrix or DEFAULT_MATRIX), connect(), out, Store())
+
+
+@command.command()
+def deploy(
+    artifact: Annotated[int, typer.Option(metavar="ID", help="The artifact with the site.")],
+    name: Annotated[str, typer.Option(metavar="COMMIT", help="One that Pages has not deployed yet.")],
+) -> None:
+    """Deploy to Pages from a commit that has been deployed before."""
+    from opwheel.ci.github import pages
+    from opwheel.store import Store
+    from opwheel.store.github import connect
+
+    pages.deploy(connect(), artifact, name, Store())
 
 
 @command.command()

@@ -31,7 +31,7 @@ def command(
     from opwheel.plan import load_project
     from opwheel.release.destinations.github.history import published_releases
     from opwheel.release.gate import describe_wheelhouse
-    from opwheel.release.site import add_to_site, write_site
+    from opwheel.release.site import add_to_site, write_site_with_nightlies
     from opwheel.store import Store
 
     if repository is not None:
@@ -41,7 +41,7 @@ def command(
             )
         if site_url is None and (matrix or DEFAULT_MATRIX.is_file()):
             site_url = load_matrix(matrix or DEFAULT_MATRIX).release.site_url
-        write_site(published := published_releases(repository), out, site_url)
+        write_site_with_nightlies(published := published_releases(repository), out, site_url)
         count = len(published)
     else:
         project = load_project(Store(offline=offline), matrix, plan, profile)

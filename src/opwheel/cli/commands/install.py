@@ -10,7 +10,8 @@ def command(
         str | None,
         typer.Option(
             metavar="URL|DIR",
-            help="The project's site, or a folder of wheels. [default: the site that the installed version names]",
+            help="The project's site, on the web or in S3, or a folder of wheels. "
+            "[default: the site that the installed version names]",
         ),
     ] = None,
     env: Annotated[

@@ -1,9 +1,16 @@
+from typing import Annotated
+
+import typer
+
 from opwheel.cli import options
 
 
 def command(
     matrix: options.MatrixFile = None,
     profile: options.Profile = None,
+    nightly: Annotated[
+        bool, typer.Option("--nightly", help="For wheels whose version ends in .dev and the date.")
+    ] = False,
     json: options.Json = False,
     offline: options.Offline = False,
 ) -> None:
@@ -11,9 +18,11 @@ def command(
     from opwheel.cli.output import warn
     from opwheel.cli.plan_table import print_plan
     from opwheel.plan import load_project
+    from opwheel.release.occasions import as_nightly
     from opwheel.store import Store
 
-    plan = load_project(Store(offline=offline), matrix, profile=profile).plan
+    project = load_project(Store(offline=offline), matrix, profile=profile)
+    plan = as_nightly(project.matrix, project.plan) if nightly else project.plan
     if json:
         print(plan.to_json(), end="")
     else:

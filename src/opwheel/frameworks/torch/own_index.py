@@ -2,25 +2,33 @@
 
 import os
 import re
+import sys
+from contextlib import suppress
 from functools import cache
 
 from packaging.version import Version
 
+from opwheel import process
 from opwheel.cuda import CPU, cuda_order, cuda_tag, known_toolkits, parse_cuda
-from opwheel.errors import CannotCheck
+from opwheel.files import write_text
 from opwheel.frameworks.catalog import Catalog, shipped_facts
 from opwheel.frameworks.listing import Listing
 from opwheel.model.platform import Platform
 from opwheel.model.serves import minor_of
 from opwheel.redact import redact
-from opwheel.store import Store, key_of
-from opwheel.store.uv import run_uv, uv_program
+from opwheel.store import Store, Unreachable, key_of
+from opwheel.store.network import is_unattended
+from opwheel.store.uv import uv_environment, uv_program
 
 
-def build_listing(catalog: Catalog, cuda: str) -> tuple[Listing, str]:
+def build_listing(catalog: Catalog, cuda: str) -> tuple[Listing, str | None]:
     """The sub-index for one build, and its address."""
     if (found := catalog.sub_indexes.get(cuda)) is None:
-        address = f"{base_address(catalog)}/{cuda_tag(cuda)}"
+        try:
+            address = f"{base_address(catalog)}/{cuda_tag(cuda)}"
+        except Unreachable as error:
+            catalog.sub_indexes[cuda] = catalog.unreachable("torch", error), None
+            return catalog.sub_indexes[cuda]
         # One failure speaks for the whole index, and spares a wait for each of its pages.
         failed = cuda != CPU and (first := build_listing(catalog, CPU)[0]).problem
         found = catalog.sub_indexes[cuda] = (first if failed else catalog.listing("torch", address), redact(address))
@@ -29,6 +37,8 @@ def build_listing(catalog: Catalog, cuda: str) -> tuple[Listing, str]:
 
 def base_address(catalog: Catalog) -> str:
     chosen = catalog.own_index or os.environ.get("OPWHEEL_TORCH_INDEX") or _address_known_to_uv(catalog.store)
+    if not chosen:
+        raise Unreachable("uv cannot reach PyTorch's index; name a mirror in frameworks.torch.index")
     return chosen.rstrip("/")
 
 
@@ -52,16 +62,23 @@ def candidate_cudas(catalog: Catalog, version: Version) -> list[str]:
 
 
 @cache
-def _address_known_to_uv(store: Store) -> str:
-    """uv keeps the address for its --torch-backend option, and names it when asked to resolve offline."""
+def _address_known_to_uv(store: Store) -> str | None:
+    """By two of its documented options: --torch-backend picks the index, and --emit-index-annotation names it."""
 
     def ask() -> str:
+        options = ["--torch-backend=cpu", "--emit-index-annotation", "--no-deps", "--no-config", "--quiet"]
+        target = ["--python-platform=x86_64-manylinux_2_28", f"--python={sys.executable}", "--output-file=torch.txt"]
+        variables = uv_environment(store) | {"UV_HTTP_RETRIES": "3" if is_unattended() else "0"}
         with store.cache.scratch() as folder:
-            (folder / "torch.in").write_text("torch\n", encoding="utf-8")
-            options = ["--torch-backend=cpu", "--offline", "--no-cache", "--no-config", "--verbose"]
-            answer = run_uv(store, "pip", "compile", folder / "torch.in", *options).output
-        if match := re.search(r"(https://\S+)/cpu/torch/", answer):
-            return match[1]
-        raise CannotCheck("this uv does not tell where PyTorch's index is; set frameworks.torch.index in the matrix")
+            write_text(folder / "torch.in", "torch\n")
+            if process.run(
+                [uv_program(), "pip", "compile", *options, *target, "torch.in"], env=variables, cwd=folder
+            ).ok:
+                resolved = (folder / "torch.txt").read_text(encoding="utf-8")
+                if annotation := re.search(r"# from (\S+)/cpu/?$", resolved, re.MULTILINE):
+                    return annotation[1]
+        raise Unreachable
 
-    return str(store.cache.remember("addresses", key_of("torch", uv_program().stat().st_size), ask))
+    with suppress(Unreachable):
+        return str(store.cache.remember("addresses", key_of("torch", uv_program().stat().st_size), ask))
+    return None

@@ -1,32 +1,86 @@
 """Prepares what goes to PyPI: the sdist, and one variant's wheels without their local version."""
 
 import hashlib
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from packaging.utils import InvalidSdistFilename, parse_sdist_filename, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from opwheel.build.sdist import build_sdist
 from opwheel.build.stamp import restamp_plain
 from opwheel.cuda import CPU
-from opwheel.formats import RECORD_NAME, Cell, Manifest, ReleasedCell
+from opwheel.errors import CannotCheck
+from opwheel.formats import RECORD_NAME, Cell, Manifest, Plan, ReleasedCell
+from opwheel.matrix import Matrix
 from opwheel.plan import Project
+from opwheel.release.destinations.pypi_rules import (
+    CLOSED,
+    Sdist,
+    look_up_release,
+    metadata_problems,
+    read_sdist,
+    sdist_problems,
+)
 from opwheel.release.gate import ADDITION, Refused
 from opwheel.release.supply import Wheelhouse
+from opwheel.release.tags import version_of_tag
 from opwheel.store import Store
 from opwheel.verify import Policy, verify_wheel
 from opwheel.wheel import WheelArchive, installed_path
 
 
-def prepare_pypi(project: Project, manifest: Manifest, wheelhouse: Wheelhouse, out: Path, store: Store) -> list[Path]:
-    """The files to upload. PyPI never takes a name twice, so whatever it would refuse is refused here."""
-    settings, files = project.matrix.release.pypi, []
+def has_sdist(matrix: Matrix, plan: Plan) -> bool:
+    return matrix.release.pypi.sdist and plan.profile != ADDITION and plan.occasion != "nightly"
+
+
+def sdist_refusals(project: Project, sdist: Sdist) -> list[str]:
+    """Between tags, a version that comes from git has a local part. That counts only on a tag."""
+    problems = [*sdist_problems(sdist), *_size_problems(project, sdist.path)]
+    tag = project.plan.tag if project.plan.occasion == "release" else None
+    if tag and sdist.version != version_of_tag(project.matrix.release.tag, tag):
+        problems.append(f"does not have the version of the tag {tag}")
+    return [f"{sdist.path.name} {problem}" for problem in problems]
+
+
+def closed_release_refusals(
+    store: Store, package: str, version: Version, files: Sequence[Path], warn: Callable[[str], None]
+) -> list[str]:
+    try:
+        there = look_up_release(store, package, version)
+    except CannotCheck as error:
+        warn(f"could not check whether PyPI still takes files for {version}: {error}")
+        return []
+    return [f"{file.name} {CLOSED}; tag a new version" for file in files if there.refuses(file.name)]
+
+
+def prepare_pypi(
+    project: Project,
+    manifest: Manifest,
+    wheelhouse: Wheelhouse,
+    out: Path,
+    store: Store,
+    made_earlier: Path | None,
+    warn: Callable[[str], None],
+) -> list[Path]:
+    """The files to upload. `made_earlier` is a folder with the sdist; without one, it is made now."""
+    settings, version = project.matrix.release.pypi, Version(manifest.version)
+    files: list[Path] = []
     reasons: list[str] = []
+    if manifest.nightly:
+        return []
     out.mkdir(parents=True, exist_ok=True)
-    if settings.sdist and project.plan.profile != ADDITION:
-        files.append(sdist := build_sdist(project, store, out))
-        reasons += _sdist_problems(sdist, manifest)
+    if has_sdist(project.matrix, project.plan):
+        sdist = read_sdist(_copy_sdist(made_earlier, out) if made_earlier else build_sdist(project, store, out))
+        reasons += sdist_refusals(project, sdist)
+        if sdist.version.local and project.plan.occasion == "rehearsal":
+            warn(f"{sdist.path.name} has a local version, so it does not go to TestPyPI")
+            sdist.path.unlink()
+        elif (sdist.name, sdist.version) != (manifest.package, version):
+            reasons.append(f"the sdist is {sdist.path.name}, but the wheels are of {manifest.package} {version}")
+        else:
+            files.append(sdist.path)
     planned = {cell.id: cell for cell in project.plan.cells}
     builds = {build.id: build for build in project.plan.builds}
     failed_cells = {cell.id for cell in manifest.missing if cell.failed}
@@ -38,34 +92,36 @@ def prepare_pypi(project: Project, manifest: Manifest, wheelhouse: Wheelhouse, o
         siblings = project.plan.cells_of(builds[planned[cell.id].build])
         if failed := [each.id for each in siblings if each.id in failed_cells]:
             reasons.append(f"{plain.name} failed on {failed[0]}, where PyPI would offer it too; narrow the matrix")
-        reasons += [f"{plain.name} {problem}" for problem in _wheel_problems(plain, tested)]
+        problems = [*_wheel_problems(plain, tested), *_size_problems(project, plain)]
+        reasons += [f"{plain.name} {problem}" for problem in problems]
         reasons += _findings(project, plain, cell, planned[cell.id], store)
         wheelhouse.make_room()
-    limit = (
-        f"is past PyPI's limit of {settings.max_size.human_readable()}; have it raised, and set release.pypi.max_size"
-    )
-    reasons += [f"{file.name} {limit}" for file in files if file.stat().st_size > settings.max_size]
+    if files and project.plan.occasion == "release":
+        reasons += closed_release_refusals(store, manifest.package, version, files, warn)
     if reasons:
         raise Refused(reasons)
     return files
 
 
-def _sdist_problems(sdist: Path, manifest: Manifest) -> Iterator[str]:
-    try:
-        if parse_sdist_filename(sdist.name) != (manifest.package, Version(manifest.version)):
-            yield f"the sdist is {sdist.name}, but the wheels are of {manifest.package} {manifest.version}"
-    except InvalidSdistFilename as error:
-        yield str(error)
+def _copy_sdist(folder: Path, out: Path) -> Path:
+    found = list(folder.glob("*"))
+    if len(found) != 1:
+        raise Refused([f"the job that makes the sdist has left {len(found)} files"])
+    return Path(shutil.copy(found[0], out))
+
+
+def _size_problems(project: Project, file: Path) -> Iterator[str]:
+    limit = project.matrix.release.pypi.max_size
+    if file.stat().st_size > limit:
+        yield f"is past PyPI's limit of {limit.human_readable()}; have it raised, and set release.pypi.max_size"
 
 
 def _wheel_problems(plain: Path, tested: Path) -> Iterator[str]:
     if any(tag.platform.startswith("linux_") for tag in parse_wheel_filename(plain.name)[3]):
         yield "has a linux_* tag, which PyPI refuses; build it in a manylinux image"
     with WheelArchive(plain) as archive, WheelArchive(tested) as original:
-        for requirement in archive.metadata.requirements:
-            if requirement.url:
-                yield f"requires {requirement.name} by address, which PyPI refuses"
-        # It has not run anywhere itself, so it must be the wheel that did, but for its version.
+        yield from metadata_problems(archive.metadata.content)
+        # It will not run on a GPU itself, so it must be the wheel that did, but for its version.
         if _code_of(archive) != _code_of(original):
             yield f"differs from {tested.name} in more than its version"
 

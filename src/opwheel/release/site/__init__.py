@@ -2,6 +2,6 @@
 
 from opwheel.release.site.releases import SiteRelease
 from opwheel.release.site.wheelhouse import add_to_site
-from opwheel.release.site.writer import write_site
+from opwheel.release.site.writer import site_pages, write_site, write_site_with_nightlies
 
-__all__ = ["SiteRelease", "add_to_site", "write_site"]
+__all__ = ["SiteRelease", "add_to_site", "site_pages", "write_site", "write_site_with_nightlies"]

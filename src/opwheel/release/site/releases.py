@@ -21,9 +21,10 @@ class SiteRelease(Protocol):
 def by_preference(releases: Iterable[SiteRelease]) -> list[SiteRelease]:
     """Newest first, but pre-releases after all the others, as installers take them."""
 
-    def key(release: SiteRelease) -> tuple[bool, Version]:
+    def key(release: SiteRelease) -> tuple[bool, int, Version]:
         version = Version(release.manifest.version)
-        return not version.is_prerelease, version
+        # The package's own version may go down, as after a release candidate.
+        return not version.is_prerelease, (version.dev or 0) if release.manifest.nightly else 0, version
 
     return sorted(releases, key=key, reverse=True)
 

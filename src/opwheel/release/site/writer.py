@@ -11,7 +11,7 @@ from packaging.version import Version
 from opwheel.errors import UsageError
 from opwheel.files import write_text
 from opwheel.formats import Manifest
-from opwheel.formats.site import RELEASES_NAME, ListedRelease, SiteContents, StoredRelease, release_path
+from opwheel.formats.site import NIGHTLY_FOLDER, RELEASES_NAME, ListedRelease, SiteContents, StoredRelease, release_path
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.redact import redact
 from opwheel.release.site import grid
@@ -24,13 +24,26 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 
 def write_site(releases: Sequence[SiteRelease], out: Path, site_url: str | None) -> None:
-    """Without `site_url`, the front page's commands name whatever address it is opened at."""
     refuse_foreign_folder(out)
+    for path, text in site_pages(releases, site_url):
+        write_text(out / path, text)
+
+
+def write_site_with_nightlies(releases: Sequence[SiteRelease], out: Path, site_url: str | None) -> None:
+    nightlies = [release for release in releases if release.manifest.nightly]
+    tagged = [release for release in releases if not release.manifest.nightly]
+    if tagged or not nightlies:
+        write_site(tagged, out, site_url)
+    if nightlies:
+        write_site(nightlies, out / NIGHTLY_FOLDER, site_url and f"{_site_address(site_url)}{NIGHTLY_FOLDER}")
+
+
+def site_pages(releases: Sequence[SiteRelease], site_url: str | None) -> Iterator[tuple[str, str]]:
+    """Each path and text. Without `site_url`, the front page's commands name whatever address it is opened at."""
     try:
         ordered = by_preference(release for release in releases if release.manifest.cells)
         _refuse_none_or_twins([release.manifest for release in ordered])
-        for path, text in _pages(ordered, _site_address(site_url)):
-            write_text(out / path, text)
+        yield from _pages(ordered, _site_address(site_url))
     except ValueError as error:
         raise UsageError(f"a release's manifest holds a value that opwheel did not write: {error}") from error
 

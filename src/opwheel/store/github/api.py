@@ -81,16 +81,18 @@ class GitHub:
                     raise WheelFault(f"{destination.name} has the sha256 {digest.hexdigest()}, not {sha256}")
 
         try:
-            retrying(transfer)
+            retrying(transfer, is_patient=True)
         except requests.RequestException as error:
             raise GitHubError(f"the download of {destination.name} was cut short") from error
 
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
-        url = path if "://" in path else f"{self._api_url}/repos/{self.repository}/{path}".rstrip("/")
+        """`path` starts at the repository or, with a slash, at the API's root."""
+        start = self._api_url if path.startswith("/") else f"{self._api_url}/repos/{self.repository}/"
+        url = path if "://" in path else (start + path).rstrip("/")
         # A POST that failed may have had its effect, so only its caller can tell whether to repeat it.
         if method == "POST":
             return self._send_patiently(method, url, options)
-        return retrying(lambda: self._send_patiently(method, url, options))
+        return retrying(lambda: self._send_patiently(method, url, options), is_patient=True)
 
     def _send_patiently(self, method: str, url: str, options: dict[str, Any]) -> requests.Response:
         """One attempt, which sits out rate limits."""

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from opwheel import process
 from opwheel.errors import UsageError
 from opwheel.store.github.api import GitHub
+from opwheel.store.network import is_unattended
 
 _DEFAULT_API = "https://api.github.com"
 _HOUR = 3600
@@ -22,8 +23,7 @@ def connect(repository: str | None = None) -> GitHub:
     token = os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN") or _token_of_gh(api_url)
     if not re.fullmatch(r"[!-~]*", token.strip()):
         raise UsageError("the token in GH_TOKEN or GITHUB_TOKEN has a space or an accent in it; copy it again")
-    # Nobody is waiting at a workflow, so it can sit out the hourly limit.
-    patience = _HOUR + 60 if os.environ.get("GITHUB_ACTIONS") else 120
+    patience = _HOUR + 60 if is_unattended() else 120  # for the hourly limit
     return GitHub(parse_repository(named), api_url, token.strip(), patience)
 
 

@@ -1,21 +1,40 @@
-"""Checks that Pages serves the site that was just deployed. It reports success even where it keeps the old one."""
+"""The job that writes the site of every release, and gets it to Pages."""
 
+import os
 import time
 import uuid
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
+from opwheel.ci.github import actions, pages
 from opwheel.errors import CannotCheck
 from opwheel.formats.site import RELEASES_NAME
+from opwheel.matrix import Matrix
+from opwheel.release.destinations.github.history import published_releases
+from opwheel.release.site import write_site_with_nightlies
 from opwheel.store import Store
+from opwheel.store.github import GitHub
 
-_ATTEMPTS, _PAUSE = 12, 15
+_ATTEMPTS, _PAUSE = 40, 15  # Pages itself gives up after ten minutes
+
+
+def write_for_pages(matrix: Matrix, github: GitHub, out: Path, store: Store) -> None:
+    """With `release.site_branch`, it is published too. Otherwise the outputs say how to deploy it."""
+    settings, site = matrix.release, github.get("pages")
+    pages.refuse_foreign_site(site, settings, store)
+    write_site_with_nightlies(published_releases(github), out, settings.site_url)
+    actions.set_outputs(url=pages.site_address(site, settings))
+    if settings.site_branch:
+        pages.commit_site(github, out, settings.site_branch, pages.folder_on_branch(site, settings))
+    elif commit := os.environ.get("GITHUB_SHA"):
+        name = pages.undeployed_commit(github, commit)
+        actions.set_outputs(other_name="" if name == commit else name)
 
 
 def check_deployment(site: Path, url: str, store: Store) -> bool:
-    """False if the site cannot be read without signing in."""
-    stale = [site / RELEASES_NAME, *sorted(site.glob("releases/*.json"))]
+    """Pages reports success even where it keeps the old site. False if that cannot be read without signing in."""
+    stale = [*sorted(site.rglob(RELEASES_NAME)), *sorted(site.rglob("releases/*.json"))]
     for attempt in range(_ATTEMPTS):
         time.sleep(_PAUSE if attempt else 0)
         while stale:
@@ -30,6 +49,6 @@ def check_deployment(site: Path, url: str, store: Store) -> bool:
         else:
             return True
     raise CannotCheck(
-        f"{url} does not serve the new {stale[0].name}. Pages ignores a second deployment of one commit: "
-        "push any commit, then run the release workflow by hand with the same tag"
+        f"{url} does not serve the new {stale[0].name}. Pages may be slow, or may have ignored a second deployment "
+        "of one commit; run this job again"
     )

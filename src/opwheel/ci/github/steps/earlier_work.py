@@ -34,7 +34,7 @@ class _ReleaseRun:
 
 def find_earlier_work(github: GitHub, tag: str, plan: Plan, parts: Sequence[JobPart]) -> dict[str, EarlierWork]:
     """By the parts' names. Each takes from one run: the latest with its framework version, or else with its kernels."""
-    ids = islice(_published_runs(github, tag), _MOST_RUNS)
+    ids = islice(_published_runs(github, tag, plan.occasion == "nightly"), _MOST_RUNS)
     runs = [run for run in (_read_run(github, each) for each in ids) if run]
     builds = {build.id: build for build in plan.builds}
     sharded = {part.job.name for part in parts if part.shard}
@@ -62,10 +62,10 @@ def _offer(
     return EarlierWork(run.id, (*jobs, *(map(shards_of, jobs) if with_shards else ()))) if jobs else None
 
 
-def _published_runs(github: GitHub, tag: str) -> Iterator[int]:
+def _published_runs(github: GitHub, tag: str, with_nightlies: bool) -> Iterator[int]:
     """Those of this tag first, for an addition to it. GitHub lists the newest release first."""
     for release in sorted(list_releases(github), key=lambda release: release.tag != tag):
-        if not release.draft and (manifest := manifest_of(release)):
+        if not release.draft and (manifest := manifest_of(release)) and (with_nightlies or not manifest.nightly):
             if not manifest.runs and release.tag != tag:
                 return  # the older ones are older than the setting, and each would cost requests
             yield from reversed(manifest.runs)
@@ -73,7 +73,7 @@ def _published_runs(github: GitHub, tag: str) -> Iterator[int]:
 
 def _read_run(github: GitHub, run: int) -> _ReleaseRun | None:
     described = github.find(f"actions/runs/{run}")
-    if not described or described["event"] not in ("push", "workflow_dispatch"):
+    if not described or described["event"] not in ("push", "workflow_dispatch", "schedule"):
         return None
     artifacts = {name: artifact for name, artifact in artifacts_of(github, run).items() if not artifact.expired}
     if "plan" not in artifacts:

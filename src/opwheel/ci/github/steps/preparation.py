@@ -1,16 +1,32 @@
-"""A job's checkout is fresh, so what differs from its commit was written by the committed `ci.before_build` steps."""
+"""What follows from a job's checkout being fresh, and its own."""
 
 from collections.abc import Collection
 from pathlib import Path
 
+from opwheel.build import git
+from opwheel.build.snapshot import home_of
 from opwheel.formats import read_results, result_path
 from opwheel.matrix import Matrix
+from opwheel.plan import Project
+from opwheel.release.tags import tag_fits
+from opwheel.store.network import is_unattended
 
 
 def mark_prepared(matrix: Matrix, builds: Collection[str], wheelhouse: Path) -> None:
+    """What differs from the commit was written by the committed `ci.before_build` steps."""
     if not matrix.ci.before_build:
         return
     for result in read_results(wheelhouse):
         if result.build in builds and result.origin:
             origin = result.origin.model_copy(update={"prepared": True})
             result.model_copy(update={"origin": origin}).write(result_path(wheelhouse, result.build))
+
+
+def forget_other_tags(project: Project) -> None:
+    """With v1.0rc1 and v1.0 on one commit, a version that comes from `git describe` could be either."""
+    home, plan = home_of(project), project.plan
+    if not (is_unattended() and home and plan.tag and plan.occasion == "release"):
+        return
+    for tag in git.ask(home, "tag", "--points-at", "HEAD").split():
+        if tag != plan.tag and tag_fits(project.matrix.release.tag, tag):
+            git.ask(home, "tag", "--delete", tag)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from opwheel.ci.github import actions, markdown
+from opwheel.ci.github.jobs import as_matrix, jobs_of
 from opwheel.ci.github.listing import list_run
 from opwheel.ci.github.steps.report import fetch_command, run_report
 from opwheel.errors import CannotCheck, WheelFault
@@ -10,8 +11,10 @@ from opwheel.files import write_text
 from opwheel.formats import MANIFEST_NAME, read_results
 from opwheel.formats.listing import LISTING_NAME
 from opwheel.plan import Project
+from opwheel.release.destinations.github.limits import past_limits
 from opwheel.release.destinations.github.upload import CHECKSUMS_NAME
 from opwheel.release.destinations.pypi import prepare_pypi
+from opwheel.release.destinations.pypi_rules import rehearsal_address
 from opwheel.release.gate import Refused, checksums, pass_gate
 from opwheel.release.proof import by_problem, is_reused, judge
 from opwheel.release.supply import Wheelhouse
@@ -44,16 +47,19 @@ def sum_up(project: Project | None, wheelhouse: Path, out: Path, job_results: st
 
 
 def gate_run(
-    project: Project, wheelhouse: Wheelhouse, tag: str, out: Path, job_results: str, store: Store
+    project: Project, wheelhouse: Wheelhouse, tag: str, out: Path, job_results: str, store: Store, sdist: Path | None
 ) -> list[str]:
     """Leaves `listing/` and `pypi/` in `out`, and returns its warnings. All that can stop a release happens here."""
     verdicts = judge(project, wheelhouse.results, for_release=True)
+    warnings: list[str] = []
     try:
         passed = pass_gate(project, wheelhouse, tag)
         manifest = passed.manifest
         if _any_failed(job_results):
             raise Refused([_JOB_FAILED])
-        for_pypi = prepare_pypi(project, manifest, wheelhouse, out / "pypi", store)
+        if reasons := past_limits(manifest.wheels):
+            raise Refused(reasons)
+        for_pypi = prepare_pypi(project, manifest, wheelhouse, out / "pypi", store, sdist, warnings.append)
     except Refused as refusal:
         actions.write_summary(run_report(f"{tag} is refused", refusal.reasons, verdicts, wheelhouse.results))
         raise
@@ -63,9 +69,23 @@ def gate_run(
     write_text(out / "listing" / CHECKSUMS_NAME, checksums(built))
     manifest.write(out / "listing" / MANIFEST_NAME)
     list_run(project, verdicts).write(out / "listing" / LISTING_NAME)
-    actions.set_outputs(pypi="ready" if for_pypi else "", attest="ready" if built else "")
+    is_rehearsal = project.plan.occasion == "rehearsal"
+    actions.set_outputs(
+        pypi="ready" if for_pypi else "",
+        test_pypi=rehearsal_address() if is_rehearsal else "",
+        pypi_smoke=_smoke_matrix(project) if any(file.suffix == ".whl" for file in for_pypi) else "",
+        attest="ready" if built and not is_rehearsal else "",
+    )
     actions.write_summary(run_report(f"{tag} passes the gate", [], verdicts, wheelhouse.results))
-    return passed.provenance.warnings
+    return [*passed.provenance.warnings, *warnings]
+
+
+def _smoke_matrix(project: Project) -> str:
+    """One job for each OS that has a wheel for PyPI."""
+    builds = {cell.build for cell in project.plan.cells if cell.variant == project.matrix.release.pypi.variant}
+    jobs = [job for job in jobs_of(project.matrix, project.plan) if builds.intersection(job.builds)]
+    runners = {job.place.os: job.place.runner for job in jobs}
+    return as_matrix([{"job": os, "runner": runner, "optional": False} for os, runner in runners.items()])
 
 
 def _any_failed(job_results: str) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from opwheel.ci.github import actions, markdown
+from opwheel.ci.github import actions, issue, markdown
 from opwheel.errors import CannotCheck, WheelFault
 from opwheel.formats import Manifest, ReleasedCell
 from opwheel.frameworks import FRAMEWORKS, Catalog, Unavailable
@@ -30,6 +30,7 @@ class Sighting:
     advice: str
     broken: bool = False  # installers will put the two together, and the wheel will not load
     unchecked: bool = False
+    needs_adding: bool = False  # to the release
 
 
 def watch(matrix: Matrix, github: GitHub, store: Store) -> None:
@@ -38,10 +39,11 @@ def watch(matrix: Matrix, github: GitHub, store: Store) -> None:
         return
     release, manifest = latest
     sightings = [each for name in matrix.frameworks for each in _sightings(matrix, name, release, manifest, store)]
-    words = {True: "yes", False: "no", None: "?"}
-    rows = [[each.release, each.wheel, words[each.links], each.advice] for each in sightings]
-    table = markdown.table(["Release", "Published wheel", "Links", "Next"], rows) if rows else "There are none."
-    actions.write_summary(markdown.page(f"## Framework releases since {markdown.text(manifest.tag)}", table))
+    actions.write_summary(_page(manifest, sightings))
+    news = [each for each in sightings if each.broken or each.needs_adding]
+    if news or not any(each.unchecked for each in sightings):
+        title = f"Wheels for {', '.join(dict.fromkeys(each.release for each in news))}"
+        issue.tell(github, f"opwheel watch {matrix.ci.name}", title[:200], _page(manifest, news) if news else None)
     for name in dict.fromkeys(each.release for each in sightings if each.links is not None):
         checked = [each.links for each in sightings if each.release == name and each.links is not None]
         actions.notice(f"{name} is out; {sum(checked)} of the {len(checked)} wheels checked link against it")
@@ -49,6 +51,13 @@ def watch(matrix: Matrix, github: GitHub, store: Store) -> None:
         raise WheelFault("\n  ".join(["these install together, but do not link:", *broken]))
     if unchecked := [f"{each.release}: {each.advice}" for each in sightings if each.unchecked]:
         raise CannotCheck("\n".join(dict.fromkeys(unchecked)))
+
+
+def _page(manifest: Manifest, sightings: Sequence[Sighting]) -> str:
+    words = {True: "yes", False: "no", None: "?"}
+    rows = [[each.release, each.wheel, words[each.links], each.advice] for each in sightings]
+    table = markdown.table(["Release", "Published wheel", "Links", "Next"], rows) if rows else "There are none."
+    return markdown.page(f"## Framework releases since {markdown.text(manifest.tag)}", table)
 
 
 def _latest(matrix: Matrix, github: GitHub) -> tuple[Release, Manifest] | None:
@@ -122,4 +131,4 @@ def _check(
     if minor_of(version) == minor_of(Version(cell.framework_version)):
         return Sighting(name, wheel.name, result.links, "nothing to do")
     advice = f"to give it an index, {add}" if admitted else f"it needs wheels of its own: {add}"
-    return Sighting(name, wheel.name, result.links, f"{advice}, once the matrix has it")
+    return Sighting(name, wheel.name, result.links, f"{advice}, once the matrix has it", needs_adding=True)

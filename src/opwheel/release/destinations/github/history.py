@@ -23,7 +23,7 @@ class PublishedRelease:
 
 
 def published_releases(repository: str | GitHub | None = None) -> list[PublishedRelease]:
-    """Oldest version first. Drafts, releases with no manifest, and wheels that have been deleted are left out."""
+    """Oldest version first, with nightlies. Drafts, releases with no manifest, and deleted wheels are left out."""
     github = repository if isinstance(repository, GitHub) else connect(repository)
     found = []
     for release in list_releases(github):

@@ -8,11 +8,8 @@ from urllib.parse import quote
 from opwheel.errors import WheelFault
 from opwheel.files import sha256_of
 from opwheel.formats.stored import Frozen
-from opwheel.store.github.api import GitHub
+from opwheel.store.github.api import GitHub, GitHubError
 from opwheel.store.network import retrying
-
-MAX_ASSETS = 1000
-MAX_ASSET_BYTES = 2 * 2**30 - 1
 
 
 class Asset(Frozen):
@@ -79,7 +76,7 @@ class Release:
                 self.delete(name)
             return self._post(name, file)
 
-        stored = retrying(attempt)
+        stored = retrying(attempt, is_patient=True)
         self.assets[stored.name] = stored
         if stored.name != name or stored.sha256 not in (None, sha256):
             self.delete(stored.name)
@@ -91,6 +88,12 @@ class Release:
     def rename(self, name: str, new_name: str) -> None:
         renamed = self._github.send("PATCH", self.assets.pop(name).url, json={"name": new_name})
         self.assets[new_name] = Asset.model_validate(renamed)
+
+    def remove(self) -> None:
+        """With its tag. That goes first, since nothing would lead to it afterwards."""
+        if commit_of_tag(self._github, self.tag):
+            self._github.send("DELETE", f"git/refs/tags/{quote(self.tag)}")
+        self._github.send("DELETE", self._url)
 
     def make_public(self) -> None:
         # `legacy` marks the highest version as the latest, so that a fix for an old series does not take the mark.
@@ -128,6 +131,23 @@ def commit_of_tag(github: GitHub, tag: str) -> str | None:
     return str(found["object"]["sha"]) if found else None
 
 
-def create_draft(github: GitHub, tag: str, notes: str, prerelease: bool) -> Release:
+def create_draft(github: GitHub, tag: str, notes: str, prerelease: bool, lists_changes: bool) -> Release:
     fields = {"tag_name": tag, "name": tag, "body": notes, "draft": True, "prerelease": prerelease}
-    return Release(github, github.send("POST", "releases", json={**fields, "generate_release_notes": True}))
+    is_first = True
+
+    def attempt() -> Release:
+        nonlocal is_first
+        if not is_first and (made := find_release(github, tag)):
+            return made  # only the answer was lost
+        is_first = False
+        try:
+            return Release(
+                github, github.send("POST", "releases", json=fields | {"generate_release_notes": lists_changes})
+            )
+        except GitHubError as error:
+            # GitHub refuses its own notes if they pass 125,000 characters, as those of a first release can.
+            if error.status != 422 or not lists_changes:
+                raise
+        return Release(github, github.send("POST", "releases", json=fields))
+
+    return retrying(attempt, is_patient=True)

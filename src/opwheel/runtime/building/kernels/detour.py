@@ -33,6 +33,7 @@ def lay(job: Instructions, toolkit: Path) -> None:
     nvcc(job).symlink_to(real)
     if (real.parents[1] / "targets").is_dir():
         folder.with_name("targets").symlink_to(real.parents[1] / "targets")
+    (folder / "crt").symlink_to(real.with_name("crt"))  # for a call that also links
     profile = os.fsdecode(real.with_name("nvcc.profile").read_bytes()).replace("$(_HERE_)", str(here))
     profile += "\nPATH += $(_HERE_):\nCICC_PATH = $(_HERE_)\n"
     (folder / "nvcc.profile").write_bytes(os.fsencode(profile))

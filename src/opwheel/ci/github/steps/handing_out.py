@@ -1,0 +1,22 @@
+"""What a plan job leaves for the others."""
+
+from pathlib import Path
+
+from opwheel.ci.github import actions
+from opwheel.ci.github.jobs import build_matrix, gpu_matrix, jobs_of
+from opwheel.ci.github.waves import EarlierWork, parts_of, wave_matrices
+from opwheel.formats import Plan
+from opwheel.matrix import Matrix
+from opwheel.release.destinations.pypi import has_sdist
+
+
+def hand_out(
+    matrix: Matrix, matrix_file: Path, plan: Plan, out: Path, earlier: dict[str, EarlierWork], *, gpu: bool
+) -> None:
+    plan.model_copy(update={"matrix_file": matrix_file.name}).write(out / "plan.json")
+    jobs = jobs_of(matrix, plan)
+    actions.set_outputs(builds=build_matrix(jobs), gpu=gpu_matrix(jobs) if gpu else "")
+    first, second, third = wave_matrices(parts_of(matrix, plan), earlier)
+    actions.set_outputs(wave1=first, wave2=second, wave3=third)
+    has_host = any(build.os == "linux-x86_64" for build in plan.builds)
+    actions.set_outputs(sdist="needed" if has_sdist(matrix, plan) and has_host else "")

@@ -1,0 +1,21 @@
+"""The job that makes the sdist, before the builds: whatever PyPI would refuse in it costs no compiling."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from opwheel.build.sdist import build_sdist
+from opwheel.errors import WheelFault
+from opwheel.plan import Project
+from opwheel.release.destinations.pypi import closed_release_refusals, sdist_refusals
+from opwheel.release.destinations.pypi_rules import read_sdist
+from opwheel.store import Store
+
+
+def make_sdist(project: Project, out: Path, store: Store, warn: Callable[[str], None]) -> Path:
+    sdist = read_sdist(build_sdist(project, store, out))
+    reasons = sdist_refusals(project, sdist)
+    if project.plan.tag and project.plan.occasion == "release":
+        reasons += closed_release_refusals(store, sdist.name, sdist.version, [sdist.path], warn)
+    if reasons:
+        raise WheelFault("\n  ".join(["the sdist cannot go to PyPI:", *reasons]))
+    return sdist.path

@@ -1,0 +1,1 @@
+"""A site that holds its own wheels, in a folder or a bucket."""

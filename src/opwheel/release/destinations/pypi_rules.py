@@ -1,0 +1,125 @@
+"""What PyPI refuses. It never takes a name twice, so this must be known before anything is public."""
+
+import io
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pypi_simple
+from packaging.metadata import Metadata
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+from readme_renderer import markdown, rst
+from trove_classifiers import classifiers, deprecated_classifiers
+
+from opwheel.errors import CannotCheck, WheelFault
+from opwheel.store import Store
+
+OPEN_FOR = timedelta(days=14)
+_LONGEST_SUMMARY = 512
+
+
+@dataclass(frozen=True)
+class Sdist:
+    path: Path
+    metadata: bytes
+    name: str  # normalized
+    version: Version
+
+
+def read_sdist(path: Path) -> Sdist:
+    try:
+        with tarfile.open(path, "r:gz") as archive:
+            names = [name for name in archive.getnames() if name.split("/")[1:] == ["PKG-INFO"]]
+            file = archive.extractfile(names[0]) if names else None
+            content = file.read() if file else b""
+        metadata = Metadata.from_email(content, validate=False)
+        return Sdist(path, content, canonicalize_name(metadata.name), metadata.version)
+    except (tarfile.TarError, ValueError) as error:
+        raise WheelFault(f"PyPI refuses {path.name}: it is no .tar.gz with a valid PKG-INFO ({error})") from error
+
+
+def sdist_problems(sdist: Sdist) -> Iterator[str]:
+    demanded = f"{sdist.name.replace('-', '_')}-{sdist.version}.tar.gz"
+    if sdist.path.name != demanded:
+        yield f"must be named {demanded} for PyPI; require a newer build backend, such as setuptools>=69.3"
+    yield from metadata_problems(sdist.metadata)
+
+
+def metadata_problems(content: bytes) -> Iterator[str]:
+    try:
+        metadata = Metadata.from_email(content)
+    except ExceptionGroup as group:
+        yield from (f"has metadata that PyPI refuses: {error}" for error in group.exceptions)
+        return
+    for requirement in metadata.requires_dist or ():
+        if requirement.url:
+            yield f"requires {requirement.name} by address, which PyPI refuses"
+    for classifier in metadata.classifiers or ():
+        if classifier not in classifiers:
+            why = "has withdrawn" if classifier in deprecated_classifiers else "does not know"
+            yield f"has the classifier {classifier!r}, which PyPI {why}"
+    if len(metadata.summary or "") > _LONGEST_SUMMARY:
+        yield f"has a summary past PyPI's limit of {_LONGEST_SUMMARY} characters"
+    if problem := _rendering_problem(metadata):
+        yield f"has a description that PyPI cannot render: {problem}"
+
+
+def _rendering_problem(metadata: Metadata) -> str | None:
+    kind, complaints = (metadata.description_content_type or "text/x-rst").lower(), io.StringIO()
+    if not metadata.description or kind.startswith("text/plain"):
+        return None
+    if kind.startswith("text/markdown"):
+        return "it is not Markdown" if markdown.render(metadata.description) is None else None
+    if rst.render(metadata.description, stream=complaints) is not None:
+        return None
+    advice = "" if metadata.description_content_type else "; if it is Markdown, give its content type as text/markdown"
+    return complaints.getvalue().strip().partition("\n")[0].replace("<string>:", "line ") + advice
+
+
+@dataclass(frozen=True)
+class OnPypi:
+    """One release there, as the default index shows it."""
+
+    filenames: frozenset[str]
+    began: datetime | None
+
+    @property
+    def is_closed(self) -> bool:
+        return self.began is not None and datetime.now(UTC) - self.began > OPEN_FOR
+
+    def refuses(self, filename: str) -> bool:
+        return self.is_closed and filename not in self.filenames
+
+
+CLOSED = f"would be new in a release that PyPI has had for over {OPEN_FOR.days} days, which it refuses"
+
+
+def look_up_release(store: Store, package: str, version: Version) -> OnPypi:
+    url = f"{store.network.register(store.indexes.addresses[0]).rstrip('/')}/{canonicalize_name(package)}/"
+    accepted = {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}
+    response = store.network.attempt(url, lambda: store.network.read(url, accepted))
+    try:
+        listed = pypi_simple.ProjectPage.from_response(response, package).packages if response else []
+    except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
+        raise CannotCheck(f"{url} is not an index page") from error
+    files = [file for file in listed if _version(file.version) == version]
+    times = [file.upload_time for file in files if file.upload_time]
+    if files and not times:
+        raise CannotCheck(f"the index does not tell when {package} {version} was uploaded")
+    return OnPypi(frozenset(file.filename for file in files), min(times, default=None))
+
+
+def rehearsal_address() -> str:
+    """TestPyPI is `test.` before PyPI's own host."""
+    return f"https://test.{urlsplit(pypi_simple.PYPI_SIMPLE_ENDPOINT).netloc}/legacy/"
+
+
+def _version(text: str | None) -> Version | None:
+    try:
+        return Version(text or "")
+    except InvalidVersion:
+        return None

@@ -1,0 +1,99 @@
+"""What can be known of a release before anything is built, whichever host runs it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from opwheel.build.sdist import build_sdist
+from opwheel.errors import CannotCheck, OpwheelError, UsageError, WheelFault
+from opwheel.formats import Plan
+from opwheel.matrix import Matrix
+from opwheel.matrix.values import unknown
+from opwheel.plan import Project
+from opwheel.plan.runners import gpu_runner_of
+from opwheel.release.destinations.github.limits import MAX_WHEELS, too_many_wheels
+from opwheel.release.destinations.pypi import has_sdist, sdist_refusals
+from opwheel.release.destinations.pypi_rules import CLOSED, Sdist, look_up_release, read_sdist
+from opwheel.release.proof import GPU_ADVICE, demanded_proof
+from opwheel.store import Store
+
+
+@dataclass(frozen=True)
+class Remark:
+    state: Literal["ok", "note", "fault", "unchecked"]  # a note stops no release
+    text: str
+
+
+Checked = tuple[str, Remark]  # with its subject
+
+
+def checking(subject: str, check: Callable[[], Iterable[Remark]]) -> Iterator[Checked]:
+    """One check's error keeps no other from running."""
+    try:
+        for remark in check():
+            yield subject, remark
+    except CannotCheck as error:
+        yield subject, Remark("unchecked", str(error))
+    except OpwheelError as error:
+        yield subject, Remark("fault", str(error))
+
+
+def exit_code_of(checked: Sequence[Checked]) -> int:
+    states = {remark.state for _, remark in checked}
+    return WheelFault.exit_code if "fault" in states else CannotCheck.exit_code if "unchecked" in states else 0
+
+
+def check_package(project: Project, store: Store) -> Iterator[Checked]:
+    yield from checking("matrix", lambda: _check_matrix(project))
+    if has_sdist(project.matrix, project.plan):
+        yield from checking("sdist", lambda: _check_sdist(project, store))
+
+
+def _check_matrix(project: Project) -> Iterator[Remark]:
+    check_pypi_variant(project.matrix, project.plan)
+    check_releasable(project.matrix, project.plan)
+    yield Remark("ok", f"each of its {len(project.plan.builds)} builds can reach the proof that a release demands")
+
+
+def _check_sdist(project: Project, store: Store) -> Iterator[Remark]:
+    with store.cache.scratch() as folder:
+        sdist = read_sdist(build_sdist(project, store, folder))
+        refusals = sdist_refusals(project, sdist)
+    yield from (Remark("fault", refusal) for refusal in refusals)
+    if not refusals:
+        yield Remark("ok", f"{sdist.path.name} builds, with a name and metadata that PyPI takes")
+    yield from _check_version_is_open(sdist, store)
+
+
+def _check_version_is_open(sdist: Sdist, store: Store) -> Iterator[Remark]:
+    there = look_up_release(store, sdist.name, sdist.version)
+    if there.refuses(sdist.path.name):
+        yield Remark("fault", f"{sdist.path.name} {CLOSED}; raise the version")
+    elif there.filenames:
+        yield Remark("note", f"PyPI has {sdist.name} {sdist.version} already; raise the version before you tag")
+
+
+def check_pypi_variant(matrix: Matrix, plan: Plan) -> None:
+    variants = dict.fromkeys(cell.variant for cell in plan.cells)
+    if (variant := matrix.release.pypi.variant) and variant not in variants:
+        raise UsageError(f"release.pypi: {unknown('variant', variant, variants)}")
+
+
+def check_releasable(matrix: Matrix, plan: Plan) -> None:
+    if len(plan.builds) > MAX_WHEELS:
+        raise UsageError(too_many_wheels(len(plan.builds)))
+    if matrix.release.proof in ("cpu", "gpu") and not matrix.smoke.script:
+        raise UsageError(f"release.proof is {matrix.release.proof}, but there is no `smoke` script to call the op")
+    if has_sdist(matrix, plan) and not any(build.os == "linux-x86_64" for build in plan.builds):
+        raise UsageError(
+            "the sdist is made like a linux-x86_64 build, and there is none; set release.pypi.sdist to false"
+        )
+    for build in plan.builds:
+        needed = [cell for cell in plan.cells_of(build) if not cell.optional]
+        if needed and not build.resolved:
+            raise CannotCheck(f"{needed[0].id} is unresolved, which stops the release: {needed[0].note}")
+        if needed and demanded_proof(matrix, build) == "gpu" and not gpu_runner_of(matrix, build):
+            advice = (
+                GPU_ADVICE if matrix.release.proof == "auto" else "add one to ci.gpu_runners, or lower release.proof"
+            )
+            raise UsageError(f"a release demands that {build.id} runs on a GPU, but no runner takes it; {advice}")
