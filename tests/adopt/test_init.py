@@ -6,6 +6,7 @@ from kit.cli import opwheel
 from kit.frameworks import index_environment
 from kit.index import LocalIndex
 from kit.projects import write_files
+from kit.repositories import commit_all, git
 from opwheel.adopt.survey import survey_package
 from opwheel.errors import UsageError
 from opwheel.matrix import load_matrix
@@ -91,3 +92,12 @@ def test_a_package_with_neither_native_code_nor_a_framework_must_name_one(tmp_pa
     with pytest.raises(UsageError, match="--framework"):
         survey_package(tmp_path, [])
     assert list(survey_package(tmp_path, ["PyTorch"]).frameworks) == ["torch"]
+
+
+def test_the_branch_is_the_repositorys_own_and_not_the_one_being_worked_on(run, tmp_path):
+    write_files(root := tmp_path / "op", {"setup.py": SETUP})
+    git(root, "init", "--initial-branch=master")
+    commit_all(root)
+    git(root, "checkout", "-b", "try-opwheel")
+    run("init")
+    assert load_matrix(root / "build_matrix.yaml").ci.branch == "master"

@@ -49,7 +49,12 @@ def test_its_own_stale_files_go_and_other_peoples_stay(planned):
     generate(planned)
     (FOLDER / "docs.yml").write_text("name: docs\n")
     generate(planned, "name: ops\n  schedule: off")
-    assert sorted(path.name for path in FOLDER.iterdir()) == ["docs.yml", "ops-pr.yml", "ops-release.yml"]
+    assert sorted(path.name for path in FOLDER.iterdir()) == [
+        "docs.yml",
+        "ops-pr.yml",
+        "ops-release.yml",
+        "ops-requirements.txt",
+    ]
     (FOLDER / "wheels-pr.yml").write_text("name: mine\n")
     assert "was not written by opwheel" in generate(planned, expect=2)
     assert (FOLDER / "wheels-pr.yml").read_text() == "name: mine\n"
@@ -61,7 +66,7 @@ def test_a_matrix_in_a_subfolder_writes_at_the_top_of_the_repository(planned):
         Path(folder).mkdir()
     Path("build_matrix.yaml").rename("my ops/build_matrix.yaml")
     run("generate", "--matrix", "my ops/build_matrix.yaml")
-    assert workflow("pr")["env"] == {"OPWHEEL_SOURCE": "./tools/opwheel"}
+    assert workflow("pr")["env"]["OPWHEEL_SOURCE"] == "./tools/opwheel"
     assert "--matrix='my ops/build_matrix.yaml'" in workflow("watch")["jobs"]["watch"]["steps"][-1]["run"]
 
 
@@ -69,8 +74,13 @@ def test_steps_only_call_opwheel_with_pinned_actions_and_no_expression_in_a_scri
     generate(planned, "gpu_runners: t4", release=None)
     jobs = [job for kind in ("pr", "release", "watch") for job in workflow(kind)["jobs"].values()]
     for step in (step for job in jobs for step in job["steps"]):
-        if "run" in step:
-            assert re.fullmatch(r'opwheel [^\n;|&]*\n?|uv tool install .* "opwheel @ \S+"|echo Approved\.', step["run"])
+        if step.get("name") == "Install opwheel":
+            installs = re.findall("uv pip install .*", step["run"])
+            assert [bool(re.search("--require-hashes|--no-deps --no-build-isolation", each)) for each in installs] == [
+                True
+            ] * 2
+        elif "run" in step:
+            assert re.fullmatch(r"opwheel [^\n;|&]*\n?|echo Approved\.", step["run"])
             assert "${{" not in step["run"]
         else:
             assert re.search("@[0-9a-f]{40}$", step["uses"])
@@ -143,3 +153,23 @@ def test_without_a_source_the_workflows_say_so_and_install_nothing(planned):
 def test_mistakes_in_the_ci_section(planned, ci, reason):
     planned.write_matrix(ci=ci)
     assert reason in run("generate", expect=2)
+
+
+def test_a_branch_is_no_pattern(planned):
+    generate(planned, "branch: c++/next")
+    assert workflow("pr")["on"]["push"]["branches"] == [r"c\+\+/next"]
+
+
+def test_every_artifact_has_a_retention(planned):
+    generate(planned, "gpu_runners: t4", release=None)
+    steps = [step for kind in ("pr", "release") for job in workflow(kind)["jobs"].values() for step in job["steps"]]
+    uploads = [step["with"] for step in steps if "actions/upload-artifact" in step.get("uses", "")]
+    assert len(uploads) > 10 and all(0 < each["retention-days"] <= 90 for each in uploads)
+
+
+def test_a_tag_here_releases_opwheel_and_linscan_has_tags_of_its_own():
+    tags = {
+        name: YAML(typ="safe").load(REPOSITORY / FOLDER / name)["on"]["push"]["tags"]
+        for name in ("release.yml", "wheels-release.yml")
+    }
+    assert tags == {"release.yml": ["v[0-9]*"], "wheels-release.yml": ["linscan-v[0-9]*"]}

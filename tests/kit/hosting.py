@@ -102,7 +102,7 @@ def _prepare_installs(folder, variables):
     source = next((folder / "dist").glob("*.whl")).as_uri()
 
     def download(wheels):
-        options = ["--quiet", "--python-version=3.12", "--only-binary=:all:", "--no-deps", "--dest", wheels]
+        options = ["-qq", "--python-version=3.12", "--only-binary=:all:", "--no-deps", "--dest", wheels]
         subprocess.run([uv, "tool", "run", "--quiet", "pip", "download", *options, "-r", locked], check=True)
 
     variables["UV_FIND_LINKS"] = str(Store().cache.folder("wheels", key_of(locked.read_text()), download))
@@ -115,5 +115,5 @@ def _prepare_installs(folder, variables):
     ):
         subprocess.run([uv, *arguments], env=variables, check=True)
     # Each job links its files from uv's cache, and so gets this bytecode with them.
-    subprocess.run([folder / "tool/bin/python", "-m", "compileall", "-qq", *folder.glob("uv/archive-*")])
+    subprocess.run([folder / "tool/bin/python", "-m", "compileall", "-qq", r"-x\.data/", *folder.glob("uv/archive-*")])
     return source

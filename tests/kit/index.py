@@ -63,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         path = unquote(self.path)
-        self.index.requests.append((path, "Range" in self.headers))
+        self.index.requests.append((path, "Range" in self.headers or self.command == "HEAD"))
         login = self.index.login
         if login and self.headers.get("Authorization") != "Basic " + base64.b64encode(login.encode()).decode():
             self._send(401, b"")
@@ -84,9 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
         ]
         if files and "json" in self.headers.get("Accept", ""):
             listing = {"meta": {"api-version": "1.1"}, "name": page.name, "versions": [], "files": files}
-            return self._send(
-                200, json.dumps(listing).encode(), {"Content-Type": "application/vnd.pypi.simple.v1+json"}
-            )
+            self._send(200, json.dumps(listing).encode(), {"Content-Type": "application/vnd.pypi.simple.v1+json"})
+            return
         links = []
         for file in sorted((self.index.folder / page.parent).glob("*.whl")):
             if canonicalize_name(file.name.split("-")[0]) == page.name:

@@ -63,6 +63,7 @@ def test_pr_is_small_and_touches_everything(plan, python_abi):
     for trait, expected in [
         (lambda cell: cell.os, {"linux-x86_64", "windows-amd64", "macos-arm64"}),
         (lambda cell: cell.cuda, {"cpu", "12.6", "13.0"}),
+        (lambda cell: cell.cuda != "cpu" and cell.os, {"linux-x86_64", "windows-amd64"}),
         (lambda cell: cell.python, {"3.10", "3.12"}),
         (lambda cell: cell.framework_version, {"2.10.0", "2.14.1", "2.20.0", "2.21.0", "0.7.1", "0.8.3"}),
     ]:

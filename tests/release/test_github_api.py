@@ -59,9 +59,10 @@ def test_only_a_workflow_sits_out_the_hourly_limit(github, waits, monkeypatch):
 
 
 def test_passing_faults_are_retried_but_not_for_ever(github, waits):
-    github.fail("GET", "releases", refusal(503, "Unavailable"), times=5)
+    github.fail("GET", "releases", refusal(503, "Unavailable"), times=10)
     with pytest.raises(GitHubError, match="503"):
         list_releases(connect())
+    assert 5 * 60 < sum(waits) < 10 * 60
     assert list_releases(connect()) == []
 
 

@@ -7,7 +7,9 @@ from markdown_it import MarkdownIt
 
 from kit.releases import list_torch, run
 from kit.repositories import commit_all, git
+from opwheel.ci.github.issue import tell
 from opwheel.formats import BuildResult, Plan, RecordedFinding
+from opwheel.store.github import connect
 
 SUMMARY = ["ci", "summary", "--plan=plan.json", "--dir=wheelhouse", "--out=listing"]
 
@@ -202,3 +204,23 @@ def test_the_schedule_does_not_call_an_unreachable_index_good(planned, monkeypat
     planned.index.stop()
     monkeypatch.setenv("OPWHEEL_CACHE_DIR", "another-cache")
     assert "cannot get" in run("ci", "watch", expect=3)
+
+
+def test_an_issue_is_opened_once_updated_with_news_and_closed(github, monkeypatch, capsys):
+    monkeypatch.setenv("GH_TOKEN", github.token(issues="write"))
+
+    def told(news):
+        tell(connect(), "watch", "Wheels", news)
+        (issue,) = github.settings.issues
+        return issue["state"], issue["comments"]
+
+    assert [told("2.12"), told("2.12"), told("2.13"), told(None)] == [
+        ("open", 0),
+        ("open", 0),
+        ("open", 1),
+        ("closed", 1),
+    ]
+    assert [told("2.13"), told("2.14")] == [("closed", 1), ("open", 2)]
+    github.settings.has_issues = False
+    tell(connect(), "watch", "Wheels", "2.15")
+    assert "no issue could be written" in capsys.readouterr().out

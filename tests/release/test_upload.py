@@ -168,3 +168,10 @@ def test_a_tag_that_is_deleted_during_the_uploads_leaves_a_draft(planned, github
     github.fail("GET", "git/ref/tags", refusal(404, "Not Found"), after=1)
     assert "has no tag v1.0" in planned.plan().build().publish(expect=2)
     assert (len(github.files("v1.0")), github.release("v1.0")["draft"]) == (6, True)
+
+
+def test_notes_that_github_makes_and_then_refuses_are_left_out(planned, github):
+    github.generated_notes = "* A change\n" * 20_000
+    planned.plan().build().publish()
+    assert "manifest.json" in github.release("v1.0")["body"]
+    assert "A change" not in github.release("v1.0")["body"]

@@ -90,3 +90,18 @@ def test_credentials_reach_their_index_and_nothing_that_is_stored(tmp_path, new_
             new_store(address.replace("me:", "you:")).wheels("other")
     stored = b"".join(path.read_bytes() for path in (tmp_path / "cache").rglob("*") if path.is_file())
     assert "s3cr" not in f"{refusal.value} {store.wheels('big')} {stored}"
+
+
+@pytest.mark.parametrize("status", [400, 416, 501])
+def test_a_server_that_refuses_suffix_ranges_is_asked_from_the_start(index, new_store, served, status):
+    index.refuses_suffix_ranges = status
+    assert new_store().members(served[1])[0][:2] == ("big/data.bin", 3 << 20)
+    assert index.downloads() == []
+
+
+def test_a_workflow_waits_out_an_outage_of_minutes(index, new_store, served, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setattr("time.sleep", (waited := []).append)
+    index.faults = [503] * 6
+    assert new_store().fetch(served[1]).read_bytes() == served[0].read_bytes()
+    assert sum(waited) > 180
