@@ -50,7 +50,7 @@ into_image() {
 
 add_compilers() {
   # gcc 14, as in the stock image, which some toolkits and some releases of torch refuse.
-  into_image /opt/tools gxx=14 sysroot_linux-64=2.28 cmake make ninja patchelf git uv \
+  into_image /opt/tools gxx=14 sysroot_linux-64=2.28 binutils cmake make ninja patchelf git uv \
     bash coreutils findutils grep gzip sed tar which
   # Or every library that is linked here would carry the compiler's folder as an RPATH.
   sed -i 's|-rpath /opt/tools/lib||' "$root"/opt/tools/lib/gcc/*/*/*specs

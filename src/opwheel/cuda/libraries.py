@@ -22,6 +22,7 @@ _PROJECTS = {
 _FIRST_WITHOUT_SUFFIX = 13
 _ALWAYS_SUFFIXED = ("cudnn", "nccl")
 _NUMBERED_AS_CUDA = ("cublas", "cupti", "nvjitlink", "nvrtc", "runtime")
+_NUMBERED_AS_ITS_MAJOR = ("npp", "nvjpeg")
 RUNTIME_PROJECTS = "nvidia-cuda-runtime|cuda-toolkit"
 
 _DRIVER = re.compile(r"cuda|nvcuda|nvml|nvidia-[\w-]+|nvcuvid|nvoptix|nvencodeapi(64)?|nvapi(64)?|cudadebugger")
@@ -61,5 +62,9 @@ def library_requirements(cuda: str, libraries: Iterable[str]) -> list[str]:
     for library in ["runtime", *(name for name in libraries if name in _PROJECTS)]:
         has_suffix = int(major) < _FIRST_WITHOUT_SUFFIX or library in _ALWAYS_SUFFIXED
         project = f"{_PROJECTS[library]}-cu{major}" if has_suffix else _PROJECTS[library]
-        requirements.append(f"{project}>={cuda},=={major}.*" if library in _NUMBERED_AS_CUDA else project)
+        if library in _NUMBERED_AS_CUDA:
+            project += f">={cuda},=={major}.*"
+        elif library in _NUMBERED_AS_ITS_MAJOR:
+            project += f"=={major}.*"
+        requirements.append(project)
     return requirements
