@@ -33,7 +33,7 @@ def release(number: int) -> StoredRelease:
         shared = {"os": os, "framework": "torch", "framework_version": f"2.{minor}.0", "cuda": cuda, "wheel": wheel}
         shared |= {"variant": variant, "index_path": variant, "proof": "links"}
         cells += [
-            ReleasedCell.model_validate({"id": f"{os}-py{python}-{variant}", "python": python, **shared})
+            ReleasedCell(id=f"{os}-py{python}-{variant}", python=python, **shared)
             for python in ("3.10", "3.11", "3.12", "3.13")
         ]
     manifest = Manifest(package="myop", version=f"1.{number}", tag=f"v1.{number}", cells=tuple(cells))

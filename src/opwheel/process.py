@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from opwheel.errors import CannotCheck
 from opwheel.redact import redact
 
@@ -103,6 +101,8 @@ def interrupting_all() -> Iterator[None]:
 
 def kill_marked(variable: str, is_doomed: Callable[[str], bool]) -> None:
     """End processes by the value of a variable that they inherited: orphans have left the tree that we could follow."""
+    import psutil
+
     for each in psutil.process_iter(["environ"]):
         mark = (each.info["environ"] or {}).get(variable)
         if mark and is_doomed(mark):
@@ -136,9 +136,17 @@ def _copy_output(child: subprocess.Popen[str], arguments: list[str], lines: dequ
 
 def _kill_tree(child: subprocess.Popen[str]) -> None:
     if child.poll() is None:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            parent = psutil.Process(child.pid)
-            for member in [parent, *parent.children(recursive=True)]:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    member.kill()
+        with contextlib.suppress(ModuleNotFoundError):  # the client script has no psutil, and ends only the child
+            _kill_with_descendants(child.pid)
+        child.kill()
     child.wait()
+
+
+def _kill_with_descendants(pid: int) -> None:
+    import psutil
+
+    with contextlib.suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(pid)
+        for member in [parent, *parent.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()

@@ -17,6 +17,6 @@ def map_texts(data: Any, change: Callable[[str], str]) -> Any:
     """A copy of JSON data, with each text changed by itself."""
     if isinstance(data, dict):
         return {key: map_texts(value, change) for key, value in data.items()}
-    if isinstance(data, list):
+    if isinstance(data, list | tuple):
         return [map_texts(value, change) for value in data]
     return change(data) if isinstance(data, str) else data

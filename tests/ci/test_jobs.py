@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -11,8 +12,8 @@ from opwheel.matrix import Matrix
 
 def multiplied(plan, times):
     """A plan with as many copies of each build."""
-    builds = [each.model_copy(update={"id": f"{each.id}-{n}"}) for each in plan.builds for n in range(times)]
-    return plan.model_copy(update={"builds": tuple(builds)})
+    builds = [replace(each, id=f"{each.id}-{n}") for each in plan.builds for n in range(times)]
+    return replace(plan, builds=tuple(builds))
 
 
 def test_each_build_has_a_job_on_the_runner_of_its_os(planned):

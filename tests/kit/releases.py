@@ -97,8 +97,8 @@ class Planned:
         """Change the outcome of one cell of a build."""
         result = BuildResult.read(self.record(suffix))
         cells = list(result.cells)
-        cells[position] = cells[position].model_copy(update=changes)
-        result.model_copy(update={"cells": tuple(cells)}).write(self.record(suffix))
+        cells[position] = replace(cells[position], **changes)
+        replace(result, cells=tuple(cells)).write(self.record(suffix))
 
     def publish(self, *arguments, expect=0):
         return run("publish", "--plan", "plan.json", *arguments, expect=expect)
@@ -106,8 +106,8 @@ class Planned:
 
 def stamp(build):
     """As `files`, for wheels with a build record."""
-    fields = build.model_dump() | {"build": build.id, "framework_specifier": ">=2.10"}
-    record = BuildRecord(**fields, package="tinyop", version=f"1.0+{build.local_version}")
+    fields = build.to_dict() | {"build": build.id, "framework_specifier": ">=2.10"}
+    record = BuildRecord.from_data(fields | {"package": "tinyop", "version": f"1.0+{build.local_version}"})
     return {f"tinyop/{RECORD_NAME}": record.to_json()}
 
 

@@ -58,8 +58,8 @@ def test_a_variable_that_the_build_reads_rebuilds(bench, recipe, monkeypatch, na
 def test_toolkit_archs_image_compiler_and_opwheels_version_rebuild(recipe, monkeypatch, tmp_path):
     base = recipe()
     others = [
-        replace(base, build=base.build.model_copy(update={"toolkit": "13.0"})),
-        replace(base, build=base.build.model_copy(update={"gpu_archs": ("9.0",)})),
+        replace(base, build=replace(base.build, toolkit="13.0")),
+        replace(base, build=replace(base.build, gpu_archs=("9.0",))),
         replace(base, container=Container("podman", "image", "one")),
         replace(base, container=Container("podman", "image", "two")),
     ]

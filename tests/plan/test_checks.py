@@ -1,6 +1,7 @@
 """What makes a plan an error, what earns a warning, and the profiles."""
 
 import gc
+from dataclasses import replace
 
 import pytest
 
@@ -69,8 +70,8 @@ def test_pr_is_small_and_touches_everything(plan, python_abi):
     ]:
         assert set(map(trait, pr.cells)) >= expected
     # It compiles exactly what a release will.
-    compiled = [build.model_dump(exclude={"cells"}) for build in release.builds]
-    assert all(build.model_dump(exclude={"cells"}) in compiled for build in pr.builds)
+    compiled = [replace(build, cells=()) for build in release.builds]
+    assert all(replace(build, cells=()) in compiled for build in pr.builds)
 
 
 def test_the_order_of_values_changes_no_profile(plan):

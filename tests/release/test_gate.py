@@ -1,4 +1,5 @@
 import hashlib
+from dataclasses import replace
 
 import pytest
 
@@ -168,7 +169,7 @@ def test_wheels_left_from_another_plan_are_refused_though_their_names_fit(planne
     assert "its framework_version is 2.10.0, not 2.10.1" in refused(planned.plan(gpu_archs="7.5"))
     for suffix in ("cpu", "cu130"):
         result = BuildResult.read(planned.record(suffix))
-        result.model_copy(update={"builder": PUBLISHED}).write(planned.record(suffix))
+        replace(result, builder=PUBLISHED).write(planned.record(suffix))
     assert len(manifest(planned).cells) == 4
 
 

@@ -1,5 +1,6 @@
 import json
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -172,7 +173,7 @@ def test_what_a_wheel_or_a_compiler_says_stays_text_in_the_summary(planned, monk
     planned.plan().build().mark("cpu", 0, status="failed", problem=hostile)
     result = BuildResult.read(planned.record("cpu"))
     finding = RecordedFinding(code="missing-symbol", severity="error", file="f", message=hostile, remedy=hostile)
-    result.model_copy(update={"findings": (finding,)}).write(planned.record("cpu"))
+    replace(result, findings=(finding,)).write(planned.record("cpu"))
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
     run(*SUMMARY, expect=1)
     page = MarkdownIt().enable("table").render(Path("summary.md").read_text(encoding="utf-8"))

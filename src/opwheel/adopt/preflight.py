@@ -24,7 +24,7 @@ def check_everything(matrix_file: Path, repository: str | None, tag: str | None,
         yield from RepositorySettings(connect(repository), project.matrix, project.plan, store).check_all(tag)
     else:
         yield "GitHub", Remark("unchecked", "no repository is known; name one with --repo OWNER/NAME")
-    yield from check_package(replace(project, plan=project.plan.model_copy(update={"tag": tag})), store)
+    yield from check_package(replace(project, plan=replace(project.plan, tag=tag)), store)
 
 
 def _check_workflows(matrix: Matrix, matrix_file: Path) -> Iterator[Remark]:

@@ -36,7 +36,7 @@ def settings_digest(value: Any) -> str:
 def build_settings(matrix: Matrix, build: Build, read_patch: Callable[[str], bytes | None]) -> dict[str, str]:
     """A digest for each key that is not at its default, so that a later opwheel's new keys change nothing."""
     values = matrix.build.model_dump(mode="json", exclude_defaults=True, exclude=_OVERRIDABLE | WITHOUT_EFFECT)
-    values |= build.model_dump(mode="json", exclude_defaults=True, include=_OVERRIDABLE)
+    values |= {key: value for key, value in build.to_dict(_OVERRIDABLE).items() if value}
     if build.patches:
         contents = [with_unix_lines(read_patch(path) or b"") for path in build.patches]
         values["patches"] = [hashlib.sha256(content).hexdigest() for content in contents]

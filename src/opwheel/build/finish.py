@@ -23,7 +23,7 @@ def stamp_of(
     build: Build, cxx11_abi: bool | None, site_url: str | None, framework_file: WheelRef | None = None
 ) -> Stamp:
     pins = FRAMEWORKS[build.framework].pins(Version(build.framework_version), build.abi == "stable")
-    shared = build.model_dump(include=set(BuildRecord.model_fields))
+    shared = build.to_dict(set(Build.field_names()) & set(BuildRecord.field_names()))
     record = BuildRecord(
         **shared,
         package="",
@@ -49,5 +49,5 @@ def finish(repaired: Path, build: Build, marks: Stamp, providers: Providers, scr
     patched = {member: path for member, path, binary in extracted if system.tidy(member, path, binary, neighbours)}
     requires = providers.requirements_for(name for binary in binaries.values() for name in binary.needed)
     held = archs_of(own_gpu_code(binaries))  # which may be more than the matrix asks for
-    record = marks.record.model_copy(update={"gpu_archs": tuple(map(str, held))})
+    record = replace(marks.record, gpu_archs=tuple(map(str, held)))
     return stamp(repaired, out, replace(marks, record=record, requires=tuple(requires)), patched)

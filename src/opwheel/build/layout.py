@@ -73,7 +73,7 @@ def _instructions(job: Job, supplies: Supplies, store: Store, site: PurePath) ->
     # A container's uv cache is its own, because Docker writes it as root.
     uv_cache = job.share(store.cache.root / ("uv-container" if recipe.container else "uv"), "uv-cache", writable=True)
     asked = job.share(store.cache.root / "backends", "backends", writable=True)
-    settings = [build.model_dump(), recipe.settings.inputs, recipe.inherited.values]
+    settings = [build.to_dict(), recipe.settings.inputs, recipe.inherited.values]
     asked_with = key_of(recipe.sources.scripts.text, settings, recipe.patch_digests)
     return Instructions(
         project=str(job.project),

@@ -1,5 +1,6 @@
 """Makes one build's wheel: supplies, compile, repair, stamp."""
 
+import json
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -49,7 +50,7 @@ def make_wheel(
             calls = ledger.read(job.state)
             requirements = describe_requirements(recipe, store, calls.tools, offered)
             compilation = Compilation(files=compiled_files(calls), requirements=requirements)
-            write_text(out / _COMPILATION, compilation.model_dump_json())
+            write_text(out / _COMPILATION, compilation.to_json())
         with phase("repair"):
             if not recipe.container:
                 wheel = _repair_here(job, supplies, wheel, log)
@@ -62,7 +63,7 @@ def make_wheel(
 
 def compilation_in(out: Path) -> Compilation:
     """Of the wheel that `make_wheel` left in this folder."""
-    return Compilation.model_validate_json((out / _COMPILATION).read_bytes())
+    return Compilation.from_data(json.loads((out / _COMPILATION).read_bytes()))
 
 
 def _repair_here(job: Job, supplies: Supplies, wheel: Path, log: Path) -> Path:

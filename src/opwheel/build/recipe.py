@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -161,7 +161,7 @@ class Recipe:
         return key_of(
             code_digest("build", "frameworks", "cuda", "wheel", "runtime"),
             self.sources.scripts_digest,
-            self.build.model_dump(exclude={"cells", "runner"}),
+            replace(self.build, cells=(), runner=()).to_dict(),
             [self.framework_identity, self.cell.requires, self.cell.gpu_requires],
             matrix.build.model_dump(exclude=WITHOUT_EFFECT),
             [matrix.release.site_url, os.environ.get("SOURCE_DATE_EPOCH")],

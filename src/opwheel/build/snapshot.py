@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opwheel.build import git
@@ -28,7 +28,7 @@ class Snapshot:
 
     def origin_of(self, recipe: Recipe) -> Origin:
         settings = build_settings(self.project.matrix, recipe.build, self.sources.patches.get)
-        return self.origin.model_copy(update={"settings": settings, "variables": tuple(recipe.from_the_shell)})
+        return replace(self.origin, settings=settings, variables=tuple(recipe.from_the_shell))
 
 
 @dataclass(frozen=True)

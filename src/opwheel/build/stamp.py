@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from posixpath import dirname
 
@@ -36,7 +36,7 @@ def stamp(wheel: Path, out: Path, marks: Stamp, patched: Mapping[str, Content] |
     name, version, _, _ = parse_wheel_filename(wheel.name)
     public = version.public if marks.night is None else f"{version.public.partition('.dev')[0]}.dev{marks.night}"
     stamped = f"{public}+{marks.local_version}"
-    record = marks.record.model_copy(update={"package": name, "version": stamped})
+    record = replace(marks.record, package=name, version=stamped)
     with WheelArchive(wheel) as archive:
         return _write(archive, out, record, marks.pins, marks.requires, patched or {}, marks.glibc_floor)
 
@@ -46,7 +46,7 @@ def restamp_plain(wheel: Path, out: Path) -> Path:
     with WheelArchive(wheel) as archive:
         if (record := BuildRecord.of_wheel(archive)) is None:
             raise WheelFault(f"{wheel.name} has no build record; stamp it with `opwheel repair` first")
-        plain = record.model_copy(update={"version": record.version.partition("+")[0]})
+        plain = replace(record, version=record.version.partition("+")[0])
         return _write(archive, out, plain, _NO_PINS, (), {})
 
 

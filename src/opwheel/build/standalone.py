@@ -134,7 +134,7 @@ def _describe(
     version = Version(against.version.public)
     values = name_values(framework.name, str(version), cuda) | {"stable": ".stable" if abi == "stable" else ""}
     cell = f"{target}-{framework.name}{minor_of(version)}-{cuda_tag(cuda)}"
-    return Build.model_validate(
+    return Build.from_data(
         {
             **values,
             "id": cell,

@@ -1,5 +1,7 @@
 """Sums up a build's ledger as what it compiled and what it reused."""
 
+from dataclasses import replace
+
 from opwheel.formats.compilation import CompiledFile
 from opwheel.runtime.building.ledger import Ended, Ledger
 
@@ -15,7 +17,8 @@ def _described(call: Ended) -> CompiledFile:
     missed = [work for work in call.works if work.miss]
     # New PTX explains new machine code, so ptxas's reason counts only where it is the only one.
     reasons = [work.miss for work in missed if work.tool == "cicc"] or [work.miss for work in missed]
-    file = CompiledFile(source=call.source, reused="nothing", misses=tuple(dict.fromkeys(reasons)), audit=call.audit)
+    misses = tuple(dict.fromkeys(filter(None, reasons)))
+    file = CompiledFile(source=call.source, reused="nothing", misses=misses, audit=call.audit)
     if len(missed) == len(call.works):
         return file
-    return file.model_copy(update={"reused": "some kernels" if missed else "kernels"})
+    return replace(file, reused="some kernels" if missed else "kernels")

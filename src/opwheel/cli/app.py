@@ -16,6 +16,7 @@ from opwheel.errors import CannotCheck, OpwheelError, UsageError
 from opwheel.redact import redact
 
 _COMMANDS = "init plan build repair verify smoke generate preflight index publish install fetch doctor cache schema ci"
+_CLIENT_COMMANDS = "install fetch doctor"
 
 
 def _show_version(asked: bool) -> None:
@@ -33,7 +34,7 @@ def _options(
     """
 
 
-def make_app() -> typer.Typer:
+def make_app(commands: str = _COMMANDS) -> typer.Typer:
     app = typer.Typer(
         callback=_options,
         add_completion=False,
@@ -42,7 +43,7 @@ def make_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in _COMMANDS.split():
+    for name in commands.split():
         command = importlib.import_module(f"opwheel.cli.commands.{name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
@@ -51,7 +52,15 @@ def make_app() -> typer.Typer:
     return app
 
 
-def main() -> None:
+def main_of_client() -> None:
+    """The script on a site, which holds less."""
+    try:
+        main(_CLIENT_COMMANDS)
+    except ModuleNotFoundError as error:
+        _fail(f"this needs {error.name}, which only the whole opwheel has; install that", UsageError.exit_code)
+
+
+def main(commands: str = _COMMANDS) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -61,7 +70,7 @@ def main() -> None:
     # A cancelled CI job gets SIGTERM, and must clean up as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        make_app()(prog_name="opwheel")
+        make_app(commands)(prog_name="opwheel")
     except OpwheelError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:

@@ -22,5 +22,9 @@ Only = Annotated[
 Repository = Annotated[
     str | None, typer.Option("--repo", metavar="OWNER/NAME", help="The GitHub repository. [default: this clone's]")
 ]
+Framework = Annotated[
+    str | None,
+    typer.Option("--framework", metavar="NAME", help="Which framework is meant, where several are installed."),
+]
 Offline = Annotated[bool, typer.Option("--offline", help="Use only the cache.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

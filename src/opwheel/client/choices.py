@@ -38,8 +38,9 @@ def choices_of_wheels(paths: Iterable[Path]) -> list[Choice]:
     for path in paths:
         with WheelArchive(path) as archive:
             record, requires_python = BuildRecord.of_wheel(archive), archive.metadata.requires_python
-        if record:
-            wheel = _well_named(WheelRef(path.name, path.resolve().as_uri(), requires_python=requires_python))
+            name = record and archive.proper_name
+        if record and name:
+            wheel = WheelRef(name, path.resolve().as_uri(), requires_python=requires_python)
             serves = record.serves(wheel.tags, requires_python)
             choices.append(Choice(wheel, replace(serves, failed_on=_failures_beside(path, record))))
     return choices
@@ -98,4 +99,4 @@ def _well_named(wheel: WheelRef) -> WheelRef:
             return wheel
     except ValueError:
         pass
-    raise UsageError(f"{wheel.filename!r} is not named like a wheel; if it was renamed, give it its name back")
+    raise UsageError(f"{wheel.filename!r} is not named like a wheel")

@@ -25,7 +25,14 @@ _MARK = "opwheel-environment "
 _QUESTION = f"""
 import sys
 sys.path = [entry for entry in sys.path if entry]  # a json.py in the working folder is not the one meant
-import json, os, platform, sysconfig
+import os
+if sys.flags.no_site:
+    import site
+    site.exec = site.execsitecustomize = site.execusercustomize = lambda *_: None
+    site.main()
+path, given = sys.path, os.environ.get("PYTHONPATH", "").split(os.pathsep)
+sys.path = [entry for entry in path if entry not in map(os.path.abspath, given)]
+import json, platform, sysconfig
 try:
     libc = os.confstr("CS_GNU_LIBC_VERSION")
 except (AttributeError, OSError, ValueError):
@@ -33,7 +40,7 @@ except (AttributeError, OSError, ValueError):
 print("\\n{_MARK}" + json.dumps(dict(
     version=platform.python_version(), free_threaded=bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
     system=sys.platform, build=sysconfig.get_platform(), machine=platform.machine(),
-    libc=libc, macos=platform.mac_ver()[0], prefix=sys.prefix, path=sys.path,
+    libc=libc, macos=platform.mac_ver()[0], path=path, user_site=getattr(sys.modules.get("site"), "USER_SITE", None),
 )))
 """
 
@@ -48,6 +55,8 @@ class Environment:
     distributions: Mapping[str, importlib.metadata.Distribution] = field(default_factory=dict)  # by canonical name
     frameworks: Mapping[str, Installed] = field(default_factory=dict)
     machine: GpuMachine = field(default_factory=GpuMachine)
+    path: tuple[Path, ...] = ()  # sys.path, without the working folder
+    user_site: Path | None = None  # if it is on that path
 
     @property
     def python(self) -> Python:
@@ -79,13 +88,17 @@ class Environment:
         return f"Python {self.python} on {system}; {frameworks}; {self.machine}"
 
 
-def describe_environment(python: Path | None = None) -> Environment:
-    """`python` is an interpreter, its name on PATH, or an environment's folder. None means the active environment."""
+def describe_environment(python: Path | None = None, *, runs_its_code: bool = True) -> Environment:
+    """`python` is an interpreter, its name on PATH, or an environment's folder. None means the active environment.
+
+    Its code is what Python runs as it starts: sitecustomize, and the imports in .pth files.
+    """
     executable = _interpreter(python) if python else active_python()
     if not shutil.which(str(executable)):
         raise UsageError(f"{executable} is not a working Python 3: it is not a program")
     # Without the variable, a Python built for an old SDK reports every macOS as 10.16.
-    answer = process.run([executable, "-c", _QUESTION], env={**os.environ, "SYSTEM_VERSION_COMPAT": "0"}, timeout=120)
+    variables = {**os.environ, "SYSTEM_VERSION_COMPAT": "0"}
+    answer = process.run([executable, "-B" if runs_its_code else "-BS", "-c", _QUESTION], env=variables, timeout=120)
     if answer.timed_out:
         raise CannotCheck(f"{executable} did not answer in two minutes")
     found = re.search(rf"^{_MARK}(.*)$", answer.output, re.MULTILINE)
@@ -93,7 +106,8 @@ def describe_environment(python: Path | None = None) -> Environment:
         raise UsageError(f"{executable} is not a working Python 3\n{answer.tail(5)}".strip())
 
     target = Target(_platform(facts), Python(int(facts["version"].split(".")[1]), facts["free_threaded"]))
-    sites, distributions = _installed([Path(entry).absolute() for entry in facts["path"]])
+    path = [Path(entry).absolute() for entry in facts["path"]]
+    sites, distributions = _installed(path)
     frameworks = {name: framework.installed(distributions, sites, target) for name, framework in FRAMEWORKS.items()}
     return Environment(
         executable,
@@ -104,6 +118,8 @@ def describe_environment(python: Path | None = None) -> Environment:
         distributions=distributions,
         frameworks={name: installed for name, installed in frameworks.items() if installed},
         machine=describe_machine(),
+        path=tuple(path),
+        user_site=Path(facts["user_site"]) if facts["user_site"] in facts["path"] else None,
     )
 
 

@@ -1,6 +1,5 @@
 """Finds the wheel that fits an environment, and installs it while the framework stays as it is."""
 
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,13 +9,12 @@ from packaging.utils import canonicalize_name
 from opwheel.client.choices import Choice
 from opwheel.client.environment import Environment
 from opwheel.client.install_sources import releases_at
+from opwheel.client.installer import Installer
 from opwheel.client.match import Match, NoMatch, match_wheel, obstacles
-from opwheel.errors import CannotCheck, UsageError, WheelFault
-from opwheel.files import write_text
+from opwheel.errors import UsageError
 from opwheel.formats import RECORD_NAME, BuildRecord
-from opwheel.frameworks import FRAMEWORKS
+from opwheel.frameworks import FRAMEWORKS, framework_of
 from opwheel.store import Store
-from opwheel.store.uv import run_uv
 from opwheel.wheel import Metadata, WheelArchive, WheelRef, active_requirements
 
 
@@ -28,6 +26,14 @@ def parse_package(text: str) -> Requirement:
     if wanted is None or wanted.url or wanted.name.endswith(".whl"):
         raise UsageError(f"{text!r} is not a package; give its name, and where its wheels are with --index")
     return wanted
+
+
+def parse_framework_option(text: str | None) -> str | None:
+    if text and (framework := framework_of(text)):
+        return framework.name
+    if text:
+        raise UsageError(f"--framework: unknown framework {text!r}; use one of {', '.join(FRAMEWORKS)}")
+    return None
 
 
 def find_wheel(
@@ -61,7 +67,7 @@ def install_wheel(store: Store, wheel: Path, environment: Environment, extras: I
     with WheelArchive(wheel) as archive:
         record = BuildRecord.of_wheel(archive)
         requirements = archive.metadata.requirements
-    ref = WheelRef(wheel.name, wheel.resolve().as_uri())
+        ref = WheelRef(archive.proper_name, wheel.resolve().as_uri())
     # The wheel knows more than a manifest does, such as its C++ ABI.
     if record:
         choice = Choice(ref, record.serves(ref.tags))
@@ -75,12 +81,11 @@ def install_wheel(store: Store, wheel: Path, environment: Environment, extras: I
         if canonicalize_name(requirement.name) not in own_projects
     ]
     with store.cache.scratch() as folder:
+        installer = Installer(store, environment, folder)
         if needed:
-            _uv_install(store, environment, *needed, *_keeping_the_frameworks(environment, folder))
-        # By name from a folder of its own, so that `pip freeze` shows a version and not a path in our cache.
-        shutil.copyfile(wheel, folder / wheel.name)
-        alone = ["--no-deps", "--no-index", "--no-cache", "--no-config", "--reinstall", "--find-links", folder.as_uri()]
-        _uv_install(store, environment, f"{ref.name}=={ref.version}", *alone)
+            other_flavours = sorted(own_projects - set(environment.distributions))
+            installer.install_requirements(needed, _keeping_the_frameworks(environment), other_flavours)
+        installer.install_alone(wheel, ref.filename, f"{ref.name}=={ref.version}")
 
 
 def _recorded_index(environment: Environment, package: str) -> str | None:
@@ -94,37 +99,20 @@ def _framework_projects(environment: Environment) -> set[str]:
     return {project for framework in frameworks for project in (*framework.distributions, *framework.build_only)}
 
 
-def _keeping_the_frameworks(environment: Environment, folder: Path) -> list[str]:
-    """uv's options under which no requirement changes a framework, breaks what it needs, or adds a second flavour."""
-    projects = _framework_projects(environment)
+def _keeping_the_frameworks(environment: Environment) -> list[str]:
+    """Constraints under which no requirement changes a framework, or breaks what it needs."""
     constraints = []
-    for name in sorted(projects & set(environment.distributions)):
+    for name in sorted(_framework_projects(environment) & set(environment.distributions)):
         distribution = environment.distributions[name]
         requirements = Metadata.of_installed(distribution).requirements
         constraints.append(f"{name}=={distribution.version}")
         constraints += [
             f"{each.name}{each.specifier}" for each in active_requirements(requirements, environment.target)
         ]
-    write_text(folder / "constraints.txt", "\n".join(constraints))
-    write_text(folder / "excludes.txt", "\n".join(sorted(projects - set(environment.distributions))))
-    # uv splits these two options' values at spaces, so they are given relative to the cache, where it runs.
-    here = Path(folder.parent.name, folder.name)
-    return ["--constraints", str(here / "constraints.txt"), "--excludes", str(here / "excludes.txt")]
+    return constraints
 
 
 def _without_marker(requirement: Requirement) -> str:
     bare = Requirement(str(requirement))
     bare.marker = None
     return str(bare)
-
-
-def _uv_install(store: Store, environment: Environment, *arguments: str) -> None:
-    finished = run_uv(store, "pip", "install", "--quiet", "--python", environment.executable, *arguments)
-    if finished.ok:
-        return
-    if "No solution found" in finished.output:
-        raise WheelFault(
-            f"the wheel's requirements cannot be met with the framework left as it is, so nothing was installed:\n"
-            f"{finished.tail()}"
-        )
-    raise CannotCheck(f"uv could not install into {environment.executable}:\n{finished.tail()}")

@@ -1,5 +1,6 @@
 """The record that the stamp puts beside a package's code: what the wheel was built for."""
 
+from dataclasses import replace
 from typing import Literal
 
 from packaging.tags import Tag
@@ -47,7 +48,7 @@ class BuildRecord(Stored):
 
     def with_origin(self, origin: Origin) -> "BuildRecord":
         is_in_git = origin.commit or origin.dirty
-        return self.model_copy(update={"commit": origin.commit, "dirty": origin.dirty if is_in_git else None})
+        return replace(self, commit=origin.commit, dirty=origin.dirty if is_in_git else None)
 
     def serves(self, tags: frozenset[Tag], requires_python: str | None = None) -> Serves:
         known = FRAMEWORKS.get(self.framework)

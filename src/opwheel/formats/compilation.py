@@ -1,5 +1,6 @@
 """What a build compiled, what it reused, and the tools that it did so with."""
 
+from dataclasses import field
 from typing import Literal
 
 from opwheel.formats.stored import Frozen
@@ -15,10 +16,10 @@ class CompiledFile(Frozen):
 
 class BuildRequirements(Frozen):
     asked: tuple[str, ...] = ()  # by the package, its backend and the matrix
-    used: dict[str, str] = {}  # noqa: RUF012 (the versions in the build's environment, by name)
+    used: dict[str, str] = field(default_factory=dict)  # the versions in the build's environment, by name
     offered: tuple[str, ...] | None = None  # what the index gave for `asked` at the time. None if that is not known
 
 
 class Compilation(Frozen):
     files: tuple[CompiledFile, ...] = ()
-    requirements: BuildRequirements = BuildRequirements()
+    requirements: BuildRequirements = field(default_factory=BuildRequirements)

@@ -2,11 +2,10 @@
 
 from typing import Any, Literal
 
-from pydantic import ValidationError, ValidationInfo, ValidatorFunctionWrapHandler, field_validator, model_validator
-
 from opwheel.formats.plan import Coordinates, Dropped
+from opwheel.formats.reading import Misread
 from opwheel.formats.result import WheelFile
-from opwheel.formats.stored import TOLERANT, Stored
+from opwheel.formats.stored import Frozen, Stored
 from opwheel.model.evidence import GpuRun, Proof
 
 MANIFEST_NAME = "manifest.json"
@@ -37,12 +36,10 @@ class ReleasedCell(Coordinates):
 class MissingCell(Dropped):
     failed: bool = False  # a check found the wheel at fault there
 
-    @model_validator(mode="before")
-    @classmethod
-    def _before_the_key_existed(cls, value: Any) -> Any:
-        if isinstance(value, dict) and "failed" not in value:
-            return {**value, "failed": str(value.get("reason")).startswith(FAILED)}
-        return value
+    @staticmethod
+    def migrated(data: dict[str, Any]) -> dict[str, Any]:
+        """From before that key existed."""
+        return {"failed": str(data.get("reason")).startswith(FAILED), **data}
 
 
 class Manifest(Stored):
@@ -59,20 +56,25 @@ class Manifest(Stored):
     cells: tuple[ReleasedCell, ...]
     missing: tuple[MissingCell, ...] = ()  # optional cells that the release went without
 
-    @field_validator("cells", "missing", mode="wrap")
     @classmethod
-    def _only_known_cells(cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    def without_unknown_cells(cls, data: dict[str, Any]) -> dict[str, Any]:
         """A later release may have systems, proofs or ABIs that this one does not know."""
-        try:
-            return validate(value)
-        except ValidationError as error:
-            if info.context != TOLERANT:
-                raise
-            unknown = {each["loc"][0] for each in error.errors() if each["type"] == "literal_error"}
-            return validate([cell for number, cell in enumerate(value) if number not in unknown] if unknown else value)
+        lists = {key: kind for key, kind in _CELL_LISTS.items() if isinstance(data.get(key), list)}
+        return data | {key: [cell for cell in data[key] if _is_known(kind, cell)] for key, kind in lists.items()}
 
     @property
     def wheels(self) -> list[ReleasedWheel]:
         """Each wheel once, by file name."""
         by_name = {cell.wheel.filename: cell.wheel for cell in self.cells}
         return [by_name[name] for name in sorted(by_name)]
+
+
+_CELL_LISTS: dict[str, type[Frozen]] = {"cells": ReleasedCell, "missing": MissingCell}
+
+
+def _is_known(kind: type[Frozen], cell: Any) -> bool:
+    try:
+        kind.from_data(cell)
+    except Misread as error:
+        return not error.is_unknown_word
+    return True

@@ -1,5 +1,7 @@
 """What a wheel was made from, in terms that another machine can compare."""
 
+from dataclasses import field
+
 from opwheel.formats.stored import Frozen
 
 
@@ -11,4 +13,6 @@ class Origin(Frozen):
     unversioned: str | None = None  # a digest of the sources that git ignores, or that lie outside the checkout
     settings: dict[str, str] | None = None  # digests, by the matrix's keys. None for a wheel taken from a release
     variables: tuple[str, ...] = ()  # the names of those that the build took from the shell
-    versions: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (those that the package's files spell out, by file)
+    versions: dict[str, tuple[str, ...]] = field(
+        default_factory=dict
+    )  # those that the package's files spell out, by file

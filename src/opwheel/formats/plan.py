@@ -1,5 +1,6 @@
 """plan.json: the lock that names every cell, every build and each framework file."""
 
+from dataclasses import field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -65,7 +66,7 @@ class Build(Coordinates):
     toolkit: str | None = None
     gpu_archs: tuple[str, ...] = ()
     skipped_archs: tuple[str, ...] = ()  # asked for, but beyond this toolkit
-    environment: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    environment: dict[str, str] = field(default_factory=dict)
     patches: tuple[str, ...] = ()
     before: tuple[str, ...] = ()
     system_packages: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """The record that each build leaves beside its wheel: which bytes were made, and how far each cell was proven."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import field, replace
 from pathlib import Path
 
 from packaging.version import Version
@@ -58,7 +59,7 @@ class BuildResult(Stored):
     cells: tuple[CellResult, ...]
     findings: tuple[RecordedFinding, ...] = ()
     builder: str | None = None  # cibuildwheel or host
-    seconds: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
+    seconds: dict[str, float] = field(default_factory=dict)
     inputs: str | None = None  # a digest of all that the wheel was made from
     checks: str | None = None  # and of all that it was checked against
     origin: Origin | None = None  # None in a record of the first release
@@ -104,14 +105,15 @@ class BuildResult(Stored):
         return standing_of(own, self.script)
 
     def with_runs(self, runs: Iterable[CheckRun]) -> "BuildResult":
-        grown = self.model_copy(update={"evidence": (*self.runs, *runs)})
-        return grown.model_copy(update={"cells": tuple(_restated(cell, grown.standing(cell)) for cell in self.cells)})
+        grown = replace(self, evidence=(*self.runs, *runs))
+        return replace(grown, cells=tuple(_restated(cell, grown.standing(cell)) for cell in self.cells))
 
 
 def _restated(cell: CellResult, standing: Standing) -> CellResult:
     device = standing.failure.device if standing.failure else max(standing.loaded_on, default=None)
-    changes = {"proof": standing.proof, "status": standing.status, "problem": standing.problem, "gpu": standing.gpu}
-    return cell.model_copy(update={**changes, "smoked_on": device})
+    return replace(
+        cell, proof=standing.proof, status=standing.status, problem=standing.problem, gpu=standing.gpu, smoked_on=device
+    )
 
 
 def _runs_behind(cell: CellResult, sha256: str | None) -> Iterator[CheckRun]:

@@ -1,6 +1,7 @@
 """releases.json and releases/*.json: what a site stores for `opwheel install`, and for its own next version."""
 
 import re
+from typing import Any
 
 from opwheel.errors import UsageError
 from opwheel.formats.manifest import Manifest
@@ -17,6 +18,11 @@ class StoredRelease(Stored):
 
     manifest: Manifest
     urls: dict[str, str]  # of each wheel
+
+    @classmethod
+    def without_unknown_cells(cls, data: dict[str, Any]) -> dict[str, Any]:
+        manifest = data.get("manifest")
+        return data | {"manifest": Manifest.without_unknown_cells(manifest)} if isinstance(manifest, dict) else data
 
     def asset_url(self, filename: str) -> str:
         if filename not in self.urls:

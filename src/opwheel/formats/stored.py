@@ -1,22 +1,50 @@
 """What all stored formats share: a format number, atomic writing, and a clear error for a wrong file."""
 
 import json
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar, Self
-
-from pydantic import BaseModel, ConfigDict, ValidationError
+from typing import Any, ClassVar, Self, dataclass_transform
 
 from opwheel.errors import UsageError
 from opwheel.files import write_text
+from opwheel.formats.reading import Misread, read_as
 from opwheel.redact import map_texts, redact
 
-TOLERANT = "tolerant"
 _DEEPEST = 50  # levels of JSON; the files that opwheel writes have under ten
 
 
-class Frozen(BaseModel):
-    # Unknown keys are ignored, so that a later release can add one without a new format number.
-    model_config = ConfigDict(frozen=True, defer_build=True)
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Frozen:
+    """Each subclass is a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
+
+    @classmethod
+    def field_names(cls) -> tuple[str, ...]:
+        return tuple(field.name for field in fields(cls))  # type: ignore[arg-type]
+
+    @classmethod
+    def from_data(cls, data: Any) -> Self:
+        made: Self = read_as(cls, data)
+        return made
+
+    def to_dict(self, keys: Iterable[str] | None = None) -> dict[str, Any]:
+        """By key. Those inside them stay as they are."""
+        return {key: getattr(self, key) for key in (self.field_names() if keys is None else keys)}
+
+    def to_json(self, indent: int | None = 1) -> str:
+        """No stored file holds the credentials of an address."""
+        options: dict[str, Any] = {
+            "indent": indent,
+            "ensure_ascii": False,
+            "separators": (",", ": " if indent else ":"),
+        }
+        text = json.dumps(self, default=_by_key, **options)
+        if "@" in text:
+            text = json.dumps(map_texts(json.loads(text), redact), **options)
+        return text + "\n"
 
 
 class Stored(Frozen):
@@ -41,24 +69,23 @@ class Stored(Frozen):
             raise UsageError(f"{source} is not a {cls.kind}: it has no format number")
         if _depth_exceeds(data, _DEEPEST):
             raise UsageError(f"{source} is not a {cls.kind}: its JSON is nested too deeply")
-        if data["format"] > cls.model_fields["format"].default:
+        if data["format"] > cls.format:
             raise UsageError(f"{source} has format {data['format']}, which needs a newer opwheel")
         try:
-            return cls.model_validate(data, context=TOLERANT if tolerant else None)
-        except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"]))
-            raise UsageError(f"{source} is not a {cls.kind}: {place}: {first['msg']}") from error
+            return cls.from_data(cls.without_unknown_cells(data) if tolerant else data)
+        except Misread as error:
+            raise UsageError(f"{source} is not a {cls.kind}: {error}") from error
 
-    def to_json(self, indent: int | None = 1) -> str:
-        """No stored file holds the credentials of an address."""
-        text = self.model_dump_json(indent=indent)
-        if "@" in text:
-            text = json.dumps(map_texts(json.loads(text), redact), indent=indent, ensure_ascii=False)
-        return text + "\n"
+    @classmethod
+    def without_unknown_cells(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return data
 
     def write(self, path: Path) -> None:
         write_text(path, self.to_json())
+
+
+def _by_key(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def _depth_exceeds(data: Any, limit: int) -> bool:

@@ -9,7 +9,7 @@ def one_of_each_kind(builds: Sequence[Build]) -> list[Build]:
     """Of the builds that differ only in versions, the newest that can be had. Each would cost gigabytes to download."""
     chosen: dict[object, Build] = {}
     for build in sorted(builds, key=lambda build: build.resolved):
-        settings = build.model_dump_json(include={"environment", "patches", "before", "system_packages", "image"})
+        settings = repr(build.to_dict(["environment", "patches", "before", "system_packages", "image"]))
         chosen[build.framework, bool(build.toolkit), *sorted({*build.gpu_archs, *build.skipped_archs}), settings] = (
             build
         )

@@ -114,7 +114,7 @@ class Progress:
             withheld=None if self.wheel else self.sha256,
             cells=tuple(cells),
             findings=tuple(
-                RecordedFinding.model_validate({**each.to_json(), "message": each.brief or each.message})
+                RecordedFinding.from_data({**each.to_json(), "message": each.brief or each.message})
                 for each in findings
             ),
             builder=self.builder,

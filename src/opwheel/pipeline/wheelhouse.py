@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from opwheel.errors import UsageError
@@ -50,6 +51,6 @@ def add_evidence(out: Path, build: str, runs: Sequence[CheckRun]) -> BuildResult
     """The record is read again, since another command may have added to it meanwhile."""
     result = BuildResult.read(result_path(out, build))
     script = next((run.script for run in runs if run.script), result.script)
-    result = result.model_copy(update={"script": script}).with_runs(runs)
+    result = replace(result, script=script).with_runs(runs)
     result.write(result_path(out, build))
     return result

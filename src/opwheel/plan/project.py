@@ -1,7 +1,8 @@
 """A plan together with its matrix and folder: what every stage after `plan` starts from."""
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ def load_project(
         matrix_file = matrix_file or DEFAULT_MATRIX
         matrix = load_matrix(matrix_file)
         plan = make_plan(matrix, matrix_file.parent, store, profile or RELEASE)
-        plan = plan.model_copy(update={"matrix_file": matrix_file.name})
+        plan = replace(plan, matrix_file=matrix_file.name)
     elif matrix_file or profile:
         raise UsageError("--plan holds its own matrix and profile, so it goes with neither --matrix nor --profile")
     else:
@@ -59,8 +60,8 @@ def _with_logins(plan: Plan) -> Plan:
     def restored(data: Any) -> Any:
         return map_texts(data, lambda text: originals.get(text, text))
 
-    builds = tuple(Build.model_validate(restored(build.model_dump(mode="json"))) for build in plan.builds)
-    return plan.model_copy(update={"matrix": restored(plan.matrix), "builds": builds})
+    builds = tuple(Build.from_data(restored(json.loads(build.to_json()))) for build in plan.builds)
+    return replace(plan, matrix=restored(plan.matrix), builds=builds)
 
 
 def _texts(data: Any) -> Iterator[str]:

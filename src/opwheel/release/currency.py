@@ -1,6 +1,6 @@
 """A pass counts only if it was earned with the script and the settings that the matrix has today."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opwheel.build.declared import settings_digest
 from opwheel.formats import BuildResult
@@ -67,7 +67,7 @@ def sift(result: BuildResult, today: Today) -> Sifted:
         elif what and run.outcome == "ok":
             outdated.append(Outdated(run, what))
     script = result.script if today.script_digests is None else None
-    return Sifted(result.model_copy(update={"evidence": tuple(kept), "script": script}), tuple(outdated))
+    return Sifted(replace(result, evidence=tuple(kept), script=script), tuple(outdated))
 
 
 def _difference(run: CheckRun, today: Today) -> str | None:

@@ -32,7 +32,7 @@ from opwheel.verify import Policy, check_parity
 from opwheel.wheel import Metadata, WheelArchive
 
 ADDITION = "(addition)"  # the profile of a plan that only adds cells to a published release
-_RECIPE = set(BuildRecord.model_fields) & set(Build.model_fields)
+_RECIPE = [key for key in Build.field_names() if key in BuildRecord.field_names()]
 
 
 @dataclass(frozen=True)
@@ -137,8 +137,8 @@ def _examine(
 
 def _check_built_as_planned(wheel: WheelFile, record: BuildRecord, build: Build) -> None:
     """The manifest describes a wheel by the plan, and a build keeps its id when its GPUs or patch release change."""
-    record = record.model_copy(update={"gpu_archs": record.promised_archs})
-    built, planned = (each.model_dump(mode="json", include=_RECIPE) for each in (record, build))
+    record = replace(record, gpu_archs=record.promised_archs)
+    built, planned = (each.to_dict(_RECIPE) for each in (record, build))
     if changes := [f"{key} is {built[key]}, not {planned[key]}" for key in planned if built[key] != planned[key]]:
         raise WheelFault(
             f"{wheel.filename} is left from another plan: its {' and its '.join(changes)}; "
@@ -180,7 +180,7 @@ def _released(matrix: Matrix, verdict: Verdict, metadata: dict[str, bytes]) -> R
         variant=cell.variant,
         index_path=fill_name(matrix.naming.index_path, name_values(cell.framework, cell.framework_version, cell.cuda)),
         wheel=ReleasedWheel(
-            **wheel.model_dump(),
+            **wheel.to_dict(),
             requires_python=Metadata(metadata[wheel.filename]).requires_python,
             metadata_sha256=hashlib.sha256(metadata[wheel.filename]).hexdigest(),
         ),
@@ -198,4 +198,4 @@ def _released(matrix: Matrix, verdict: Verdict, metadata: dict[str, bytes]) -> R
 
 
 def _coordinates(verdict: Verdict) -> dict[str, Any]:
-    return verdict.cell.model_dump(include=set(Coordinates.model_fields))
+    return verdict.cell.to_dict(Coordinates.field_names())

@@ -7,12 +7,14 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from isal import isal_zlib
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
 
 from opwheel.errors import UsageError, WheelFault
 from opwheel.process import stop_if_interrupted
@@ -75,6 +77,22 @@ class WheelArchive:
     @cached_property
     def metadata(self) -> Metadata:
         return Metadata(self.read(f"{self.dist_info}/METADATA"))
+
+    @cached_property
+    def proper_name(self) -> str:
+        """The file's name, unless a browser has changed it, as to `x (1).whl`. Then the one that its content gives."""
+        described = Metadata(self.read(f"{self.dist_info}/WHEEL"))
+        tags = [tag.split("-") for tag in described.values("Tag")]
+        compressed = [".".join(dict.fromkeys(part)) for part in zip(*tags, strict=False)]
+        stem = self.dist_info.removesuffix(".dist-info")
+        made = "-".join([stem, *described.values("Build"), *compressed]) + ".whl"
+        for name in (self.path.name, made):
+            with suppress(ValueError):
+                _, version, _, named = parse_wheel_filename(name)
+                is_whole = version == Version(self.metadata.version or "") and re.fullmatch(r"[\w.+!-]+", name)
+                if is_whole and not any(tag.platform.isdigit() for tag in named):  # Safari appends -2
+                    return name
+        raise UsageError(f"{self.path.name!r} is not named like a wheel; rename it to what it was downloaded as")
 
     def read(self, name: str) -> bytes:
         if name not in self.members:

@@ -10,7 +10,7 @@ from kit.hosted_project import serve_torch, stand_in_variables
 from kit.hosting import HostedRepository, passes
 from kit.index import LocalIndex
 from kit.projects import OP_SOURCE, write_files, write_tinyop
-from kit.repositories import git, repository
+from kit.repositories import commit_all, git, repository
 from opwheel.release.occasions import tonight
 
 SETTINGS = """
@@ -37,6 +37,7 @@ def project(tmp_path_factory):
         add_installed(index, "build", "packaging", "pyproject_hooks")
         project = HostedRepository(folder, github, stand_in_variables(index, folder))
         project.hosting.secrets["SUBMODULES"] = "a token that reads both"
+        commit_all(project.root)
         root = write_tinyop(project.root, matrix=SETTINGS.format(site=github.site_url, source=project.source))
         git(root, "lfs", "install", "--local")
         git(root, "lfs", "track", "*.inc")

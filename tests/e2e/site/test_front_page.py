@@ -3,7 +3,7 @@
 import pytest
 
 from kit.sites import built, release_to, serving
-from opwheel.formats import MissingCell
+from opwheel.formats import Coordinates, MissingCell
 from opwheel.model.evidence import GpuRun
 
 MARKUP = '</script><img src=x onerror="document.title=1">"&'
@@ -23,7 +23,7 @@ def address(tmp_path_factory):
         ("torch", ["2.13.0", "2.14.1"], "cpu", BOTH),
         ("torch", ["2.14.1"], "cpu", BOTH | {"os": "macos-arm64"}),
         ("tensorflow", ["2.21.0"], "cpu", BOTH | {"framework_distribution": "tensorflow-cpu"}),
-        missing=(MissingCell(**lacking.model_dump(), reason=MARKUP),),
+        missing=(MissingCell(**lacking.to_dict(Coordinates.field_names()), reason=MARKUP),),
         tag=MARKUP,
     )
     with serving(site.parent) as (root, _):

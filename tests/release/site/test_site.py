@@ -2,6 +2,7 @@ import hashlib
 import json
 import shlex
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urljoin
@@ -13,7 +14,7 @@ from pypi_simple import IndexPage, ProjectPage, RepositoryPage
 
 from kit.sites import built, manifest_of, release_to
 from opwheel.errors import UsageError, WheelFault
-from opwheel.formats import MissingCell
+from opwheel.formats import Coordinates, MissingCell
 from opwheel.release.site import add_to_site, write_site
 from opwheel.release.site.commands import flavours, recipe_for
 from opwheel.wheel.reference import local_path
@@ -87,7 +88,7 @@ def test_releases_hosted_elsewhere_are_linked_and_not_copied(site, tmp_path):
 
 
 def test_one_version_can_arrive_in_parts_and_again(site):
-    lacking = MissingCell(**built(site.parent, "1.0", *CPU)[0].model_dump(), reason="not built")
+    lacking = MissingCell(**built(site.parent, "1.0", *CPU)[0].to_dict(Coordinates.field_names()), reason="not built")
     release_to(site, "1.0", STABLE, missing=(lacking,))
     assert "not built" in front(site).details.text
     release_to(site, "1.0", CPU)
@@ -131,7 +132,7 @@ def test_another_site_is_not_overwritten(site):
     ],
 )
 def test_bad_input_writes_nothing(site, tmp_path, cell, release, base, site_url, message):
-    manifest = manifest_of("1.0", built(tmp_path / "wheels", "1.0", *CPU, **cell)).model_copy(update=release)
+    manifest = replace(manifest_of("1.0", built(tmp_path / "wheels", "1.0", *CPU, **cell)), **release)
     with pytest.raises(UsageError, match=message):
         write_site([hosted(manifest, base)], site, site_url)
     assert [each.name for each in tmp_path.iterdir()] == ["wheels"]

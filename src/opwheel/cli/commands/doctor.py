@@ -13,15 +13,24 @@ def command(
         Path | None, typer.Option(metavar="PYTHON", help="An interpreter, or an environment. [default: the active one]")
     ] = None,
     as_json: Json = False,
+    no_import: Annotated[
+        bool, typer.Option("--no-import", help="Only read files, and run none of the environment's code.")
+    ] = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Download nothing to check a fix.")] = False,
 ) -> None:
-    """Say why an installed op package does not load, and what fixes it."""
-    from opwheel.cli.diagnosis import print_diagnosis
-    from opwheel.client.doctor import diagnose
+    """Try to import an installed op package or a framework, and say why that fails and what fixes it."""
+    from opwheel.cli.diagnosis import print_diagnosis, print_fixes
+    from opwheel.cli.output import say
+    from opwheel.client.doctor import diagnose, find_fixes
     from opwheel.client.environment import describe_environment
+    from opwheel.store import Store
 
-    diagnosis = diagnose(package, describe_environment(env))
+    diagnosis = diagnose(package, describe_environment(env, runs_its_code=not no_import), imports=not no_import)
+    if not as_json:
+        print_diagnosis(diagnosis)  # at once, since checking a fix may take a large download
+    fixes = find_fixes(diagnosis, Store(offline=offline), say)
     if as_json:
-        print(json.dumps(diagnosis.to_json(), indent=1))
+        print(json.dumps(diagnosis.to_json(fixes.commands) | {"cautions": fixes.cautions}, indent=1))
     else:
-        print_diagnosis(diagnosis)
+        print_fixes(fixes)
     raise typer.Exit(1 if diagnosis.cause else 0)

@@ -13,7 +13,7 @@ def command(
     env: Annotated[
         Path | None, typer.Option(metavar="PYTHON", help="The Python that it must fit. [default: the active one]")
     ] = None,
-    framework: Annotated[str | None, typer.Option(metavar="NAME", help="As for `install`.")] = None,
+    framework: options.Framework = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="As for `install`.")] = False,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the wheel is put.")] = Path("wheelhouse"),
     install: Annotated[bool, typer.Option("--install", help="Install it too, leaving the framework as it is.")] = False,
@@ -22,18 +22,14 @@ def command(
     from opwheel.cli.output import say, warn
     from opwheel.client.environment import describe_environment
     from opwheel.client.fetch import fetch_wheel, find_run, parse_reference
-    from opwheel.client.install import install_wheel
+    from opwheel.client.install import install_wheel, parse_framework_option
     from opwheel.errors import UsageError
-    from opwheel.matrix.values import parse_framework
     from opwheel.store import Store
     from opwheel.store.github import connect
 
     if (pr is None) == (run is None):
         raise UsageError("give either --pr N or --run ID")
-    try:
-        framework = framework and parse_framework(framework)
-    except ValueError as error:
-        raise UsageError(f"--framework: {error}") from None
+    framework = parse_framework_option(framework)
     named, number = parse_reference(run or "", "--run") if pr is None else parse_reference(pr, "--pr")
     github, environment = connect(named or repo), describe_environment(env)
     found, artifacts = find_run(github, pull=number if pr else None, run=None if pr else number)

@@ -3,9 +3,13 @@ from typing import Annotated
 
 import typer
 
+from opwheel.cli import options
+
 
 def command(
-    package: Annotated[str, typer.Argument(help="The package's name, with a version like linscan==1.2 if wanted.")],
+    package: Annotated[
+        str, typer.Argument(help="The package's name, with a version like linscan==1.2 if wanted; or a wheel's file.")
+    ],
     index: Annotated[
         str | None,
         typer.Option(
@@ -17,24 +21,24 @@ def command(
     env: Annotated[
         Path | None, typer.Option(metavar="PYTHON", help="The environment's Python. [default: the active environment]")
     ] = None,
-    framework: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which framework is meant, where several are installed.")
-    ] = None,
+    framework: options.Framework = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="Take the wheel without CUDA.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the wheel's address and install nothing.")] = False,
 ) -> None:
     """Install the wheel that fits an environment, leaving its framework as it is."""
     from opwheel.cli.output import say, warn
     from opwheel.client.environment import describe_environment
-    from opwheel.client.install import find_wheel, install_wheel, parse_package
-    from opwheel.matrix.values import parse_framework
+    from opwheel.client.install import find_wheel, install_wheel, parse_framework_option, parse_package
     from opwheel.store import Store
 
-    try:
-        framework = framework and parse_framework(framework)
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--framework") from None
-    store, wanted, environment = Store(), parse_package(package), describe_environment(env)
+    framework, store, environment = parse_framework_option(framework), Store(), describe_environment(env)
+    if package.lower().endswith(".whl") and "://" not in package:
+        file = Path(package).expanduser()
+        if not dry_run:
+            install_wheel(store, file, environment)
+        print(file.resolve().as_uri() if dry_run else f"installed {file.name}")
+        return
+    wanted = parse_package(package)
     match = find_wheel(store, wanted, index, environment, framework=framework, cpu=cpu)
     say(f"{environment.executable}: {environment}")
     for caution in match.cautions:

@@ -60,7 +60,7 @@ def command(
     tag = clean_tag(tag) if tag and project.plan.occasion == "release" else None
     passed = pass_gate(project, wheelhouse, tag, commit or (commit_tagged(project, tag) if tag else None))
     if run and project.matrix.release.reuse_compiled:
-        passed = replace(passed, manifest=passed.manifest.model_copy(update={"runs": (run,)}))
+        passed = replace(passed, manifest=replace(passed.manifest, runs=(run,)))
     manifest = passed.manifest
     manifest.write(folder / MANIFEST_NAME)
     say(f"{manifest.tag} passes the gate: {len(manifest.wheels)} wheels for {len(manifest.cells)} cells")

@@ -9,10 +9,11 @@ def command(
     """Print the JSON Schema of build_matrix.yaml, or of a release's manifest.json."""
     import json
 
+    from pydantic import TypeAdapter
     from pydantic.json_schema import GenerateJsonSchema
 
     from opwheel.formats import Manifest
     from opwheel.matrix.schema import matrix_schema
 
-    schema = matrix_schema() if of == "matrix" else Manifest.model_json_schema()
+    schema = matrix_schema() if of == "matrix" else TypeAdapter(Manifest).json_schema()
     print(json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **schema}, indent=1))

@@ -1,9 +1,12 @@
 """What doctor found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from opwheel import __version__
+from opwheel.client.doctor.attempt import Attempt
+from opwheel.client.doctor.faults import Fault
 from opwheel.client.environment import Environment
 from opwheel.frameworks import Installed
 from opwheel.verify import Finding, GpuSupport
@@ -20,14 +23,18 @@ class Diagnosis:
     cuda_libraries: dict[str, str | None]  # each that its binaries need: where it is, if anywhere
     gpu: GpuSupport | None
     links: bool
-    findings: tuple[Finding, ...]  # the cause first
-    fixes: tuple[str, ...]  # alternatives
+    attempt: Attempt | None  # None if nothing was imported
+    faults: tuple[Fault, ...]  # the cause first
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(fault.finding for fault in self.faults)
 
     @property
     def cause(self) -> Finding | None:
         return next((finding for finding in self.findings if finding.blocks), None)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, fixes: Sequence[str]) -> dict[str, Any]:
         environment, framework, machine = self.environment, self.framework, self.environment.machine
         return {
             "format": 1,
@@ -46,8 +53,9 @@ class Diagnosis:
             "gpus": [{"name": device.name, "capability": device.capability} for device in machine.gpus],
             "gpu": self.gpu and vars(self.gpu),
             "links": self.links,
+            "import": self.attempt and self.attempt.to_json(),
             "ok": self.cause is None,
             "cause": self.cause and self.cause.to_json(),
-            "fixes": self.fixes,
+            "fixes": fixes,
             "findings": [finding.to_json() for finding in self.findings],
         }

@@ -1,25 +1,23 @@
-"""Runs verify's analysis over a real environment, and picks out the cause and the fix."""
+"""Runs verify's analysis over one installed package. It runs none of its code, and leaves the remedies open."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from posixpath import basename
 
 from opwheel.client.doctor import gpus
-from opwheel.client.doctor.diagnosis import Diagnosis
-from opwheel.client.doctor.fixes import Fixes
 from opwheel.client.doctor.host import Host
-from opwheel.client.doctor.installed import InstalledProvider, find_package
+from opwheel.client.doctor.installed import InstalledProvider
 from opwheel.client.environment import Environment
 from opwheel.client.wording import describe_misfit
 from opwheel.cuda import CPU
 from opwheel.cuda.libraries import is_cuda_library, is_driver
-from opwheel.errors import UsageError
 from opwheel.frameworks import NO_FRAMEWORK, Installed, framework_of
 from opwheel.model.fit import Misfit
 from opwheel.model.serves import Serves
 from opwheel.model.tags import installs_on
 from opwheel.verify import Finding, Policy
-from opwheel.verify.check import does_link, examine
+from opwheel.verify.check import examine
 from opwheel.verify.findings import Severity
 from opwheel.verify.loaders.process import Process
 from opwheel.verify.machine import Assumed
@@ -27,7 +25,7 @@ from opwheel.verify.package import Package
 from opwheel.verify.providers import Image
 from opwheel.verify.rules import gpu
 from opwheel.verify.rules.python_abi import tied_to
-from opwheel.verify.site import Site, binary_arch
+from opwheel.verify.site import Site
 from opwheel.verify.targeting import declared_specifier, framework_project
 from opwheel.wheel.names import is_library_name
 
@@ -59,27 +57,20 @@ _CAUSES = (
     "gpu-not-supported",
     "no-driver",
 )
-_OTHER_FRAMEWORK = "Install a framework that it was built for, or a build of it for this framework."
 _REFUSES_EXECUTABLE_STACK = (2, 41)
 
 
-def diagnose(name: str, environment: Environment) -> Diagnosis:
-    return _Examination(name, environment).run()
-
-
-class _Examination:
-    def __init__(self, name: str, environment: Environment) -> None:
-        self.environment, target = environment, environment.target
-        providers = {
-            project: InstalledProvider(project, distribution, binary_arch(target))
-            for project, distribution in environment.distributions.items()
-        }
-        self.installed = find_package(name, environment, providers)
-        if framework_of(self.installed.name):
-            raise UsageError(f"{name} is a framework; name the op package that fails to load beside it")
-        self.package = Package(self.installed.contents(), target)
-        self.project = framework_project(self.package.contents, target)
+class Examination:
+    def __init__(
+        self, installed: InstalledProvider, environment: Environment, providers: Mapping[str, InstalledProvider]
+    ) -> None:
+        self.installed, self.environment, target = installed, environment, environment.target
+        is_framework = framework_of(installed.name) is not None
+        # A framework is gigabytes, and only what it needs is examined.
+        self.package = Package(installed.contents(with_files=not is_framework), target)
+        self.project = installed.name if is_framework else framework_project(self.package.contents, target)
         known = framework_of(self.project or "")
+        self.framework_module = known.name if known else None
         self.framework = environment.frameworks.get(known.name) if known else None
         self.declared = declared_specifier(self.package.contents, self.project, target) if self.project else None
         self.core = providers[self.framework.distribution] if self.framework else None
@@ -87,34 +78,42 @@ class _Examination:
         self.site = Site(target, self.core, lambda: self.others)
         self.host = Host(environment, self.installed.root)
         self.process = Process(self.site, self.host)
+        self._is_framework = is_framework
 
-    def run(self) -> Diagnosis:
-        verified = list(map(self._soften, examine(self.package, self.site, self.host, Policy())))
-        findings = [*self._framework(), *self._files(), *verified, *gpus.check(self.package, self.environment.machine)]
-        findings = sorted(
-            filter(self._matters_here, findings), key=lambda each: (not each.blocks, _CAUSES.index(each.code))
-        )
-        cause = next((finding for finding in findings if finding.blocks), None)
-        fixes = Fixes(self.environment, self.package, self.project, self.declared, self.framework)
-        return Diagnosis(
-            self.package.name,
-            self.package.version,
-            tuple(self.package.loadable),
-            self.environment,
-            self.framework,
-            self._built_for(),
-            self._cuda_libraries(verified),
-            gpu.support(self.package),
-            does_link(verified, self.package),
-            tuple(findings),
-            fixes.of(cause) if cause else (),
-        )
+    @cached_property
+    def verified(self) -> list[Finding]:
+        """All of verify's, whether or not they matter on this machine."""
+        return list(map(self._soften, examine(self.package, self.site, self.host, Policy())))
 
-    def _matters_here(self, finding: Finding) -> bool:
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The most telling first."""
+        if self._is_framework:
+            return list(self._framework())
+        findings = [*self._framework(), *self._files(), *map(self._with_machines_files, self.verified)]
+        findings += gpus.check(self.package, self.environment.machine)
+        kept = [finding for finding in findings if self.matters_here(finding, self.package)]
+        return sorted(kept, key=lambda each: (not each.blocks, _CAUSES.index(each.code)))
+
+    def _with_machines_files(self, finding: Finding) -> Finding:
+        """Which of the machine's libraries it is that lacks the symbols, and what led to that file."""
+        binary = self.package.binaries.get(finding.file)
+        if finding.code != "missing-symbol" or binary is None:
+            return finding
+        expected = {symbol.library for symbol in binary.imports if symbol.name in finding.evidence}
+        more = ""
+        for name in binary.needed:
+            library = self.host.library(name)
+            variable = self.host.variable_behind(library.path) if isinstance(library, Image) else None
+            if isinstance(library, Image) and (name in expected or (variable and None in expected)):
+                more += f"; {name} is {library.path}" + (f", through {variable}" if variable else "")
+        return replace(finding, message=finding.message + more, brief=(finding.brief or finding.message) + more)
+
+    def matters_here(self, finding: Finding, package: Package) -> bool:
         if finding.code == "executable-stack":
             return (self.environment.glibc or (0, 0)) >= _REFUSES_EXECUTABLE_STACK
         if finding.code == "python-abi":  # on the Python that it was built for, a wrong tag does no harm
-            binary = self.package.loadable[finding.file]
+            binary = package.loadable[finding.file]
             return tied_to(finding.file, binary) not in (None, str(self.environment.python).removeprefix("3."))
         return finding.code in _CAUSES
 
@@ -122,9 +121,7 @@ class _Examination:
         label, framework, record = self.package.contents.label, self.framework, self.package.contents.record
         if framework is None or self.core is None:
             if self.project:
-                yield Finding(
-                    "missing-framework", "error", label, f"needs {self.project}, which is not installed", "Install it."
-                )
+                yield Finding("missing-framework", "error", label, f"needs {self.project}, which is not installed", "")
             return
         needs = (
             name
@@ -138,47 +135,45 @@ class _Examination:
         faults += [f"{path} cannot be read: {why}" for path, why in self.core.damaged.items()]
         if faults:
             lead = "cannot load itself"
-            yield Finding.listing("broken-framework", "error", str(self.core), lead, faults, "Install it again.")
+            yield Finding.listing("broken-framework", "error", str(self.core), lead, faults, "")
         # Our loader enforces the record. Other packages may well work outside what they declare.
         if record:
             yield from self._misfits(record.serves(self.package.contents.tags), framework)
         elif self.declared and not self.declared.contains(framework.version.base_version):
             message = f"is for {self.project}{self.declared}, but {framework.version} is installed"
-            yield Finding("wrong-framework", "warning", label, message, _OTHER_FRAMEWORK)
+            yield Finding("wrong-framework", "warning", label, message, "")
 
     def _misfits(self, serves: Serves, framework: Installed) -> Iterator[Finding]:
         """Those of the framework. The binaries themselves tell of the Python, the system and the GPUs."""
         label, misfits = self.package.contents.label, self.environment.misfits(serves)
         if Misfit.FRAMEWORK_VERSION in misfits:
             message = f"is for {self.project}{serves.specifier}, but {framework.version} is installed"
-            yield Finding("wrong-framework", "error", label, message, _OTHER_FRAMEWORK)
+            yield Finding("wrong-framework", "error", label, message, "")
         elif Misfit.CXX_ABI in misfits:
             message = describe_misfit(Misfit.CXX_ABI, serves, self.environment)
-            yield Finding("cxx-abi-mismatch", "error", label, message, _OTHER_FRAMEWORK)
+            yield Finding("cxx-abi-mismatch", "error", label, message, "")
         elif Misfit.FRAMEWORK_CUDA in misfits:
             message = f"is for CUDA {serves.cudas[0]}, so it cannot use a GPU beside {framework}"
             # Our loader refuses a library that holds the kernels too; beside a CPU build, the others still work.
             is_refused = self.package.contents.hints.has_our_loader and not self._has_a_binary_without_kernels()
             severity: Severity = "warning" if framework.cuda == CPU and not is_refused else "error"
-            yield Finding("wrong-framework", severity, label, message, _OTHER_FRAMEWORK)
+            yield Finding("wrong-framework", severity, label, message, "")
 
     def _files(self) -> Iterator[Finding]:
         contents = self.package.contents
         if gone := [path for path in self.installed.recorded if is_library_name(path) and path not in contents.files]:
             lead = "has lost files since it was installed"
-            yield Finding.listing("missing-binary", "error", contents.label, lead, gone, "Install it again.")
+            yield Finding.listing("missing-binary", "error", contents.label, lead, gone, "")
         target = self.environment.target
         if contents.slices and contents.tags and not installs_on(contents.tags, target.python):
             message = f"was built for another Python than {target.python}: it is tagged {min(map(str, contents.tags))}"
-            yield Finding("wrong-python", "error", contents.label, message, "Install it with this Python.")
+            yield Finding("wrong-python", "error", contents.label, message, "")
         is_pure = all(tag.platform == "any" for tag in contents.tags)
         if is_pure and not contents.slices and not gone and contents.hints.loads_ops:
             message = "loads a native library, but was installed without any: its compile was probably skipped"
-            yield Finding(
-                "no-binary", "error", contents.label, message, "Install a wheel that is built for this platform."
-            )
+            yield Finding("no-binary", "error", contents.label, message, "")
 
-    def _built_for(self) -> str | None:
+    def built_for(self) -> str | None:
         if record := self.package.contents.record:
             cuda = "no CUDA" if record.cuda == CPU else f"CUDA {record.cuda}"
             if record.framework == NO_FRAMEWORK:
@@ -199,8 +194,8 @@ class _Examination:
     def _has_a_binary_without_kernels(self) -> bool:
         return not all(each.gpu_code for each in self.package.loadable.values())
 
-    def _cuda_libraries(self, findings: list[Finding]) -> dict[str, str | None]:
-        missing = {name for finding in findings if finding.code == "missing-library" for name in finding.evidence}
+    def cuda_libraries(self) -> dict[str, str | None]:
+        missing = {name for finding in self.verified if finding.code == "missing-library" for name in finding.evidence}
         own = {basename(path): path for path in self.package.loadable}
         places: dict[str, str | None] = {}
         for name in sorted({name for binary in self.package.loadable.values() for name in binary.needed}):

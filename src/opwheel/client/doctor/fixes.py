@@ -1,76 +1,109 @@
-"""The commands that put an environment right."""
+"""The commands that put an environment right. Each is known to resolve, and its wheels to link."""
 
-from collections.abc import Iterator
+import shlex
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
+from opwheel.client.doctor.diagnosis import Diagnosis
+from opwheel.client.doctor.faults import Cure, Reinstall, Rematch, Require, Unset
+from opwheel.client.doctor.matchmaking import Matchmaker
+from opwheel.client.doctor.resolving import resolves
 from opwheel.client.environment import Environment
-from opwheel.cuda import cuda_major
-from opwheel.cuda.libraries import is_driver
-from opwheel.frameworks import Installed
-from opwheel.frameworks.catalog import known_cuda, shipped_facts
+from opwheel.errors import CannotCheck
+from opwheel.store import Store
 from opwheel.verify import Finding
-from opwheel.verify.findings import LINK_CODES
-from opwheel.verify.package import Package
-from opwheel.verify.rules.gpu import cuda_major_of
+from opwheel.wheel import Metadata, active_requirements
+
+_AFRESH = ("--force-reinstall", "--no-deps", "--no-cache-dir")  # uv's cache shares its files with the environment
 
 
 @dataclass(frozen=True)
 class Fixes:
-    environment: Environment
-    package: Package
-    project: str | None  # of the framework that the package is for
-    declared: SpecifierSet | None
-    framework: Installed | None
+    commands: tuple[str, ...] = ()  # alternatives, the one that changes least first
+    cautions: tuple[str, ...] = ()
 
-    def of(self, cause: Finding) -> tuple[str, ...]:
-        """Alternatives, the surest first. None, if no installer can help."""
-        framework, package = self.framework, self.package
-        if cause.code in ("driver-too-old", "import-order") or (cause.evidence and all(map(is_driver, cause.evidence))):
-            return ()
-        if cause.code == "missing-framework":
-            return (self._install(f"{self.project}{self.declared or ''}"),)
-        if cause.code == "broken-framework" and framework:
-            return (self._install(f"{framework.distribution}=={framework.version}", options="--force-reinstall"),)
-        if cause.code in ("missing-binary", "damaged-binary", "wrong-python") and not package.contents.record:
-            return (self._install(f"{package.name}=={package.version}", options="--force-reinstall --no-deps"),)
-        is_about_framework = cause.code in (*LINK_CODES, "wrong-framework")
-        return (*(self._other_framework() if is_about_framework else ()), *self._other_package())
 
-    def _other_framework(self) -> Iterator[str]:
-        framework, declared, major = self.framework, self.declared or SpecifierSet(), cuda_major_of(self.package)
-        if framework is None:
-            return
-        project = framework.distribution
-        if not declared.contains(framework.version.base_version):
-            yield self._install(f"{project}{declared}")
-        elif major and major != cuda_major(framework.cuda):
-            # The newest admitted release whose default build is for that CUDA, as far as the shipped facts know.
-            for version in declared.filter(
-                sorted(map(Version, shipped_facts()["cuda"].get(project, {})), reverse=True)
-            ):
-                if cuda_major(known_cuda(project, version, self.environment.target) or "") == major:
-                    yield self._install(f"{project}=={version}")
-                    return
+def find_fixes(diagnosis: Diagnosis, store: Store, say: Callable[[str], None]) -> Fixes:
+    if diagnosis.cause is None or (cure := diagnosis.faults[0].cure) is None:
+        return Fixes()
+    search, commands = _Search(diagnosis.environment, diagnosis.cause, store, say), []
+    try:
+        for command in search.commands(cure):
+            commands.append(command)
+    except CannotCheck as error:
+        if isinstance(cure, Rematch) and (unchecked := search.from_the_facts(cure)):
+            return Fixes(
+                (*commands, unchecked), (f"it is not known whether that {cure.examined.project} links: {error}",)
+            )
+        search.cautions.append(f"no {'further ' if commands else ''}command could be checked: {error}")
+    if not commands and not search.cautions and not isinstance(cure, Unset):
+        search.cautions.append("none of the wheels that were checked on your index would help")
+    return Fixes(tuple(commands), tuple(search.cautions))
 
-    def _other_package(self) -> Iterator[str]:
-        """Another build of the package, with the framework left as it is."""
-        name, framework = self.package.name, self.framework
-        if self.package.contents.record:
-            yield f"opwheel install {name} --env {self._python}"
-            return
-        kept = [f"{framework.distribution}=={framework.version}"] if framework else []
-        yield self._install(name, *kept, options="--upgrade")
-        yield self._install(name, options=f"--force-reinstall --no-deps --no-build-isolation --no-binary {name}")
 
-    def _install(self, *requirements: str, options: str = "") -> str:
-        has_pip = "pip" in self.environment.distributions
-        installer = f"{self._python} -m pip install" if has_pip else f"uv pip install --python {self._python}"
-        return " ".join([installer, *options.split(), *(f'"{requirement}"' for requirement in requirements)])
+class _Search:
+    def __init__(self, environment: Environment, cause: Finding, store: Store, say: Callable[[str], None]) -> None:
+        self._environment, self._cause, self._store, self._say = environment, cause, store, say
+        self._frameworks = {each.distribution: str(each.version) for each in environment.frameworks.values()}
+        self.cautions: list[str] = []
 
-    @property
-    def _python(self) -> str:
-        python = str(self.environment.executable)
-        return f'"{python}"' if " " in python else python
+    def commands(self, cure: Cure) -> Iterator[str]:
+        environment = self._environment
+        match cure:
+            case Unset(variables) if environment.platform.system != "windows":
+                yield f"unset {' '.join(map(shlex.quote, variables))}"
+            case Reinstall(project):
+                pin = f"{project}=={environment.distributions[project].version}"
+                if self._store.find_wheel(Requirement(pin), environment.target):
+                    yield self._install([pin], _AFRESH)
+                else:
+                    self.cautions.append(f"your index does not have {pin}; take it from where you had it")
+            case Require(requirements) if resolves(requirements, self._kept(requirements), environment, self._store):
+                kept = [f"{name}=={version}" for name, version in self._kept(requirements).items()]
+                yield self._install([*map(str, requirements), *kept])
+            case Rematch():
+                yield from self._rematched(cure)
+
+    def from_the_facts(self, cure: Rematch) -> str | None:
+        pins = (
+            Matchmaker(cure.examined, self._cause, self._store, self._say).declared_framework()
+            if cure.framework_too
+            else None
+        )
+        return self._install([f"{name}=={version}" for name, version in pins.items()]) if pins else None
+
+    def _rematched(self, cure: Rematch) -> Iterator[str]:
+        examined = cure.examined
+        matchmaker = Matchmaker(examined, self._cause, self._store, self._say)
+        if found := matchmaker.other_package():
+            wheel, requirement = found
+            if wheel.version.public == examined.package.version.partition("+")[0]:
+                yield self._install([requirement], _AFRESH)
+            else:
+                yield self._install([requirement, *(f"{name}=={each}" for name, each in self._frameworks.items())])
+        if cure.framework_too and (pins := matchmaker.other_framework()):
+            self.cautions += self._left_behind(pins)
+            yield self._install([f"{name}=={version}" for name, version in pins.items()])
+
+    def _kept(self, requirements: tuple[Requirement, ...]) -> dict[str, str]:
+        changed = {canonicalize_name(each.name) for each in requirements}
+        return {name: version for name, version in self._frameworks.items() if name not in changed}
+
+    def _left_behind(self, pins: Mapping[str, str]) -> Iterator[str]:
+        for name, distribution in self._environment.distributions.items():
+            requirements = Metadata.of_installed(distribution).requirements
+            for wanted in active_requirements(requirements, self._environment.target):
+                version = pins.get(canonicalize_name(wanted.name))
+                if version and name not in pins and not wanted.specifier.contains(version, prereleases=True):
+                    yield f"{wanted.name} {version} would not suit {name}, which requires {wanted.specifier}"
+
+    def _install(self, requirements: list[str], options: tuple[str, ...] = ()) -> str:
+        is_windows = self._environment.platform.system == "windows"
+        python = (subprocess.list2cmdline if is_windows else shlex.join)([str(self._environment.executable)])
+        has_pip = "pip" in self._environment.distributions
+        installer = f"{python} -m pip install" if has_pip else f"uv pip install --python {python}"
+        return " ".join([installer, *options, *(f'"{requirement}"' for requirement in requirements)])

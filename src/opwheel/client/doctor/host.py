@@ -49,20 +49,31 @@ class Host(Machine):
         is_usable = located.is_file() and self._disk.binary(located.as_posix())
         return Image(self._disk, located.as_posix()) if is_usable else None
 
+    def variable_behind(self, path: str) -> str | None:
+        """The one that puts this library's folder on the search path."""
+        folder = Path(path).parent
+        return next((name for name, folders in self._by_variable.items() if folder in folders), None)
+
+    @cached_property
+    def _by_variable(self) -> dict[str, list[Path]]:
+        is_linux = self.target.platform.system == "linux"
+        names = ("LD_LIBRARY_PATH",) if is_linux else ("DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH")
+        entries = {name: filter(None, os.environ.get(name, "").split(os.pathsep)) for name in names}
+        return {name: [Path(os.path.normpath(Path(each).absolute())) for each in entries[name]] for name in names}
+
     @cached_property
     def _folders(self) -> list[Path]:
         system, executable = self.target.platform.system, self._environment.executable.resolve()
         if system == "windows":
             system32 = Path(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")
             return [executable.parent, executable.parent / "Library" / "bin", system32]
-        variables = ("LD_LIBRARY_PATH",) if system == "linux" else ("DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH")
-        entries = [entry for variable in variables for entry in os.environ.get(variable, "").split(os.pathsep) if entry]
+        entries = [folder for folders in self._by_variable.values() for folder in folders]
         # The interpreter's own search path serves what it loads: that is how conda's libraries are found.
         interpreter = self._disk.binary(str(executable))
         inherited = interpreter.rpaths if interpreter and interpreter.rpaths_inherited else ()
         here = r"\$\{?ORIGIN\}?|@loader_path|@executable_path"
         inherited = tuple(re.sub(here, lambda _: str(executable.parent), entry) for entry in inherited)
-        return [Path(entry).absolute() for entry in (*inherited, *entries)]
+        return [*(Path(entry).absolute() for entry in inherited), *entries]
 
     @cached_property
     def _cached(self) -> dict[str, list[Path]]:

@@ -1,7 +1,6 @@
 """Installed distributions, in the shape that verify's analysis takes."""
 
 import csv
-import difflib
 import json
 import os
 import re
@@ -11,11 +10,9 @@ from functools import cached_property
 from importlib.metadata import Distribution
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.tags import parse_tag
-from packaging.utils import canonicalize_name
 
-from opwheel.client.environment import Environment
-from opwheel.errors import UsageError
 from opwheel.verify.hints import Hints
 from opwheel.verify.package import NO_HEADER, Contents
 from opwheel.verify.providers import Provider
@@ -70,11 +67,27 @@ class InstalledProvider(DiskProvider):
         self._distribution = distribution
 
     @cached_property
+    def record(self) -> dict[str, list[str]]:
+        """The hash and the size of each file."""
+        with suppress(csv.Error):
+            rows = csv.reader(installed_text(self._distribution, "RECORD").splitlines())
+            return {row[0]: row[1:] for row in rows if row}
+        return {}
+
+    @cached_property
+    def is_as_recorded(self) -> bool:
+        """conda and system packages rewrite files after the record is made, and an editable install has few in it."""
+        is_by_pip = installed_text(self._distribution, "INSTALLER").strip() in ("pip", "uv")
+        return is_by_pip and bool(self.record) and not self._in_source_tree
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        return Metadata.of_installed(self._distribution).requirements
+
+    @cached_property
     def recorded(self) -> list[str]:
         """What its installer put inside site-packages, and the libraries that it put elsewhere in the prefix."""
-        paths: list[str] = []
-        with suppress(csv.Error):
-            paths = [row[0] for row in csv.reader(installed_text(self._distribution, "RECORD").splitlines()) if row]
+        paths = list(self.record)
         if not paths:  # system package managers delete RECORD, and setup.py writes none
             names = installed_text(self._distribution, "top_level.txt").split() or [self.name.replace("-", "_")]
             patterns = (pattern for name in names if name.isidentifier() for pattern in (f"{name}/**/*", f"{name}.*"))
@@ -91,9 +104,9 @@ class InstalledProvider(DiskProvider):
     def locate(self, path: str) -> Path:
         return self._in_source_tree.get(path) or self.root / path
 
-    def contents(self) -> Contents:
+    def contents(self, with_files: bool) -> Contents:
         """Read it whole, as the package under examination."""
-        files = sorted(path for path in self.files if self.locate(path).is_file())
+        files = sorted(path for path in self.files if self.locate(path).is_file()) if with_files else []
         read = ((path, self._slices(path, False)) for path in files if not path.endswith((".py", ".pyc")))
         slices = {path: found for path, found in read if found}
         tags = re.findall(r"^Tag: *([\w.]+-[\w.]+-[\w.]+)", installed_text(self._distribution, "WHEEL"), re.MULTILINE)
@@ -102,7 +115,7 @@ class InstalledProvider(DiskProvider):
             name=self.name,
             version=self.version,
             tags=frozenset(tag for text in tags for tag in parse_tag(text)),
-            requirements=tuple(Metadata.of_installed(self._distribution).requirements),
+            requirements=tuple(self.requirements),
             files=set(files),
             slices=slices,
             unreadable=dict(self.damaged),
@@ -130,17 +143,3 @@ def _package_files(project: Path) -> Iterator[tuple[str, Path]]:
                     yield file.relative_to(Path(folder).parent).as_posix(), file
         elif Path(folder) in (project, project / "src"):
             yield from ((name, Path(folder, name)) for name in names if is_extension_name(name))
-
-
-def find_package(name: str, environment: Environment, providers: dict[str, InstalledProvider]) -> InstalledProvider:
-    """By the name that it was installed under, or the one that it is imported by."""
-    bare = re.split(r"[\[=<>~ ]", name.strip())[0]
-    if found := providers.get(canonicalize_name(bare)):
-        return found
-    folder = bare.partition(".")[0] + "/"
-    owners = [each for each in providers.values() if any(path.startswith(folder) for path in each.recorded)]
-    if len(owners) == 1:
-        return owners[0]
-    close = [owner.name for owner in owners] or difflib.get_close_matches(canonicalize_name(bare), providers, n=1)
-    advice = f"did you mean {' or '.join(close)}?" if close else "name another environment with --env"
-    raise UsageError(f"{name} is not installed for {environment.executable}; {advice}")

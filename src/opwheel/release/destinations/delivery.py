@@ -1,7 +1,7 @@
 """A release that has passed the gate, and the rules by which it joins what is published, wherever that is."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opwheel.errors import WheelFault
 from opwheel.formats import Manifest, ReleasedWheel
@@ -73,13 +73,12 @@ def _merged(earlier: Manifest, added: Manifest) -> Manifest:
         return earlier
     known |= {cell.id for cell in new}
     missing = {cell.id: cell for cell in (*earlier.missing, *added.missing) if cell.id not in known}
-    return earlier.model_copy(
-        update={
-            "cells": (*earlier.cells, *new),
-            "missing": tuple(missing.values()),
-            "commit": None if new and added.commit != earlier.commit else earlier.commit,
-            "dirty": earlier.dirty or added.dirty,
-            "runs": (*earlier.runs, *added.runs),
-            "no_gpu_runner": earlier.no_gpu_runner and added.no_gpu_runner,
-        }
+    return replace(
+        earlier,
+        cells=(*earlier.cells, *new),
+        missing=tuple(missing.values()),
+        commit=None if new and added.commit != earlier.commit else earlier.commit,
+        dirty=earlier.dirty or added.dirty,
+        runs=(*earlier.runs, *added.runs),
+        no_gpu_runner=earlier.no_gpu_runner and added.no_gpu_runner,
     )

@@ -10,13 +10,14 @@ from urllib.parse import urlsplit
 
 import pypi_simple
 from packaging.metadata import Metadata
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
 from readme_renderer import markdown, rst
 from trove_classifiers import classifiers, deprecated_classifiers
 
 from opwheel.errors import CannotCheck, WheelFault
 from opwheel.store import Store
+from opwheel.store.project_page import files_on_index
 
 OPEN_FOR = timedelta(days=14)
 _LONGEST_SUMMARY = 512
@@ -99,15 +100,9 @@ CLOSED = f"would be new in a release that PyPI has had for over {OPEN_FOR.days} 
 
 
 def look_up_release(store: Store, package: str, version: Version) -> OnPypi:
-    url = f"{store.network.register(store.indexes.addresses[0]).rstrip('/')}/{canonicalize_name(package)}/"
-    accepted = {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}
-    response = store.network.attempt(url, lambda: store.network.read(url, accepted))
-    try:
-        listed = pypi_simple.ProjectPage.from_response(response, package).packages if response else []
-    except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
-        raise CannotCheck(f"{url} is not an index page") from error
-    files = [file for file in listed if _version(file.version) == version]
-    times = [file.upload_time for file in files if file.upload_time]
+    listed = files_on_index(store.network, store.indexes.addresses[0], package)
+    files = [file for file in listed if _version_of(file.filename) == version]
+    times = [file.uploaded for file in files if file.uploaded]
     if files and not times:
         raise CannotCheck(f"the index does not tell when {package} {version} was uploaded")
     return OnPypi(frozenset(file.filename for file in files), min(times, default=None))
@@ -118,8 +113,8 @@ def rehearsal_address() -> str:
     return f"https://test.{urlsplit(pypi_simple.PYPI_SIMPLE_ENDPOINT).netloc}/legacy/"
 
 
-def _version(text: str | None) -> Version | None:
+def _version_of(filename: str) -> Version | None:
     try:
-        return Version(text or "")
-    except InvalidVersion:
+        return (parse_wheel_filename(filename) if filename.endswith(".whl") else parse_sdist_filename(filename))[1]
+    except ValueError:
         return None

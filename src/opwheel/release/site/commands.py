@@ -35,15 +35,10 @@ class InstallRecipe:
         }
 
     def _pyproject(self) -> str:
-        sources = {self.package: (self.package, self.index)}
-        if self.framework_index:
-            sources[self.framework] = self.framework_index
-        lines = ["[project]", "dependencies = [", *(f'    "{each}",' for each in self.requirements), "]"]
-        lines += ["", "[tool.uv.sources]"]
-        lines += [f'{project} = {{ index = "{name}" }}' for project, (name, _) in sources.items()]
-        for name, url in sources.values():
-            lines += ["", "[[tool.uv.index]]", f'name = "{name}"', f'url = "{url}"', "explicit = true"]
-        return "\n".join(lines)
+        """A command, since no block of TOML can be pasted into a file that may have the same tables already."""
+        own, *pins = (f'"{requirement}"' for requirement in self.requirements)
+        indexes = [(self.package, self.index), *filter(None, [self.framework_index])]
+        return f"uv add {' '.join([own, *pins])}" + "".join(f' --index "{name}={url}"' for name, url in indexes)
 
 
 def flavours(cell: ReleasedCell) -> list[str]:

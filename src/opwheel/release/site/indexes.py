@@ -55,7 +55,9 @@ def _links(files: Iterable[tuple[ReleasedWheel, str]], depth: int) -> Iterator[s
 
 def _page(title: str, links: Iterable[str]) -> str:
     head = '<meta charset="utf-8"><meta name="pypi:repository-version" content="1.0">'
+    head += '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    head += "<style>a { display: inline-block; padding: 0.25em 0; overflow-wrap: anywhere }</style>"
     body = "".join(f"{link}<br>\n" for link in links)
-    return (
-        f"<!DOCTYPE html>\n<html><head>{head}<title>{html.escape(title)}</title></head><body>\n{body}</body></html>\n"
-    )
+    title = html.escape(title)
+    main = f"<main><h1>{title}</h1>\n{body}</main>"
+    return f'<!DOCTYPE html>\n<html lang="en"><head>{head}<title>{title}</title></head><body>{main}</body></html>\n'

@@ -9,10 +9,11 @@ from opwheel.cuda import CPU, cuda_order, toolkit_facts
 from opwheel.formats import Manifest, ReleasedCell
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.model.platform import Python
+from opwheel.release.site.client_script import client_command
 from opwheel.release.site.commands import SITE, flavours, recipe_for
 from opwheel.release.site.grid import OS_LABELS, cuda_label, proof_text, selection_of
 from opwheel.release.site.indexes import from_depth
-from opwheel.release.site.releases import SiteRelease
+from opwheel.release.site.releases import SiteRelease, stage_of
 
 # Each row of the picker: its heading, the order of its values, and their labels.
 _AXES: dict[str, tuple[str, Callable[[str], Any], Callable[[str], str]]] = {
@@ -43,6 +44,9 @@ def picker_data(releases: Sequence[SiteRelease], site_url: str | None) -> dict[s
                         "wheel": cell.wheel.filename,
                         "url": from_depth(release.asset_url(cell.wheel.filename), 0),
                         "size": cell.wheel.size,
+                        "sha256": cell.wheel.sha256,
+                        "release": release.manifest.version,
+                        "stage": stage_of(release.manifest),
                         "level": cell.proof,
                         "proof": _proof_sentence(cell),
                         "notes": _notes(cell, release.manifest, latest, ran_on_gpu),
@@ -61,6 +65,10 @@ def picker_data(releases: Sequence[SiteRelease], site_url: str | None) -> dict[s
         "axes": axes,
         "options": list(options.values()),
         "commands": [recipe.commands() for recipe in commands],
+        "client": {
+            "install": f'{client_command(SITE)} install {latest.package} --index "{SITE}"',
+            "doctor": f"{client_command(SITE)} doctor {latest.package}",
+        },
         "queries": {name: framework.query for name, framework in FRAMEWORKS.items() if framework.is_installable},
     }
 

@@ -29,6 +29,11 @@ def by_preference(releases: Iterable[SiteRelease]) -> list[SiteRelease]:
     return sorted(releases, key=key, reverse=True)
 
 
+def stage_of(manifest: Manifest) -> str | None:
+    """The label of a release that is not final."""
+    return "nightly" if manifest.nightly else "pre-release" if Version(manifest.version).is_prerelease else None
+
+
 def read_releases(site: Path) -> list[StoredRelease]:
     """What the site in this folder already holds."""
     if not (site / RELEASES_NAME).is_file():

@@ -1,6 +1,7 @@
 """A site that holds its own wheels, for projects that publish without GitHub releases."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -56,11 +57,10 @@ def _merged(earlier: StoredRelease | None, manifest: Manifest) -> Manifest:
     cells = {(cell.id, cell.wheel.filename): cell for cell in (*earlier.manifest.cells, *manifest.cells)}
     present = {cell_id for cell_id, _ in cells}
     missing = {cell.id: cell for cell in (*earlier.manifest.missing, *manifest.missing) if cell.id not in present}
-    return manifest.model_copy(
-        update={
-            "cells": tuple(cells.values()),
-            "missing": tuple(missing.values()),
-            "commit": manifest.commit if manifest.commit == earlier.manifest.commit else None,
-            "dirty": manifest.dirty or earlier.manifest.dirty,
-        }
+    return replace(
+        manifest,
+        cells=tuple(cells.values()),
+        missing=tuple(missing.values()),
+        commit=manifest.commit if manifest.commit == earlier.manifest.commit else None,
+        dirty=manifest.dirty or earlier.manifest.dirty,
     )

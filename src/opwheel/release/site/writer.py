@@ -15,10 +15,11 @@ from opwheel.formats.site import NIGHTLY_FOLDER, RELEASES_NAME, ListedRelease, S
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.redact import redact
 from opwheel.release.site import grid
+from opwheel.release.site.client_script import CLIENT_NAME, client_script
 from opwheel.release.site.commands import quotable
 from opwheel.release.site.indexes import collect_indexes, from_depth, index_pages
 from opwheel.release.site.picker import picker_data
-from opwheel.release.site.releases import SiteRelease, by_preference
+from opwheel.release.site.releases import SiteRelease, by_preference, stage_of
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -74,6 +75,7 @@ def _pages(releases: Sequence[SiteRelease], site_url: str | None) -> Iterator[tu
     """In an order that keeps every link whole if the run is cut short."""
     indexes, picker = collect_indexes(releases), picker_data(releases, site_url)
     yield ".nojekyll", ""
+    yield CLIENT_NAME, client_script()
     for name in ("site.css", "picker.js"):
         yield name, (_TEMPLATES / name).read_text(encoding="utf-8")
     for release in releases:
@@ -94,6 +96,8 @@ def _pages(releases: Sequence[SiteRelease], site_url: str | None) -> Iterator[tu
             frameworks=_framework_titles(releases[0]),
             indexes=sorted(indexes, key=_natural_order),
             picker=picker,
+            client_name=CLIENT_NAME,
+            client_size=len(client_script()),
             root="",
         ),
     )
@@ -122,5 +126,5 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(grid=grid, release_path=release_path, from_depth=from_depth)
+    environment.globals.update(grid=grid, release_path=release_path, from_depth=from_depth, stage_of=stage_of)
     return environment

@@ -6,16 +6,14 @@ import zipfile
 import zlib
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
-
-from pydantic import BaseModel
+from typing import Any, NamedTuple
 
 from opwheel.errors import CannotCheck, UsageError, WheelFault
 from opwheel.files import replacing
 from opwheel.store.github.api import GitHub, GitHubError
 
 
-class Artifact(BaseModel):
+class Artifact(NamedTuple):
     id: int
     name: str
     size_in_bytes: int
@@ -26,7 +24,8 @@ class Artifact(BaseModel):
 
 def artifacts_of(github: GitHub, run: int) -> dict[str, Artifact]:
     """By name. Where attempts of the run left several with one name, the last."""
-    listed = map(Artifact.model_validate, github.pages(f"actions/runs/{run}/artifacts", "artifacts"))
+    described = github.pages(f"actions/runs/{run}/artifacts", "artifacts")
+    listed = [Artifact._make(map(each.get, Artifact._fields)) for each in described]
     return {artifact.name: artifact for artifact in sorted(listed, key=lambda artifact: artifact.id)}
 
 

@@ -49,6 +49,6 @@ def check_deployment(site: Path, url: str, store: Store) -> bool:
         else:
             return True
     raise CannotCheck(
-        f"{url} does not serve the new {stale[0].name}. Pages may be slow, or may have ignored a second deployment "
-        "of one commit; run this job again"
+        f"{url} does not serve the new {stale[0].name}. If Pages is only slow, run this job again. It also deploys a "
+        "commit only once, so otherwise push one, and run the workflow by hand with this tag"
     )

@@ -1,5 +1,6 @@
 """What a plan job leaves for the others."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from opwheel.ci.github import actions
@@ -13,7 +14,7 @@ from opwheel.release.destinations.pypi import has_sdist
 def hand_out(
     matrix: Matrix, matrix_file: Path, plan: Plan, out: Path, earlier: dict[str, EarlierWork], *, gpu: bool
 ) -> None:
-    plan.model_copy(update={"matrix_file": matrix_file.name}).write(out / "plan.json")
+    replace(plan, matrix_file=matrix_file.name).write(out / "plan.json")
     jobs = jobs_of(matrix, plan)
     actions.set_outputs(builds=build_matrix(jobs), gpu=gpu_matrix(jobs) if gpu else "")
     first, second, third = wave_matrices(parts_of(matrix, plan), earlier)

@@ -1,6 +1,7 @@
 """What follows from a job's checkout being fresh, and its own."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from opwheel.build import git
@@ -18,8 +19,8 @@ def mark_prepared(matrix: Matrix, builds: Collection[str], wheelhouse: Path) -> 
         return
     for result in read_results(wheelhouse):
         if result.build in builds and result.origin:
-            origin = result.origin.model_copy(update={"prepared": True})
-            result.model_copy(update={"origin": origin}).write(result_path(wheelhouse, result.build))
+            origin = replace(result.origin, prepared=True)
+            replace(result, origin=origin).write(result_path(wheelhouse, result.build))
 
 
 def forget_other_tags(project: Project) -> None:

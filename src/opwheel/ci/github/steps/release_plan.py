@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -43,13 +44,13 @@ def plan_release(
     with tempfile.TemporaryDirectory() as folder:
         root = matrix_file.parent if add is None else _root_at_tag(matrix, matrix_file.parent, tag, Path(folder))
         _check_version(root / matrix.package, tag, version)
-        plan = make_plan(matrix, root, store).model_copy(update={"root": matrix_file.parent.as_posix()})
+        plan = replace(make_plan(matrix, root, store), root=matrix_file.parent.as_posix())
     check_pypi_variant(matrix, plan)
     if add is not None:
-        plan = _only_missing(matrix, plan, tag, add, store).model_copy(update={"commit": commit})
+        plan = replace(_only_missing(matrix, plan, tag, add, store), commit=commit)
     elif default_repository():
         _check_not_sealed(tag)
-    plan = plan.model_copy(update={"tag": tag})
+    plan = replace(plan, tag=tag)
     ref = Ref("tag", tag) if add is None else Ref("branch", os.environ.get("GITHUB_REF_NAME", matrix.ci.branch))
     _start(matrix, matrix_file, plan, commit, out, store, lambda settings: report(settings.check_run(ref, "release")))
     return plan

@@ -1,7 +1,7 @@
 """The releases that a repository has published, as their manifests describe them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
@@ -39,4 +39,4 @@ def manifest_of(release: Release) -> Manifest | None:
     if name is None or not any(asset.endswith(".whl.metadata") for asset in release.assets):
         return None
     manifest = Manifest.parse(release.read(name), f"{name} of the release {release.tag}")
-    return manifest.model_copy(update={"cells": tuple(c for c in manifest.cells if release.has(c.wheel.filename))})
+    return replace(manifest, cells=tuple(c for c in manifest.cells if release.has(c.wheel.filename)))

@@ -38,10 +38,10 @@ class Release:
         self.page: str = data["html_url"]
         self.draft: bool = data["draft"]
         self.immutable: bool = data.get("immutable", False)
-        self.assets = {asset["name"]: Asset.model_validate(asset) for asset in data["assets"]}
+        self.assets = {asset["name"]: Asset.from_data(asset) for asset in data["assets"]}
 
     def refresh(self) -> None:
-        self.assets = {each["name"]: Asset.model_validate(each) for each in self._github.pages(f"{self._url}/assets")}
+        self.assets = {each["name"]: Asset.from_data(each) for each in self._github.pages(f"{self._url}/assets")}
 
     def has(self, name: str) -> bool:
         return name in self.assets and self.assets[name].whole
@@ -87,7 +87,7 @@ class Release:
 
     def rename(self, name: str, new_name: str) -> None:
         renamed = self._github.send("PATCH", self.assets.pop(name).url, json={"name": new_name})
-        self.assets[new_name] = Asset.model_validate(renamed)
+        self.assets[new_name] = Asset.from_data(renamed)
 
     def remove(self) -> None:
         """With its tag. That goes first, since nothing would lead to it afterwards."""
@@ -105,7 +105,7 @@ class Release:
         headers = {"Content-Type": "application/octet-stream"}
         with file.open("rb") as content:
             url = f"{self._upload_url}?name={quote(name, safe='')}"
-            return Asset.model_validate(self._github.send("POST", url, data=content, headers=headers))
+            return Asset.from_data(self._github.send("POST", url, data=content, headers=headers))
 
 
 def list_releases(github: GitHub) -> list[Release]:

@@ -1,0 +1,133 @@
+"""Joins what an import did with what the files show, so that the true cause comes first."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from posixpath import basename
+
+from packaging.utils import canonicalize_name
+
+from opwheel.client.doctor.attempt import Attempt
+from opwheel.client.doctor.census import Census
+from opwheel.client.doctor.examination import Examination
+from opwheel.client.doctor.faults import Fault, Rematch, Require
+from opwheel.client.doctor.remedies import as_fault
+from opwheel.client.doctor.upkeep import Upkeep
+from opwheel.frameworks import framework_of
+from opwheel.verify import Finding
+
+# No import disproves these: they show when a function is first called, or a kernel is launched.
+_SHOWN_LATER = ("missing-symbol", "cxx-abi-mismatch")
+_ABOUT_THE_GPU = ("driver-too-old", "gpu-not-supported", "no-driver")
+
+
+def after_success(examined: Examination, attempt: Attempt) -> Iterator[Fault]:
+    """Many packages import though their native code does not load. Others hold plugins that need not."""
+
+    def file_of(path: str) -> Path:
+        return Path(os.path.realpath(examined.installed.locate(path)))
+
+    package = examined.package
+    loaded = {path for path in package.loadable if file_of(path) in attempt.loaded}
+    for finding in examined.findings:
+        if finding.code == "broken-framework" or (finding.file in loaded and finding.code not in _SHOWN_LATER):
+            continue
+        is_plugin = finding.file in package.binaries and finding.file not in loaded and loaded - package.bundled
+        yield as_fault(_as_note(finding) if is_plugin and not finding.concerns_framework else finding, examined)
+    explained = {finding.file for finding in examined.findings}
+    refusals = {Path(os.path.realpath(file)): error for file, error in attempt.refusals}
+    for path in package.loadable.keys() - explained:
+        if error := refusals.get(file_of(path)):
+            finding = Finding("not-loadable", "error", path, f"does not load, and the package goes on: {error}", "")
+            yield as_fault(_as_note(finding) if loaded - package.bundled else finding, examined)
+
+
+def after_failure(examined: Examination, failure: Attempt, census: Census) -> Iterator[Fault]:
+    """The surest first. The last error is Python's own, which always holds."""
+    is_of_framework = failure.failed == examined.framework_module
+    upkeep = Upkeep(census, failure, (is_of_framework and examined.core) or examined.installed)
+    others = [each for each in upkeep.importers if each.libraries and not framework_of(each.name)]
+    subjects = [
+        Examination(each, census.environment, census.providers) for each in others if each is not examined.installed
+    ]
+    static = [(subject, finding) for subject in [*subjects, examined] for finding in subject.findings]
+    if is_of_framework and examined.core:
+        static = [(subject, finding) for subject, finding in static if finding.code == "broken-framework"]
+    else:
+        static = [(subject, finding) for subject, finding in static if finding.code != "broken-framework"]
+    named = [_as_cause(*each) for each in static if _is_named(each[1], failure.text)]
+    named.sort(key=lambda fault: not any(name in failure.text for name in fault.finding.evidence))
+    whole = [as_fault(finding, subject) for subject, finding in static if _is_of_the_whole(finding, subject)]
+
+    yield from (fault for fault in whole if fault.finding.code == "missing-framework")
+    yield from filter(None, [upkeep.missing_module(), upkeep.old_numpy_interface()])
+    yield from (fault for fault in named if fault.finding.concerns_framework)
+    yield from upkeep.stray_files()
+    yield from upkeep.altered_files()
+    yield from _unmet(upkeep, census, [examined, *subjects], on_framework=False)
+    yield from named
+    yield from whole
+    # The package may have caught the loader's error, and failed later for want of its ops.
+    caught = "\n".join(f"{file}: {error}" for file, error in failure.refusals)
+    yield from (_as_cause(*each) for each in static if each[1].concerns_framework and _is_named(each[1], caught))
+    yield from _unmet(upkeep, census, [examined, *subjects], on_framework=True)
+    yield _pythons_own(failure, census)
+    yield from (as_fault(finding, subject) for subject, finding in static if subject is examined)
+
+
+def only_after_framework(examined: Examination, failure: Attempt) -> Fault:
+    message = f"imports only after `import {examined.framework_module}`"
+    return as_fault(Finding("import-order", "error", failure.failed or "", message, ""), examined)
+
+
+def _is_named(finding: Finding, text: str) -> bool:
+    if finding.code in ("import-order", *_ABOUT_THE_GPU):  # the framework was imported first, and no kernel ran
+        return False
+    return any(name in text for name in finding.evidence) or (finding.blocks and basename(finding.file) in text)
+
+
+def _is_of_the_whole(finding: Finding, examined: Examination) -> bool:
+    if not finding.blocks or finding.code in ("import-order", *_ABOUT_THE_GPU):
+        return False
+    return finding.file not in examined.package.binaries or finding.code in ("wrong-python", "not-importable")
+
+
+def _unmet(upkeep: Upkeep, census: Census, subjects: list[Examination], *, on_framework: bool) -> Iterator[Fault]:
+    unmet = [each for each in upkeep.unmet_requirements() if bool(framework_of(each[1].name)) == on_framework]
+    if not unmet:
+        return
+    by, wanted = unmet[0][0], tuple(dict.fromkeys(requirement for _, requirement in unmet))
+    states = []
+    for requirement in wanted:
+        installed = census.providers.get(canonicalize_name(requirement.name))
+        states.append(f"{requirement} ({installed.version if installed else 'none'} is installed)")
+    finding = Finding.listing("wrong-requirement", "error", str(by), "requires", states, "Install what it requires.")
+    subject = next((each for each in subjects if each.installed is by), None)
+    yield Fault(finding, Rematch(subject, framework_too=True) if on_framework and subject else Require(wanted))
+
+
+def _pythons_own(failure: Attempt, census: Census) -> Fault:
+    place, line = failure.frames[0] if failure.frames else (Path(failure.failed or ""), 0)
+    owner, path = next(iter(census.owners_of(place)), (None, str(place)))
+    where = f"at line {line}" if line else "as it is imported"
+    whose = f" (of {owner})" if owner else ""
+    remedy = f"Send this report to the maintainers of {owner.name if owner else failure.failed}."
+    if failure.crash:
+        last = f", after Python opened {failure.opened[-1]}" if failure.opened else ""
+        if failure.crash == "SIGILL":
+            remedy = "It uses instructions that this CPU lacks. Use a build for older CPUs, or another machine."
+        return Fault(Finding("import-crashes", "error", path, f"crashes {where}{whose}{last}", remedy))
+    lacking = [each for each in census.owners_of_module((failure.absent or "?").partition(".")[0]) if each is not owner]
+    if lacking and owner:
+        remedy = f"{owner.name} was written for another {lacking[0].name}. Update it, or use that {lacking[0].name}."
+    message = f"imports {failure.absent}, which {lacking[0]} does not have" if lacking else f"fails {where}{whose}"
+    return Fault(Finding("import-fails", "error", path, message, remedy, evidence=(failure.error,)))
+
+
+def _as_cause(examined: Examination, finding: Finding) -> Fault:
+    return as_fault(replace(finding, severity="error"), examined)
+
+
+def _as_note(finding: Finding) -> Finding:
+    return replace(finding, severity="warning")
