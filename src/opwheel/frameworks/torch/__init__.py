@@ -24,7 +24,7 @@ from opwheel.wheel import Metadata, WheelRef, active_requirements
 class Torch(Framework):
     name = "torch"
     title = "PyTorch"
-    query = 'python -c "import sys, torch; print('Python', sys.version[:4], 'torch', torch.__version__, 'CUDA', torch.version.cuda)"'
+    query = 'python -c "import sys, torch; print(sys.version.split()[0], torch.__version__, torch.version.cuda)"'
     aliases = ("pytorch",)
     distributions = ("torch",)
     folder = "torch"
