@@ -168,3 +168,14 @@ def test_a_wheel_of_the_other_cxx_abi_is_refused(store, venv):
     venv.add("torch", "2.6.0", torch_files("2.6.0") | old)
     with pytest.raises(NoMatch, match=r"needs a torch built with the C\+\+11 ABI"):
         install(store, venv, "torch", ["2.6.0"], "cpu", record={"cxx11_abi": True})
+
+
+@pytest.mark.parametrize("ending", [" (1).whl", "(2).whl", "-2.whl", " copy.whl"])
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_wheel_that_a_browser_renamed_installs(tmp_path, venv, index, ending, is_named):
+    (cell,) = built(downloads := tmp_path / "Downloads", "1.0", "torch", ["2.14.1"], "cpu")
+    renamed = (downloads / cell.wheel.filename).rename(downloads / cell.wheel.filename.replace(".whl", ending))
+    arguments = [renamed] if is_named else ["myop", "--index", downloads]
+    variables = index_environment(index, tmp_path / "cache")
+    opwheel("install", *arguments, "--env", venv.add_torch("2.14.1").python, env=variables)
+    assert venv.versions()["myop"] == "1.0+torch2.14.cpu"

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from opwheel.verify import Finding
 
 _MOST_FINDINGS, _MOST_NOTES = 3, 2
-_MOST_ERROR_LINES, _LONGEST_NOTE = 6, 200
+_MOST_ERROR_LINES, _LONGEST_NOTE, _LONGEST_CAUSE = 6, 200, 600
 
 Rows = Iterator[tuple[str, str]]
 
@@ -79,7 +79,7 @@ def _fault(diagnosis: "Diagnosis") -> Rows:
     elif attempt:
         yield "import", f"`import {attempt.failed}` fails"
         yield from (("", line[:500]) for line in attempt.error.splitlines()[:_MOST_ERROR_LINES])
-    yield "cause", _line(cause)
+    yield "cause", _line(cause, _LONGEST_CAUSE)
     for finding in others[:_MOST_FINDINGS]:
         yield "also" if finding.blocks else "note", _line(finding, _LONGEST_NOTE)
     if len(others) > _MOST_FINDINGS:
@@ -87,6 +87,6 @@ def _fault(diagnosis: "Diagnosis") -> Rows:
     yield "remedy", cause.remedy
 
 
-def _line(finding: "Finding", longest: int | None = None) -> str:
+def _line(finding: "Finding", longest: int) -> str:
     message = short_message(finding)
     return f"{finding.file} {message[:longest]}{'...' * (message[:longest] != message)} [{finding.code}]"

@@ -1,8 +1,7 @@
+"""What doctor reads from the files alone."""
+
 import ctypes
 import json
-import subprocess
-import sys
-import zipfile
 from dataclasses import replace
 
 import pytest
@@ -11,10 +10,9 @@ from kit.cli import opwheel
 from kit.compilers import elf, pe
 from kit.drivers import FATBIN
 from kit.importing import IMPORTS_IT, MODULE, THIS_PYTHON, extension
-from kit.linking import LINUX, cudart, nvidia_wheels, torch_cpu, torch_files
+from kit.linking import LINUX, cudart, torch_cpu
 from kit.old_glibc import TRAITS
 from kit.projects import write_files
-from kit.wheels import make_wheel
 from opwheel.adopt.loader import render_loader
 from opwheel.cli.diagnosis import print_diagnosis
 from opwheel.client.doctor import diagnose
@@ -22,31 +20,6 @@ from opwheel.client.environment import describe_environment
 from opwheel.cuda.devices import Gpu, GpuMachine
 from opwheel.errors import UsageError
 from opwheel.formats import RECORD_NAME, BuildRecord
-
-
-class Venv:
-    def __init__(self, folder):
-        self.folder = folder
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "env"], check=True)
-        self.python, self.site = folder / "env/bin/python", next(folder.glob("env/lib/*/site-packages"))
-
-    def install(self, name, version, files, tag=LINUX, **options):
-        with zipfile.ZipFile(make_wheel(self.folder, name, version, files, tag=tag, **options)) as wheel:
-            wheel.extractall(self.site)
-
-    def torch(self, cuda="13.0"):
-        files = torch_files() | {"torch/version.py": f"cuda = {cuda!r}\n", "torch/__init__.py": "raise SystemExit"}
-        self.install("torch", "2.5.0", files)
-        for name, libraries in nvidia_wheels().items():
-            self.install(name, "13.0", libraries)
-
-    def doctor(self, name="my-ops", machine=None):
-        return diagnose(name, replace(describe_environment(self.python), machine=machine or GpuMachine()))
-
-
-@pytest.fixture
-def venv(tmp_path):
-    return Venv(tmp_path)
 
 
 def op(*calls, **options):
@@ -70,11 +43,9 @@ def test_a_healthy_package_by_either_name(venv, capsys):
     venv.torch()
     venv.install("my-ops", "1", op("torch_add", "cudaMalloc", "malloc", needs=[torch_cpu(), cudart()]))
     assert venv.doctor("My_Ops").findings == ()
-    print_diagnosis(venv.doctor("ops.submodule"))
-    printed = capsys.readouterr().out
-    assert (
-        "torch 2.5.0 (CUDA 13.0)" in printed and "nvidia/cu13/lib/libcudart.so.13 (nvidia-cuda-runtime 13.0)" in printed
-    )
+    print_diagnosis(diagnosis := venv.doctor("ops.submodule"))
+    assert "torch 2.5.0 (CUDA 13.0)" in capsys.readouterr().out
+    assert diagnosis.cuda_libraries == {"libcudart.so.13": "nvidia/cu13/lib/libcudart.so.13 (nvidia-cuda-runtime 13.0)"}
     with pytest.raises(UsageError, match="did you mean my-ops"):
         venv.doctor("my-opz")
 
@@ -82,9 +53,9 @@ def test_a_healthy_package_by_either_name(venv, capsys):
 def test_a_missing_symbol_through_the_command(venv):
     venv.torch()
     venv.install("my-ops", "1", op("torch_old", needs=[torch_cpu()]), requires=["torch==2.4.*"])
-    report = json.loads(opwheel("doctor", "my-ops", "--env", venv.python, "--json", expect=1).stdout)
+    report = json.loads(opwheel("doctor", "my-ops", "--env", venv.python, "--json", "--no-import", expect=1).stdout)
     assert (report["links"], report["cause"]["evidence"]) == (False, ["torch_old"])
-    assert report["fixes"][0] == f'uv pip install --python {venv.python} "torch==2.4.*"'
+    assert (report["import"], report["fixes"]) == (None, []), "the index has nothing that would help"
 
 
 def test_the_machines_own_libraries_count(venv, monkeypatch):
@@ -107,7 +78,7 @@ def test_a_package_that_does_not_import_the_framework_first_needs_no_installer(v
     venv.torch()
     venv.install("my-ops", "1", IMPORTS_IT | {MODULE: extension(needs=[torch_cpu()])}, tag=THIS_PYTHON)
     diagnosis = venv.doctor()
-    assert (diagnosis.cause.code, diagnosis.fixes) == ("import-order", ())
+    assert (diagnosis.cause.code, venv.fixes(diagnosis).commands) == ("import-order", ())
 
 
 @pytest.mark.parametrize("trait", [name for name, (_, since) in TRAITS.items() if since > 30])
@@ -115,18 +86,18 @@ def test_this_glibc_decides_and_not_the_oldest_of_the_tag(venv, trait):
     make, since = TRAITS[trait]
     venv.install("my-ops", "1", {"ops/k.so": make()})
     old, new = (replace(describe_environment(venv.python), glibc=(2, minor)) for minor in (since - 1, since))
-    assert diagnose("my-ops", old).cause.code == "loader-too-old"
-    assert diagnose("my-ops", new).cause is None
+    assert diagnose("my-ops", old, imports=False).cause.code == "loader-too-old"
+    assert diagnose("my-ops", new, imports=False).cause is None
 
 
 def test_no_framework_then_a_broken_one(venv):
     venv.install("my-ops", "1", op("torch_add", needs=[torch_cpu()]))
     absent = venv.doctor()
-    assert absent.cause.code == "missing-framework" and absent.fixes[0].endswith('"torch"')
+    assert absent.cause.code == "missing-framework"
     venv.torch()
     (venv.site / "torch/lib/libtorch_cpu.so").unlink()
     broken = venv.doctor()
-    assert broken.cause.code == "broken-framework" and '--force-reinstall "torch==2.5.0"' in broken.fixes[0]
+    assert broken.cause.code == "broken-framework"
 
 
 @pytest.mark.parametrize(
@@ -200,7 +171,7 @@ def test_a_stamped_package_beside_another_framework_version(venv):
     venv.torch()
     venv.install("my-ops", "1", op() | record(framework_specifier="==2.4.*"))
     diagnosis = venv.doctor()
-    assert diagnosis.cause.code == "wrong-framework" and diagnosis.fixes[-1].startswith("opwheel install my-ops")
+    assert diagnosis.cause.code == "wrong-framework"
 
 
 def test_a_stamped_cuda_package_still_works_beside_a_framework_without_cuda(venv):

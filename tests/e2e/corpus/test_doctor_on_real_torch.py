@@ -21,10 +21,10 @@ def test_doctor_names_the_true_cause(python, package, code, named, fix):
     report = json.loads(opwheel("doctor", package, "--env", python, "--json", expect=1).stdout)
     assert report["cause"]["code"] == code and named in report["cause"]["message"]
     assert report["framework"] == {"name": "torch", "version": "2.14.1", "cuda": "13.0"}
-    assert report["fixes"][0].endswith(fix)
+    assert report["fixes"][-1].endswith(fix)
     real = subprocess.run([python, "-c", DLOPEN, report["cause"]["file"]], capture_output=True, text=True)
     assert report["cause"]["evidence"][0] in real.stderr.splitlines()[-1]
 
 
 def test_doctor_finds_nothing_wrong_with_a_package_that_loads(python):
-    assert "every library and symbol that it needs is there" in opwheel("doctor", "torchaudio", "--env", python).stdout
+    assert "`import torch, torchaudio` works" in opwheel("doctor", "torchaudio", "--env", python).stdout

@@ -57,7 +57,7 @@ def test_nvidias_wheels_are_required_unless_their_libraries_are_bundled(tmp_path
     venv = Venv(near_cache / "venv")
     opwheel("install", "plain", "--index", wheel.parent, "--env", venv.python)
     subprocess.run([venv.python, "-I", tmp_path / "smoke.py"], check=True)
-    assert "(nvidia-nvjpeg 13." in opwheel("doctor", "plain", "--env", venv.python).stdout
+    assert "(nvidia-nvjpeg 13." in opwheel("doctor", "plain", "--json", "--env", venv.python).stdout
 
     edit_matrix(tmp_path, "# strip: true", "bundle: [libnvjpeg*, libcudart*]")
     wheel, requirements = built(tmp_path, "host")

@@ -10,7 +10,7 @@ from kit.rigs import REPOSITORY
 from opwheel.model.platform import Platform
 from opwheel.store import Store
 from opwheel.store.conda import conda_prefix
-from opwheel.store.uv import uv_program
+from opwheel.store.uv import uv_environment, uv_program
 
 AXES = "os: linux\npython: 3.12\nframeworks: {torch: 2.14}\n"
 EVERYTHING = """
@@ -78,3 +78,11 @@ def test_both_linters_can_fail(lint, tmp_path):
     actionlint, zizmor = lint(tmp_path)
     assert "untrusted" in actionlint
     assert "template-injection" in zizmor
+
+
+@pytest.mark.parametrize("runner", ["x86_64-manylinux_2_39", "aarch64-manylinux_2_39", "windows", "macos"])
+def test_each_runner_has_a_wheel_of_all_that_is_locked(runner, tmp_path):
+    target = [f"--python-platform={runner}", "--python-version=3.12", "--target", tmp_path, "--only-binary=:all:"]
+    locked = REPOSITORY / ".github/workflows/wheels-requirements.txt"
+    command = [uv_program(), "pip", "install", "--quiet", "--dry-run", "--require-hashes", *target, "-r", locked]
+    subprocess.run(command, env=uv_environment(Store()) | {"MACOSX_DEPLOYMENT_TARGET": "15.0"}, check=True)

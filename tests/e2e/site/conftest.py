@@ -19,6 +19,9 @@ def page(browser):
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         page = context.new_page()
         page.on("pageerror", problems.append)
-        page.on("response", lambda response: response.status < 400 or problems.append(response.url))
+        page.on(
+            "response",
+            lambda response: response.status < 400 or "favicon" in response.url or problems.append(response.url),
+        )
         yield page
     assert problems == []

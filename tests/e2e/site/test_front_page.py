@@ -1,12 +1,16 @@
 """The front page in a real browser."""
 
+import hashlib
+
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 
 from kit.sites import built, release_to, serving
 from opwheel.formats import Coordinates, MissingCell
 from opwheel.model.evidence import GpuRun
 
 MARKUP = '</script><img src=x onerror="document.title=1">"&'
+PAGES = ("", "releases/myop-1.1.html", "torch2.14-cpu/", "torch2.14-cpu/myop/", "torch2.14-cpu.html")
 BOTH = {"os": "linux-x86_64", "pythons": ["3.11", "3.12"]}
 
 
@@ -26,6 +30,7 @@ def address(tmp_path_factory):
         missing=(MissingCell(**lacking.to_dict(Coordinates.field_names()), reason=MARKUP),),
         tag=MARKUP,
     )
+    release_to(site, "2.0rc1", ("torch", ["2.14.1"], "13.2", BOTH))
     with serving(site.parent) as (root, _):
         yield f"{root}/my$op/"
 
@@ -71,15 +76,74 @@ def test_picking_gives_the_command_and_copy_copies_it(page, address):
     assert page.inner_text("#command") == command
 
 
-def test_a_choice_with_no_wheel_moves_the_others(page, address):
-    page.goto(address + "#os=linux-x86_64")
-    pick(page, "macOS Arm64")
-    assert picked(page) == "macos-arm64 3.12 torch 2.14 cpu torch"
-    assert page.locator("#axis-cuda .elsewhere").all_inner_texts() == ["CUDA 12.8", "CUDA 13.0"]
-    pick(page, "2.9")
-    assert picked(page) == "linux-x86_64 3.10 torch 2.9 12.8 torch"
+@pytest.mark.parametrize("by", ["click", "link", "keys"])
+def test_a_choice_with_no_wheel_keeps_the_answers_and_offers_the_nearest(page, address, by):
+    page.goto(address + f"#os=linux-x86_64&python=3.10&version=2.9&cuda={'13.0' if by == 'link' else '12.8'}")
+    if by == "click":
+        pick(page, "CUDA 13.0")
+    elif by == "keys":
+        page.press("#axis-cuda input:checked", "ArrowRight")
+    assert picked(page) == "linux-x86_64 3.10 torch 2.9 13.0 torch"
+    assert page.is_hidden("#command") and "There is no wheel" in page.inner_text("#no-wheel")
+    page.get_by_role("link", name="CUDA 12.8 instead of CUDA 13.0").click()
+    assert "torch2.9-cu128" in page.inner_text("#command")
     assert "The kernels have not been run." in page.inner_text("#notes")
     assert "This is version 1.0: 1.1 has no wheel for this environment." in page.inner_text("#notes")
+
+
+def test_a_link_to_what_the_site_never_had_is_not_answered_with_something_else(page, address):
+    page.goto(address + "#os=linux-x86_64&version=2.99&cuda=13.0")
+    assert picked(page) == "linux-x86_64 3.12 torch 2.99 13.0 torch"
+    assert page.locator("#nearest a").all_inner_texts() == ["PyTorch 2.14 instead of 2.99"]
+
+
+def test_the_address_holds_the_whole_choice_and_back_undoes_one_step(page, address):
+    def state():
+        return picked(page), page.input_value("#tools input:checked"), page.inner_text("#command"), page.url
+
+    page.goto(address)
+    assert page.url.endswith(
+        "#os=linux-x86_64&python=3.12&framework=torch&version=2.14&cuda=13.0&flavour=torch&tool=pip"
+    )
+    states = [state()]
+    for step in (
+        lambda: pick(page, "uv"),
+        lambda: pick(page, "2.13"),
+        lambda: page.click("a.mark[title*='3.11-torch2.14-cpu']"),
+    ):
+        step()
+        states.append(state())
+    assert len(set(states)) == 4 and states[-1][2].startswith("uv pip install")
+    for earlier in reversed(states[:-1]):
+        page.go_back()
+        page.wait_for_function("text => document.getElementById('command').innerText === text", arg=earlier[2])
+        assert state() == earlier
+    page.goto("about:blank")
+    page.goto(states[2][3])
+    assert state() == states[2]
+
+
+def test_the_hash_and_the_query_are_beside_the_command_and_copy(page, address):
+    page.goto(address)
+    wheel = page.request.get(page.locator("#wheel").evaluate("link => link.href")).body()
+    for label, start in [
+        ("sha256", hashlib.sha256(wheel).hexdigest()),
+        ("Your versions", 'python -c "import sys, torch'),
+    ]:
+        page.locator("#picker").get_by_role("button", name=f"Copy {label}").click()
+        page.get_by_role("button", name=f"Copied {label}").wait_for()
+        assert page.evaluate("navigator.clipboard.readText()").startswith(start)
+    pick(page, "uv project")
+    assert "in your project's folder" in page.inner_text("#picker")
+
+
+def test_a_pre_release_is_labelled(page, address):
+    page.goto(address)
+    assert page.is_hidden("#prerelease") and page.locator("#releases li:has(.badge) a").inner_text() == "2.0rc1"
+    pick(page, "CUDA 13.2")
+    assert page.inner_text("#prerelease") == "pre-release This is version 2.0rc1."
+    page.goto(address + "releases/myop-2.0rc1.html")
+    assert "pre-release" in page.inner_text("h1")
 
 
 def test_tensorflow_asks_which_flavour(page, address):
@@ -91,14 +155,14 @@ def test_tensorflow_asks_which_flavour(page, address):
     assert '"tensorflow-cpu==2.21.*"' in page.inner_text("#command")
 
 
-def test_the_keyboard_and_the_grid_both_pick(page, address):
-    page.goto(address + "#os=linux-x86_64&cuda=nonsense")
-    page.focus("#axis-cuda input[value='13.0']")
-    page.keyboard.press("ArrowRight")
-    assert picked(page).endswith("2.14 cpu torch")
-    page.click("a.mark[title^='linux-x86_64-py3.11-torch2.13-cu130']")
-    page.wait_for_function("document.getElementById('command').textContent.includes('torch2.13-cu130')")
-    assert picked(page) == "linux-x86_64 3.11 torch 2.13 13.0 torch"
+def test_a_grid_is_one_tab_stop_and_the_arrow_keys_pick_in_it(page, address):
+    page.goto(address)
+    assert page.locator(".grid a").count() > 10 and not page.locator(".grid a:not([tabindex='-1'])").count()
+    page.focus(".scroll")
+    for key in ("ArrowRight", "ArrowDown", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    assert picked(page) == "linux-x86_64 3.11 torch 2.13 cpu torch"
+    assert page.evaluate("document.activeElement.id") == "copy"
 
 
 def test_users_text_stays_text(page, address):
@@ -111,14 +175,31 @@ def test_users_text_stays_text(page, address):
 
 def test_it_fits_a_phone(page, address):
     page.set_viewport_size({"width": 360, "height": 700})
-    for path in ("", "releases/myop-1.1.html"):
+    for path in PAGES:
         page.goto(address + path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.locator("meta[name=viewport]").count() == 1
+    page.set_viewport_size({"width": 280, "height": 700})
+    page.goto(address)
+    label = page.locator(".grid tbody th").first
+    before = label.bounding_box()["x"]
+    assert page.locator(".scroll").first.evaluate("grid => (grid.scrollLeft = 999, grid.scrollLeft)") > 0
+    assert label.bounding_box()["x"] == pytest.approx(before, abs=1)
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 360), ("dark", 1200)])
+def test_axe_finds_nothing(page, address, scheme, width):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 700})
+    for path in (*PAGES, "#version=2.9&cuda=13.0", "#cuda=13.2&tool=pyproject"):
+        page.goto(address + path)
+        assert (found := Axe().run(page)).violations_count == 0, f"{path}\n{found.generate_report()}"
 
 
 def test_without_scripts_the_grid_and_the_indexes_remain(browser, address):
     with open_as(browser, "X11", java_script_enabled=False) as page:
         page.goto(address)
         assert page.is_hidden("#picker") and page.locator(".grid .gpu").count() == 4
+        page.click("#indexes summary")
         page.get_by_role("link", name="torch2.9-cu128").click()
-        assert page.inner_text("body").strip() == "myop"
+        assert page.inner_text("a") == "myop"

@@ -51,8 +51,8 @@ def new_venv(tmp_path, tool):
 def run(command, venv, index, tool="uv"):
     if tool == "pyproject":
         project = f'[project]\nname = "app"\nversion = "0"\nrequires-python = "=={PYTHON}.*"'
-        (venv.folder.parent / "pyproject.toml").write_text(command.replace("[project]", project))
-        command = "uv sync"
+        if not (file := venv.folder.parent / "pyproject.toml").exists():
+            file.write_text(f"{project}\ndependencies = []\n\n[tool.uv.sources]\n")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PIP_", "UV_"))}
     variables = inherited | index_environment(index, venv.folder.parent / "cache")
     del variables["UV_NO_CONFIG"]  # it would hide the project's own settings
@@ -83,9 +83,9 @@ def test_an_installed_framework_is_not_touched_and_the_wrong_variant_is_replaced
     assert venv.versions()["myop"] == "1.1+torch2.11.stable.cu130" and venv.fingerprint("torch") == before
 
 
-def test_adding_the_block_to_a_locked_project_keeps_its_framework(page, world, tmp_path):
+def test_adding_it_to_a_locked_project_keeps_its_framework(page, world, tmp_path):
     venv = new_venv(tmp_path, "uv")
-    run('[project]\ndependencies = ["torch==2.14.0"]', venv, world.default, "pyproject")
+    run("uv add torch==2.14.0", venv, world.default, "pyproject")
     before = venv.fingerprint("torch")
     run(shown(page, world.site, "pyproject", version="2.14", cuda="13.0"), venv, world.default, "pyproject")
     assert venv.versions()["myop"] == "1.1+torch2.11.stable.cu130" and venv.fingerprint("torch") == before

@@ -107,7 +107,8 @@ class Examination:
             variable = self.host.variable_behind(library.path) if isinstance(library, Image) else None
             if isinstance(library, Image) and (name in expected or (variable and None in expected)):
                 more += f"; {name} is {library.path}" + (f", through {variable}" if variable else "")
-        return replace(finding, message=finding.message + more, brief=(finding.brief or finding.message) + more)
+        brief = (finding.brief or finding.message).partition("; ")[0] if more else finding.brief or finding.message
+        return replace(finding, message=finding.message + more, brief=brief + more)
 
     def matters_here(self, finding: Finding, package: Package) -> bool:
         if finding.code == "executable-stack":

@@ -40,7 +40,7 @@ def after_success(examined: Examination, attempt: Attempt) -> Iterator[Fault]:
     for path in package.loadable.keys() - explained:
         if error := refusals.get(file_of(path)):
             finding = Finding("not-loadable", "error", path, f"does not load, and the package goes on: {error}", "")
-            yield as_fault(_as_note(finding) if loaded - package.bundled else finding, examined)
+            yield Fault(as_fault(_as_note(finding) if loaded - package.bundled else finding, examined).finding)
 
 
 def after_failure(examined: Examination, failure: Attempt, census: Census) -> Iterator[Fault]:

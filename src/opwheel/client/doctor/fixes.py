@@ -86,7 +86,9 @@ class _Search:
             else:
                 yield self._install([requirement, *(f"{name}=={each}" for name, each in self._frameworks.items())])
         if cure.framework_too and (pins := matchmaker.other_framework()):
-            self.cautions += self._left_behind(pins)
+            if unsuited := list(self._left_behind(pins)):
+                project, version = next(iter(pins.items()))
+                self.cautions.append(f"{project} {version} would not suit {', '.join(unsuited)}")
             yield self._install([f"{name}=={version}" for name, version in pins.items()])
 
     def _kept(self, requirements: tuple[Requirement, ...]) -> dict[str, str]:
@@ -99,7 +101,7 @@ class _Search:
             for wanted in active_requirements(requirements, self._environment.target):
                 version = pins.get(canonicalize_name(wanted.name))
                 if version and name not in pins and not wanted.specifier.contains(version, prereleases=True):
-                    yield f"{wanted.name} {version} would not suit {name}, which requires {wanted.specifier}"
+                    yield f"{name} ({wanted.specifier})"
 
     def _install(self, requirements: list[str], options: tuple[str, ...] = ()) -> str:
         is_windows = self._environment.platform.system == "windows"

@@ -80,6 +80,11 @@ class InstalledProvider(DiskProvider):
         is_by_pip = installed_text(self._distribution, "INSTALLER").strip() in ("pip", "uv")
         return is_by_pip and bool(self.record) and not self._in_source_tree
 
+    @property
+    def is_from_elsewhere(self) -> bool:
+        """From a folder or an address, so that the index's wheel of the same version may differ."""
+        return bool(installed_text(self._distribution, "direct_url.json"))
+
     @cached_property
     def requirements(self) -> list[Requirement]:
         return Metadata.of_installed(self._distribution).requirements

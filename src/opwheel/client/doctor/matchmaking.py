@@ -31,7 +31,7 @@ from opwheel.verify.wheel import read_wheel
 from opwheel.wheel import WheelRef, active_requirements
 
 _MOST_LOOKED_UP, _MOST_PACKAGES, _MOST_FRAMEWORKS = 30, 4, 3  # each of the last is a download of up to a gigabyte
-_DAMAGE = ("missing-binary", "damaged-binary")
+_OF_THIS_COPY = ("missing-binary", "damaged-binary", "wrong-python", "wrong-platform", "no-binary")
 _SAME_TIME = timedelta(days=7)  # packages are built on a release candidate, and may come out before it does
 
 
@@ -175,9 +175,9 @@ class Matchmaker:
 
     def _serves(self, wheel: WheelRef) -> bool:
         examined = self._examined
-        is_intact = not any(each.code in _DAMAGE for each in examined.findings)
-        if is_intact and str(wheel.version) == self._package.version and wheel.tags == self._package.contents.tags:
-            return False  # it is the one that is installed
+        is_installed = wheel.version == Version(self._package.version) and self._cause.code not in _OF_THIS_COPY
+        if is_installed and not self._examined.installed.is_from_elsewhere:
+            return False
         self._say(f"checking {wheel.name} {wheel.version}" + (f" beside {examined.core}" if examined.core else ""))
         with self._store.borrow(wheel) as path:
             package = Package(read_wheel(path).contents, self._target)
@@ -190,9 +190,11 @@ class Matchmaker:
         tolerated = {(each.code, each.file) for each in self._examined.findings} - {
             (self._cause.code, self._cause.file)
         }
-        findings = [each for each in examine(package, site, host, Policy()) if each.blocks]
-        return all(
-            (each.code, each.file) in tolerated and not each.concerns_framework and each.code != "cxx-abi-mismatch"
-            for each in findings
-            if each.code != "import-order" and self._examined.matters_here(each, package)
-        )
+        for finding in examine(package, site, host, Policy()):
+            if (finding.code, finding.evidence) == (self._cause.code, self._cause.evidence):
+                return False
+            if finding.blocks and finding.code != "import-order" and self._examined.matters_here(finding, package):
+                is_mismatch = finding.concerns_framework or finding.code == "cxx-abi-mismatch"
+                if is_mismatch or (finding.code, finding.file) not in tolerated:
+                    return False
+        return True

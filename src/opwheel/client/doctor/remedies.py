@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from opwheel.client.doctor.examination import Examination
 
 _AGAIN = "Install {package} again."
-_A_PAIR = "Install a {package} and a {framework} that were made for each other."
+_A_PAIR = "Install versions of {package} and {framework} that were made for each other."
 _OTHER_BUILD = "Install another build of {package}. If there is none, send this report to its maintainers."
 _REMEDIES = {
     "missing-framework": "Install the {framework} that {package} was built for.",
@@ -34,6 +34,10 @@ def as_fault(finding: Finding, examined: "Examination") -> Fault:
     remedy = _A_PAIR if is_mismatch else _REMEDIES.get(finding.code) or _for_the_system(finding)
     names = {"package": examined.package.name, "framework": examined.framework_module or "framework"}
     finding = replace(finding, remedy=(remedy or _OTHER_BUILD).format(**names))
+    if finding.code == "cxx-abi-mismatch" and finding.evidence:
+        finding = replace(
+            finding, brief=f"was built for another C++ ABI than that of {examined.core or 'its libraries'}"
+        )
     if finding.code == "broken-framework" and examined.framework:
         return Fault(finding, Reinstall(examined.framework.distribution))
     if finding.code == "import-order" or (remedy and finding.code not in _REMEDIES and not is_mismatch):

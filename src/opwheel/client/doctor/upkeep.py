@@ -156,7 +156,8 @@ class Upkeep:
         module = path.partition(".")[0].removesuffix("/__init__").replace("/", ".")
         if module == failure.absent or (failure.frames and provider.root / path == failure.frames[0][0]):
             return "__pycache__" not in path
-        return path.endswith(".py") and basename(path) in failure.text and str(provider.root / path) in failure.text
+        # For `from . import part`, Python does not tell a missing file from a missing name.
+        return path.endswith(".py") and f"'{module.rpartition('.')[2]}' from" in failure.text
 
 
 def _change_in(provider: InstalledProvider, path: str) -> str | None:

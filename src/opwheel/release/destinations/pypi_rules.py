@@ -12,7 +12,7 @@ import pypi_simple
 from packaging.metadata import Metadata
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
-from readme_renderer import markdown, rst
+from readme_renderer import rst
 from trove_classifiers import classifiers, deprecated_classifiers
 
 from opwheel.errors import CannotCheck, WheelFault
@@ -71,10 +71,8 @@ def metadata_problems(content: bytes) -> Iterator[str]:
 
 def _rendering_problem(metadata: Metadata) -> str | None:
     kind, complaints = (metadata.description_content_type or "text/x-rst").lower(), io.StringIO()
-    if not metadata.description or kind.startswith("text/plain"):
+    if not metadata.description or not kind.startswith("text/x-rst"):  # any text is valid Markdown
         return None
-    if kind.startswith("text/markdown"):
-        return "it is not Markdown" if markdown.render(metadata.description) is None else None
     if rst.render(metadata.description, stream=complaints) is not None:
         return None
     advice = "" if metadata.description_content_type else "; if it is Markdown, give its content type as text/markdown"
