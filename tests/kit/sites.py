@@ -25,10 +25,23 @@ PLATFORM_TAGS = {
 }
 
 
-def built(folder, version, framework, versions, cuda, *, os=HOST, pythons=(PYTHON,), needs=(), record=None, **fields):
+def built(
+    folder,
+    version,
+    framework,
+    versions,
+    cuda,
+    *,
+    os=HOST,
+    pythons=(PYTHON,),
+    needs=(),
+    record=None,
+    code=None,
+    **fields,
+):
     """One wheel of `myop` in `folder`, and its cells. Several `versions` make it a stable-ABI wheel.
 
-    `needs` are further requirements, `record` changes its build record, and `fields` change each cell.
+    `needs` are further requirements, `record` changes its build record, `code` has more files, and `fields` change each cell.
     """
     oldest, stable = Version(versions[0]), len(versions) > 1
     pins = FRAMEWORKS[framework].pins(oldest, stable)
@@ -40,6 +53,7 @@ def built(folder, version, framework, versions, cuda, *, os=HOST, pythons=(PYTHO
     files = {
         "myop/__init__.py": f"BUILT = {whole!r}\n",
         f"myop/{RECORD_NAME}": BuildRecord(**shared | stamp | (record or {})).to_json(),
+        **(code or {}),
     }
     options = {"requires": [*pins.requires, *needs], "metadata": ["Requires-Python: >=3.10"]}
     path = make_wheel(folder, "myop", whole, files, tag=f"py3-none-{PLATFORM_TAGS[os]}", **options)

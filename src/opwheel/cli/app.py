@@ -1,22 +1,14 @@
-"""The `opwheel` command: finds the subcommand, and turns errors into exit codes."""
+"""The `opwheel` command, and its subcommands."""
 
-import errno
-import gc
 import importlib
-import io
-import platform
-import signal
-import sys
 from typing import Annotated
 
 import typer
 
 from opwheel import __version__
-from opwheel.errors import CannotCheck, OpwheelError, UsageError
-from opwheel.redact import redact
+from opwheel.cli.running import run_command
 
 _COMMANDS = "init plan build repair verify smoke generate preflight index publish install fetch doctor cache schema ci"
-_CLIENT_COMMANDS = "install fetch doctor"
 
 
 def _show_version(asked: bool) -> None:
@@ -34,7 +26,7 @@ def _options(
     """
 
 
-def make_app(commands: str = _COMMANDS) -> typer.Typer:
+def make_app() -> typer.Typer:
     app = typer.Typer(
         callback=_options,
         add_completion=False,
@@ -43,7 +35,7 @@ def make_app(commands: str = _COMMANDS) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in commands.split():
+    for name in _COMMANDS.split():
         command = importlib.import_module(f"opwheel.cli.commands.{name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
@@ -52,33 +44,5 @@ def make_app(commands: str = _COMMANDS) -> typer.Typer:
     return app
 
 
-def main_of_client() -> None:
-    """The script on a site, which holds less."""
-    try:
-        main(_CLIENT_COMMANDS)
-    except ModuleNotFoundError as error:
-        _fail(f"this needs {error.name}, which only the whole opwheel has; install that", UsageError.exit_code)
-
-
-def main(commands: str = _COMMANDS) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    gc.set_threshold(50_000)  # imports make many objects and little garbage
-    # On Windows this asks WMI, which can hang when two threads do so at once. The answer is kept.
-    platform.uname()
-    # A cancelled CI job gets SIGTERM, and must clean up as after Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        make_app(commands)(prog_name="opwheel")
-    except OpwheelError as error:
-        _fail(str(error), error.exit_code)
-    except OSError as error:
-        wrong_path = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST)
-        place = f"{error.filename}: " if error.filename else ""
-        _fail(f"{place}{error.strerror or error}", (UsageError if wrong_path else CannotCheck).exit_code)
-
-
-def _fail(message: str, exit_code: int) -> None:
-    print(f"error: {redact(message)}", file=sys.stderr)
-    sys.exit(exit_code)
+def main() -> None:
+    run_command(lambda: make_app()(prog_name="opwheel"))

@@ -1,6 +1,7 @@
 """Downloads one wheel: resumed when cut short, checked against its hash, and whole or absent on disk."""
 
 import hashlib
+import importlib.util
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -55,7 +56,7 @@ def download(wheel: WheelRef, destination: Path, network: Network) -> None:
 @contextmanager
 def _progress(name: str, size: int) -> Iterator[Callable[[int], None]]:
     """A bar on a terminal; in a log, one line for a large file."""
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or not importlib.util.find_spec("rich"):  # the client script has none
         if size >= _ANNOUNCED_SIZE:
             print(f"downloading {name} ({size / 1e6:.0f} MB)", file=sys.stderr, flush=True)
         yield lambda _: None

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zipfile
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from types import SimpleNamespace
 
@@ -28,10 +29,9 @@ def site(tmp_path_factory, browser):
     with LocalIndex(folder / "index") as index, serving(folder) as (root, _), browser.new_page() as page:
         index.add("helper", "1.0")
         torches = {version: add_torch(index, version)[0] for version in ("2.13.0", "2.14.1")}
-        builds = [
-            ("torch", [version], "cpu", {"needs": ["helper"], "record": {"index": f"{root}/it's/"}})
-            for version in torches
-        ]
+        code = {"myop/libmyop.so": shared_library("libmyop.so", "")}
+        options = {"needs": ["helper"], "record": {"index": f"{root}/it's/"}, "code": code}
+        builds = [("torch", [version], "cpu", options) for version in torches]
         release_to(folder / "it's", "1.0", *builds)
         page.goto(f"{root}/it's/")
         commands = {name: page.inner_text(f"#client-{name}") for name in ("install", "doctor")}
@@ -92,7 +92,9 @@ def test_nothing_in_a_broken_environment_gets_in_its_way(site, tmp_path):
 
 
 def test_an_older_python_is_examined_by_a_newer_one(site, tmp_path):
-    subprocess.run([find_python(Store(), Python(10)), "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    with ThreadPoolExecutor() as pool:  # the browser's event loop runs in this thread
+        old = pool.submit(find_python, Store(), Python(10)).result()
+    subprocess.run([old, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     venv = SimpleNamespace(folder=tmp_path / "env", python=tmp_path / "env/bin/python")
     zipfile.ZipFile(make_wheel(tmp_path, "myop", "1", {"myop.py": ""})).extractall(
         next(tmp_path.rglob("site-packages"))

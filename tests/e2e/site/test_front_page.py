@@ -149,7 +149,7 @@ def test_a_pre_release_is_labelled(page, address):
 def test_tensorflow_asks_which_flavour(page, address):
     page.goto(address)
     assert page.is_hidden("#axis-flavour")
-    pick(page, "TensorFlow")
+    pick(page, "TensorFlow", "CPU only")
     assert '"tensorflow==2.21.*"' in page.inner_text("#command")
     pick(page, "tensorflow-cpu")
     assert '"tensorflow-cpu==2.21.*"' in page.inner_text("#command")
@@ -161,7 +161,7 @@ def test_a_grid_is_one_tab_stop_and_the_arrow_keys_pick_in_it(page, address):
     page.focus(".scroll")
     for key in ("ArrowRight", "ArrowDown", "ArrowDown", "Enter"):
         page.keyboard.press(key)
-    assert picked(page) == "linux-x86_64 3.11 torch 2.13 cpu torch"
+    assert picked(page) == "linux-x86_64 3.11 torch 2.13 13.0 torch"
     assert page.evaluate("document.activeElement.id") == "copy"
 
 

@@ -95,7 +95,7 @@ def test_adding_it_to_a_locked_project_keeps_its_framework(page, world, tmp_path
 def test_either_tensorflow_stays_alone(page, world, tmp_path, tool, flavour):
     venv = new_venv(tmp_path, tool).add(flavour, "2.21.0", tensorflow_files(is_cuda_build=False))
     before = venv.fingerprint("tensorflow")
-    run(shown(page, world.site, tool, framework="tensorflow", flavour=flavour), venv, world.default)
+    run(shown(page, world.site, tool, framework="tensorflow", cuda="cpu", flavour=flavour), venv, world.default)
     assert venv.versions()["myop"] == "1.1+tensorflow2.21.cpu" and venv.fingerprint("tensorflow") == before
 
 

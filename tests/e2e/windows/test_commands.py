@@ -7,7 +7,9 @@ import pytest
 from kit.op_packages import MINGW, compile_c, package_files
 from kit.projects import write_files
 from kit.wheels import make_wheel
+from kit.wine import site_packages
 from opwheel.adopt.loader import render_loader
+from opwheel.release.site.client_script import CLIENT_NAME, client_script
 
 STAMPED = "myop-1.0+torch2.99.cpu-py3-none-win_amd64.whl"
 
@@ -49,3 +51,13 @@ def test_generated_files_are_the_same_as_on_linux(opwheel, far_folder):
     workflows = list(far_folder.glob(".github/workflows/*.yml"))
     assert workflows
     assert not any(b"\r" in path.read_bytes() for path in workflows)
+
+
+def test_the_client_script_runs_on_windows(wine, far_folder):
+    (script := far_folder / CLIENT_NAME).write_text(client_script(), encoding="utf-8")
+    library = compile_c(far_folder / "ops.dll", "int op(void) { return 1; }", compiler=MINGW)
+    files = {"myop/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/ops.dll')", "myop/ops.dll": library}
+    python = wine.environment(far_folder / "env", make_wheel(far_folder, "myop", "1", files, tag="py3-none-win_amd64"))
+    assert "`import myop` works" in wine.run(python, script, "doctor", "myop")
+    (site_packages(python) / "myop/ops.dll").unlink()
+    assert "myop/ops.dll has gone" in wine.run(python, script, "doctor", "myop", "--offline", expect=1)

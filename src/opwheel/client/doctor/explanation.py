@@ -34,7 +34,11 @@ def after_success(examined: Examination, attempt: Attempt) -> Iterator[Fault]:
         if finding.code == "broken-framework" or (finding.file in loaded and finding.code not in _SHOWN_LATER):
             continue
         is_plugin = finding.file in package.binaries and finding.file not in loaded and loaded - package.bundled
-        yield as_fault(_as_note(finding) if is_plugin and not finding.concerns_framework else finding, examined)
+        is_needless = (
+            finding.code == "no-binary" and not package.contents.hints.loads_ops and not attempt.output.strip()
+        )
+        is_harmless = is_needless or (is_plugin and not finding.concerns_framework)
+        yield as_fault(_as_note(finding) if is_harmless else finding, examined)
     explained = {finding.file for finding in examined.findings}
     refusals = {Path(os.path.realpath(file)): error for file, error in attempt.refusals}
     for path in package.loadable.keys() - explained:

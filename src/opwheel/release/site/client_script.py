@@ -18,20 +18,21 @@ CLIENT_NAME = "opwheel-client.py"
 _SOURCE = Path(opwheel.__file__).parent
 _UNUSED_FOLDERS = ("adopt", "build", "ci", "matrix", "pipeline", "plan", "release", "smoke")
 _WHOLE = """
-abi3info annotated-doc certifi charset-normalizer colorama demangle filelock idna mousebender nvidia-ml-py packaging
-platformdirs remotezip requests rich shellingham typer typing-extensions urllib3
+abi3info certifi charset-normalizer demangle filelock idna mousebender nvidia-ml-py packaging platformdirs remotezip
+requests typing-extensions urllib3
 """
 _PARTS = {"auditwheel": "auditwheel/policy/manylinux-policy.json", "delvewheel": "delvewheel/_dll_list.py"}
 _LEFT_OUT = ("../*", "*.pyc", "*.pyi", "*.so", "*.pyd", "*/.*", "*.dist-info/*")
 _LICENCES = ("*.dist-info/licenses/*", "*.dist-info/LICEN*")
 # In place of those with native code, or that need it.
 _WRITTEN = {
-    "__main__.py": "from opwheel.cli.app import main_of_client\n\nmain_of_client()\n",
+    "__main__.py": "from typer import main\n\nmain()\n",
     "auditwheel/__init__.py": "",
     "delvewheel/__init__.py": "",
     "isal/__init__.py": "",
     "isal/isal_zlib.py": "from zlib import crc32, decompressobj, error as IsalError\n",
     "pypi_simple.py": f"PYPI_SIMPLE_ENDPOINT = {PYPI_SIMPLE_ENDPOINT!r}\n",
+    "typer.py": "from opwheel.cli.client_app import Argument, Exit, Option, main\n",
 }
 
 

@@ -89,6 +89,7 @@ function drawAxis(axis) {
 }
 
 function drawNoWheel() {
+  byId("command").replaceChildren();
   const links = alternatives().map((option) => {
     const changes = differences(option, answers).filter((name) => name !== "flavour");
     const words = changes.map((name) => `${labelOf(name, option.selection[name])} instead of ${labelOf(name, answers[name])}`);

@@ -1,0 +1,36 @@
+"""Sets up the process for a command, and turns its errors into exit codes."""
+
+import errno
+import gc
+import io
+import platform
+import signal
+import sys
+from collections.abc import Callable
+
+from opwheel.errors import CannotCheck, OpwheelError, UsageError
+from opwheel.redact import redact
+
+
+def run_command(command: Callable[[], object]) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(50_000)  # imports make many objects and little garbage
+    # On Windows this asks WMI, which can hang when two threads do so at once. The answer is kept.
+    platform.uname()
+    # A cancelled CI job gets SIGTERM, and must clean up as after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        command()
+    except OpwheelError as error:
+        fail(str(error), error.exit_code)
+    except OSError as error:
+        wrong_path = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST)
+        place = f"{error.filename}: " if error.filename else ""
+        fail(f"{place}{error.strerror or error}", (UsageError if wrong_path else CannotCheck).exit_code)
+
+
+def fail(message: str, exit_code: int) -> None:
+    print(f"error: {redact(message)}", file=sys.stderr)
+    sys.exit(exit_code)
