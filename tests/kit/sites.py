@@ -41,7 +41,7 @@ def built(
 ):
     """One wheel of `myop` in `folder`, and its cells. Several `versions` make it a stable-ABI wheel.
 
-    `needs` are further requirements, `record` changes its build record, `code` has more files, and `fields` change each cell.
+    `needs` are further requirements, `code` further files, and `record` and `fields` change its record and its cells.
     """
     oldest, stable = Version(versions[0]), len(versions) > 1
     pins = FRAMEWORKS[framework].pins(oldest, stable)
