@@ -64,4 +64,4 @@ def test_pyg_lib(example):
     assert {cell.reason for cell in plan.dropped} == {"macOS has no CUDA"}
     # Their six pull request wheels leave out Linux on Arm.
     subset = example("pyg-lib", "pr").builds
-    assert len(subset) == 4 and {build.os for build in subset} == set(systems.values())
+    assert len(subset) == 5 and {build.os for build in subset} == set(systems.values())

@@ -1,6 +1,7 @@
 """The release gate: it turns the records and the wheels into a manifest, or refuses with every reason."""
 
 import hashlib
+import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -138,7 +139,7 @@ def _examine(
 def _check_built_as_planned(wheel: WheelFile, record: BuildRecord, build: Build) -> None:
     """The manifest describes a wheel by the plan, and a build keeps its id when its GPUs or patch release change."""
     record = replace(record, gpu_archs=record.promised_archs)
-    built, planned = (each.to_dict(_RECIPE) for each in (record, build))
+    built, planned = (json.loads(json.dumps(each.to_dict(_RECIPE))) for each in (record, build))
     if changes := [f"{key} is {built[key]}, not {planned[key]}" for key in planned if built[key] != planned[key]]:
         raise WheelFault(
             f"{wheel.filename} is left from another plan: its {' and its '.join(changes)}; "

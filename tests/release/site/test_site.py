@@ -1,7 +1,6 @@
 import hashlib
 import json
 import shlex
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -90,12 +89,16 @@ def test_releases_hosted_elsewhere_are_linked_and_not_copied(site, tmp_path):
 def test_one_version_can_arrive_in_parts_and_again(site):
     lacking = MissingCell(**built(site.parent, "1.0", *CPU)[0].to_dict(Coordinates.field_names()), reason="not built")
     release_to(site, "1.0", STABLE, missing=(lacking,))
-    assert "not built" in front(site).details.text
+    assert "not built" in front(site).select_one("#proof details").text
     release_to(site, "1.0", CPU)
     before = {file: file.read_bytes() for file in site.rglob("*") if file.is_file()}
     release_to(site, "1.0", CPU)
     assert {file: file.read_bytes() for file in site.rglob("*") if file.is_file()} == before
-    assert versions(site, "torch2.13-cu130") and versions(site, "torch2.14-cpu") and not front(site).details
+    assert (
+        versions(site, "torch2.13-cu130")
+        and versions(site, "torch2.14-cpu")
+        and not front(site).select("#proof details")
+    )
 
 
 def test_a_published_file_is_never_replaced(site):
@@ -152,9 +155,9 @@ def test_the_grid_shows_each_proof_and_a_project_without_a_gpu_says_so(site):
     rows = [[cell.text.strip() for cell in row.select("th, td")] for row in front(site).select(".grid tr")]
     assert rows[1:] == [
         ["3.9", "3.10"],
-        ["2.14.1", "CUDA 13.0", "links", "links"],
-        ["CPU only", "", "CPU"],
-        ["2.13.0", "CUDA 13.0", "links", "links"],
+        ["2.14.1 CUDA 13.0", "links", "links"],
+        ["2.14.1 CPU only", "", "CPU"],
+        ["2.13.0 CUDA 13.0", "links", "links"],
     ]
     assert "This project has no GPU runner" in front(site).select_one("#proof").text
 
@@ -195,5 +198,4 @@ def test_an_odd_address_stays_one_word_of_a_command(tmp_path):
         "https://example.org/a%20b%22%24%28id%29%60id%60%21%5C%0A/cpu",
     )
     assert shlex.split(commands["pip"])[-1] == shlex.split(commands["uv"])[-1] == quoted
-    settings = tomllib.loads(commands["pyproject"])["tool"]["uv"]
-    assert settings["index"][1] == {"name": settings["sources"]["torch"]["index"], "url": quoted, "explicit": True}
+    assert shlex.split(commands["pyproject"])[-1] == f"torch-cpu={quoted}"

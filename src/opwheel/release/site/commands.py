@@ -17,12 +17,11 @@ SITE = "{site}/"  # the page puts the site's address here
 
 @dataclass(frozen=True)
 class InstallRecipe:
-    """Every part holds only characters that mean themselves between double quotes, in any shell and in TOML."""
+    """Every part holds only characters that mean themselves between double quotes, in any shell."""
 
     package: str
     requirements: tuple[str, ...]
     index: str
-    framework: str
     framework_index: tuple[str, str] | None  # its name and address
 
     def commands(self) -> dict[str, str]:
@@ -31,14 +30,13 @@ class InstallRecipe:
         return {
             "pip": f"pip install {wanted}" + "".join(f' --extra-index-url "{index}"' for index in indexes),
             "uv": f"uv pip install {wanted}" + "".join(f' --index "{index}"' for index in indexes),
-            "pyproject": self._pyproject(),
+            "pyproject": self._pyproject(wanted),
         }
 
-    def _pyproject(self) -> str:
+    def _pyproject(self, wanted: str) -> str:
         """A command, since no block of TOML can be pasted into a file that may have the same tables already."""
-        own, *pins = (f'"{requirement}"' for requirement in self.requirements)
         indexes = [(self.package, self.index), *filter(None, [self.framework_index])]
-        return f"uv add {' '.join([own, *pins])}" + "".join(f' --index "{name}={url}"' for name, url in indexes)
+        return f"uv add {wanted}" + "".join(f' --index "{name}={url}"' for name, url in indexes)
 
 
 def flavours(cell: ReleasedCell) -> list[str]:
@@ -64,7 +62,6 @@ def recipe_for(cell: ReleasedCell, flavour: str) -> InstallRecipe:
         package,
         (f"{package}=={version}", *pins),
         f"{SITE}{quotable(cell.index_path)}/",
-        flavour,
         (index_name, quotable(cell.framework_index)) if cell.framework_index else None,
     )
 
