@@ -191,3 +191,17 @@ def test_a_package_that_imports_only_after_the_framework(venv):
     venv.install("my-ops", "1", ops() | {"ops/_ops.so": library}, tag=THIS_PYTHON)
     assert venv.works("import torch, ops")
     assert cause_of(venv).remedy == "Write `import torch` before the import of my-ops."
+
+
+def test_a_script_that_is_named_like_the_framework_is_a_fault_though_it_imports(venv):
+    venv.unpack(add_torch(venv.index, "2.10.0")[0])
+    assert "`import torch` works" in opwheel("doctor", "pytorch", "--env", venv.python).stdout
+    write_files(".", {"torch.py": ""})
+    assert (
+        "torch.py hides the installed torch 2.10.0" in opwheel("doctor", "torch", "--env", venv.python, expect=1).stdout
+    )
+
+
+def test_a_module_that_was_never_built(venv):
+    venv.install("my-ops", "1", {"ops/__init__.py": "import ops._C"}, tag="py3-none-any")
+    assert "imports ops._C, which my-ops 1 does not have" in cause_of(venv).message

@@ -34,8 +34,7 @@ def diagnose(name: str, environment: Environment, *, imports: bool = True) -> Di
         blamed = surroundings.blame(environment, attempt)
         faults = [*_causes(hidden, blamed), *([] if blamed else explanation.after_failure(examined, attempt, census))]
     else:
-        faults = [*(hidden if examined.package.loadable else map(_as_note, hidden))]
-        faults += explanation.after_success(examined, attempt)
+        faults = [*hidden, *explanation.after_success(examined, attempt)]
         if framework and own and not (alone := attempt_imports(environment.executable, own)).ok:
             attempt, faults = _with_wrong_order(examined, name, attempt, alone, faults)
     return _diagnosis(examined, attempt, faults)

@@ -12,6 +12,7 @@ from opwheel.client.doctor.attempt import Attempt
 from opwheel.client.doctor.census import Census
 from opwheel.client.doctor.examination import Examination
 from opwheel.client.doctor.faults import Fault, Rematch, Require
+from opwheel.client.doctor.last_resort import last_resort
 from opwheel.client.doctor.remedies import as_fault
 from opwheel.client.doctor.upkeep import Upkeep
 from opwheel.frameworks import framework_of
@@ -71,12 +72,14 @@ def after_failure(examined: Examination, failure: Attempt, census: Census) -> It
     yield from upkeep.altered_files()
     yield from _unmet(upkeep, census, [examined, *subjects], on_framework=False)
     yield from named
+    if failure.crash == "SIGILL" or "ISA level" in failure.text:
+        yield from (_as_cause(examined, each) for each in examined.verified if each.code == "cpu-level")
     yield from whole
     # The package may have caught the loader's error, and failed later for want of its ops.
     caught = "\n".join(f"{file}: {error}" for file, error in failure.refusals)
     yield from (_as_cause(*each) for each in static if each[1].concerns_framework and _is_named(each[1], caught))
     yield from _unmet(upkeep, census, [examined, *subjects], on_framework=True)
-    yield _pythons_own(failure, census)
+    yield last_resort(failure, census)
     yield from (as_fault(finding, subject) for subject, finding in static if subject is examined)
 
 
@@ -94,7 +97,11 @@ def _is_named(finding: Finding, text: str) -> bool:
 def _is_of_the_whole(finding: Finding, examined: Examination) -> bool:
     if not finding.blocks or finding.code in ("import-order", *_ABOUT_THE_GPU):
         return False
-    return finding.file not in examined.package.binaries or finding.code in ("wrong-python", "not-importable")
+    return finding.file not in examined.package.binaries or finding.code in (
+        "wrong-python",
+        "python-abi",
+        "not-importable",
+    )
 
 
 def _unmet(upkeep: Upkeep, census: Census, subjects: list[Examination], *, on_framework: bool) -> Iterator[Fault]:
@@ -109,24 +116,6 @@ def _unmet(upkeep: Upkeep, census: Census, subjects: list[Examination], *, on_fr
     finding = Finding.listing("wrong-requirement", "error", str(by), "requires", states, "Install what it requires.")
     subject = next((each for each in subjects if each.installed is by), None)
     yield Fault(finding, Rematch(subject, framework_too=True) if on_framework and subject else Require(wanted))
-
-
-def _pythons_own(failure: Attempt, census: Census) -> Fault:
-    place, line = failure.frames[0] if failure.frames else (Path(failure.failed or ""), 0)
-    owner, path = next(iter(census.owners_of(place)), (None, str(place)))
-    where = f"at line {line}" if line else "as it is imported"
-    whose = f" (of {owner})" if owner else ""
-    remedy = f"Send this report to the maintainers of {owner.name if owner else failure.failed}."
-    if failure.crash:
-        last = f", after Python opened {failure.opened[-1]}" if failure.opened else ""
-        if failure.crash == "SIGILL":
-            remedy = "It uses instructions that this CPU lacks. Use a build for older CPUs, or another machine."
-        return Fault(Finding("import-crashes", "error", path, f"crashes {where}{whose}{last}", remedy))
-    lacking = [each for each in census.owners_of_module((failure.absent or "?").partition(".")[0]) if each is not owner]
-    if lacking and owner:
-        remedy = f"{owner.name} was written for another {lacking[0].name}. Update it, or use that {lacking[0].name}."
-    message = f"imports {failure.absent}, which {lacking[0]} does not have" if lacking else f"fails {where}{whose}"
-    return Fault(Finding("import-fails", "error", path, message, remedy, evidence=(failure.error,)))
 
 
 def _as_cause(examined: Examination, finding: Finding) -> Fault:

@@ -10,6 +10,8 @@ from opwheel.verify import Finding
 if TYPE_CHECKING:
     from opwheel.client.doctor.examination import Examination
 
+OTHER_CPU = "It uses instructions that this CPU lacks. Use a build for older CPUs, or another machine."
+
 _AGAIN = "Install {package} again."
 _A_PAIR = "Install versions of {package} and {framework} that were made for each other."
 _OTHER_BUILD = "Install another build of {package}. If there is none, send this report to its maintainers."
@@ -22,6 +24,7 @@ _REMEDIES = {
     "wrong-platform": "Install a wheel of {package} that is built for this platform.",
     "no-binary": "Install a wheel of {package} that is built for this platform.",
     "import-order": "Write `import {framework}` before the import of {package}.",
+    "cpu-level": OTHER_CPU,
     "loader-too-old": "Use a newer system or container image, or an older {package}.",
 }
 _OF_THE_MACHINE = ("driver-too-old", "gpu-not-supported", "no-driver")  # these are written for users already

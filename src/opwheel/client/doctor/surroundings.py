@@ -65,8 +65,9 @@ def hiding(environment: Environment, owner: InstalledProvider, module: str) -> F
         source = next((each for each in causes if folder in each.places), None)
         message = f"hides the installed {owner}: Python finds it first, through {source.name if source else 'sys.path'}"
         remedy = source.remedy if source else "Remove it, or the .pth file that names its folder."
-        has_libraries = any(is_library_name(file.name) for file in [place, *place.rglob("*")])
-        return Fault(Finding("hidden", "warning" if has_libraries else "error", str(place), message, remedy))
+        # A checkout that was built in place may be just what the user means.
+        may_serve = not owner.libraries or any(is_library_name(file.name) for file in [place, *place.rglob("*")])
+        return Fault(Finding("hidden", "warning" if may_serve else "error", str(place), message, remedy))
     return None
 
 
