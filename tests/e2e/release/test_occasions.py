@@ -97,7 +97,7 @@ def test_a_nightly_has_its_own_version_and_index_and_takes_the_place_of_the_last
     project.github.add_release("wheels-nightly-20200101")
     project.generate_and_commit()
     passes(project.on_main("wheels-release.yml", "schedule").run())
-    tag, version = f"wheels-nightly-{tonight()}", f"1.0.dev{tonight()}"
+    tag, version = f"wheels-nightly-{tonight()}", f"1.0rc1.dev{tonight()}"
     assert [each for each in project.github.tags if "nightly" in each] == [tag]
     assert project.github.release(tag)["prerelease"]
     assert (served_versions(project, "nightly/"), served_versions(project)) == ([version], ["1.0", "1.0rc1"])
