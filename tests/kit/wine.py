@@ -30,7 +30,9 @@ class Wine:
         def spelled(value):
             return self.path(value) if isinstance(value, Path) else value
 
-        variables = self.env | {name: spelled(value) for name, value in (env or {}).items()}
+        # Wine does not see the locks of Linux programs, and in a shared cache would clear away their working folders.
+        given = {"OPWHEEL_CACHE_DIR": self.drive_c / "opwheel-cache", **(env or {})}
+        variables = self.env | {name: spelled(value) for name, value in given.items()}
         # Not a pipe: Wine's services would inherit it and keep it open.
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}

@@ -1,11 +1,13 @@
 """A tiny package of each kind that published ones come in, with the real nvcc, frameworks and build backends."""
 
+import io
 import json
 import os
 import re
 import zipfile
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from packaging.version import Version
 
 from kit.adopting import adopt, edit_matrix
@@ -258,7 +260,8 @@ def test_a_cmake_option_old_cibuildwheel_settings_and_all_that_a_matrix_can_add(
     (log,) = tmp_path.glob("wheelhouse/logs/*")
     assert "before-all has /usr/lib64/libfftw3.so" in log.read_text()
     content = binary_of(tmp_path, "libop").read_bytes()
-    assert b"made before" in content and b".symtab" not in content and re.search(rb"GCC: \([^)]*\) 13\.", content)
+    assert b"made before" in content and re.search(rb"GCC: \([^)]*\) 13\.", content)
+    assert not ELFFile(io.BytesIO(content)).has_section(".symtab")
     assert recorded_archs(tmp_path) == ["8.0"]
     assert (tmp_path / "op.cpp").read_text() == HAS_A_CMAKE_OPTION["op.cpp"]
 

@@ -128,4 +128,5 @@ def test_tensorflow_java_lacks_an_export_on_windows_only(wine, windows_opwheel, 
 
     # Had it been released anyway, doctor would name it to the user.
     python = wine.environment(tmp_path / "user", tensorflow, built)
-    assert name in wine.run(windows_opwheel, "-m", "opwheel", "doctor", "myop", "--env", python, expect=1)
+    doctor = ["-m", "opwheel", "doctor", "myop", "--offline", "--env", python]
+    assert name in wine.run(windows_opwheel, *doctor, expect=1)

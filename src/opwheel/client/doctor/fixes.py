@@ -13,7 +13,7 @@ from opwheel.client.doctor.faults import Cure, Reinstall, Rematch, Require, Unse
 from opwheel.client.doctor.matchmaking import Matchmaker
 from opwheel.client.doctor.resolving import resolves
 from opwheel.client.environment import Environment
-from opwheel.errors import CannotCheck
+from opwheel.errors import CannotCheck, WheelFault
 from opwheel.store import Store
 from opwheel.verify import Finding
 from opwheel.wheel import Metadata, active_requirements
@@ -34,7 +34,7 @@ def find_fixes(diagnosis: Diagnosis, store: Store, say: Callable[[str], None]) -
     try:
         for command in search.commands(cure):
             commands.append(command)
-    except CannotCheck as error:
+    except (CannotCheck, WheelFault, OSError) as error:  # the diagnosis stands, and with it the exit code
         if isinstance(cure, Rematch) and (unchecked := search.from_the_facts(cure)):
             return Fixes(
                 (*commands, unchecked), (f"it is not known whether that {cure.examined.project} links: {error}",)
