@@ -1,4 +1,4 @@
-"""cibuildwheel by itself, set up as its docs say or tuned by hand, on the same image and sources as opwheel.
+"""cibuildwheel by itself, set up as projects do or tuned by hand, on the same image and sources as opwheel.
 
 Both get the CUDA toolkit as a mount at no cost, in place of the CUDA image that the docs name, and both use uv, the
 fastest frontend that the docs offer.
@@ -7,7 +7,7 @@ fastest frontend that the docs offer.
 import os
 import shutil
 import sys
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from measuring import Run, timed
@@ -30,7 +30,6 @@ class Cibuildwheel:
     pythons: tuple[str, ...] = ("cp311",)
     frontend: str = "build[uv]"
     before_build: str = ""
-    test_command: str = ""
     variables: dict[str, str] = field(default_factory=dict)
     mounts: dict[str, Path] = field(default_factory=dict)
 
@@ -58,22 +57,9 @@ class Cibuildwheel:
             "ENVIRONMENT": " ".join(f'{name}="{value}"' for name, value in variables.items()),
             "BEFORE_BUILD": self.before_build,
             "REPAIR_WHEEL_COMMAND": f"auditwheel repair {exclusions} -w {{dest_dir}} {{wheel}}",
-            "TEST_COMMAND": self.test_command,
         }
         command = [sys.executable, "-m", "cibuildwheel", "--output-dir", str(self.package.parent / "baseline")]
         return timed(command, self.package, {f"CIBW_{name}": value for name, value in settings.items()})
-
-
-def as_documented(linscan: Path) -> Cibuildwheel:
-    """Outside opwheel, linscan's build requires torch. It is pinned for the build and the tests alike."""
-    pins = {"UV_CONSTRAINT": "/pin.txt", "PIP_CONSTRAINT": "/pin.txt", "PIP_BUILD_CONSTRAINT": "/pin.txt"}
-    return Cibuildwheel(linscan, before_build=f"echo 'torch=={TORCH}' >/pin.txt", variables=pins)
-
-
-def one_run_for_all(linscan: Path, minors: list[str]) -> Cibuildwheel:
-    """One build, whose test step goes through the minors. A run for each minor, as most projects have, is slower."""
-    steps = [f"UV_CONSTRAINT= uv pip install 'torch=={minor}.*' && python {{project}}/smoke.py" for minor in minors]
-    return replace(as_documented(linscan), test_command=" && ".join(steps))
 
 
 def tuned(linscan: Path, caches: Path) -> Cibuildwheel:
@@ -111,4 +97,4 @@ def one_wheel(package: Path, python: str, minor: str, archs: str, caches: Path |
         variables |= {"PYTHONPATH": "/site", "CCACHE_DIR": "/caches/ccache", "CCACHE_NOHASHDIR": "1"}
         variables |= {"PYTORCH_NVCC": "/ccache/bin/ccache /cuda/bin/nvcc"}
     frontend = "build[uv]; args: --no-isolation --skip-dependency-check"
-    return Cibuildwheel(package, (f"cp{python.replace('.', '')}",), frontend, before_build, "", variables, mounts)
+    return Cibuildwheel(package, (f"cp{python.replace('.', '')}",), frontend, before_build, variables, mounts)

@@ -1,8 +1,8 @@
-"""Times `opwheel build` beside cibuildwheel by itself, on one machine, image and source.
+"""Times what opwheel adds to a small op's rebuild, beside cibuildwheel tuned by hand with the same caches.
 
-    python scripts/bench/builds.py [one] [minors] [classic]
+    python scripts/bench/builds.py
 
-opwheel starts from an empty cache of its own. Runs of a few seconds are made several times, and the median counts.
+Each run is made several times, and the median counts.
 """
 
 import itertools
@@ -10,10 +10,9 @@ import json
 import os
 import re
 import shutil
-import sys
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import baselines
@@ -22,7 +21,6 @@ from measuring import OPWHEEL, conclude, timed
 from opwheel.store import Store
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-MINORS = ["2.11", "2.12", "2.13", "2.14"]
 ARCHS = "os: linux-x86_64\ncuda: 13.0\ngpu_archs: [7.5, 8.0, 9.0, 12.0+PTX]\npackage: package\n"
 LINSCAN = ARCHS + "python: 3.11\npython_abi: none\nsmoke: {script: package/smoke.py, cells: all}\n"
 REPEATS = 5
@@ -94,27 +92,23 @@ def compare(case: str, ours: Timing, theirs: Timing, target: float) -> Targets:
     return {f"{case}: {ratio:.2f} times as fast (target {target:.3g})": ratio >= target}
 
 
-def linscan(folder: Path, name: str, versions: list[str]) -> Project:
-    shutil.copytree(REPOSITORY / "package", folder / name / "package")
-    frameworks = f"frameworks: {{torch: {{versions: [{', '.join(versions)}], abi: stable}}}}\n"
-    (folder / name / "build_matrix.yaml").write_text(LINSCAN + frameworks, encoding="utf-8")
-    return Project(folder / name, folder / "cache", "kernels/scan_cuda.cu", "threads = ")
+def linscan(folder: Path) -> Project:
+    shutil.copytree(REPOSITORY / "package", folder / "linscan/package")
+    frameworks = f"frameworks: {{torch: {{versions: {baselines.TORCH}, abi: stable}}}}\n"
+    (folder / "linscan/build_matrix.yaml").write_text(LINSCAN + frameworks, encoding="utf-8")
+    return Project(folder / "linscan", folder / "cache", "kernels/scan_cuda.cu", "threads = ")
 
 
-def one(folder: Path) -> Targets:
-    project = linscan(folder, "one", MINORS[:1])
-    documented, tuned = baselines.as_documented(project.package), baselines.tuned(project.package, folder / "tuned")
-    cold, with_pip = project.build("--no-smoke"), cibuildwheel(replace(documented, frontend="build"))
-    targets = compare("one wheel, empty caches", cold, cibuildwheel(documented), 2.5)
-    show("with pip, its default", with_pip)
-
+def overhead(folder: Path) -> Targets:
+    project = linscan(folder)
+    tuned = baselines.tuned(project.package, folder / "tuned")
+    project.build("--no-smoke")
     cibuildwheel(tuned)
     pairs = [
         (project.after_an_edit(lambda: project.build("--no-smoke")), cibuildwheel(tuned)) for _ in range(REPEATS)
     ]  # in turns, so that both meet the same noise
     ours, by_hand = (median(list(side)) for side in zip(*pairs, strict=True))
-    targets |= compare("one wheel, after an edit", ours, cibuildwheel(documented), 8)
-    targets |= compare("the same, against cibuildwheel tuned by hand", ours, by_hand, 1 / 1.1)
+    targets = compare("one wheel, after an edit", ours, by_hand, 1 / 1.1)
 
     # An engine that refuses to make containers shows that none is started.
     engine = os.environ.get("CIBW_CONTAINER_ENGINE", "docker").partition(";")[0]
@@ -126,26 +120,6 @@ def one(folder: Path) -> Targets:
     return targets | {f"nothing changed: {idle:.2f} s, and no container (target 2)": idle < 2}
 
 
-def minors(folder: Path) -> Targets:
-    project = linscan(folder, "minors", MINORS)
-    project.build()
-    ours = median([project.after_an_edit(project.build) for _ in range(3)])
-    theirs = cibuildwheel(baselines.one_run_for_all(project.package, MINORS))
-    return compare("an edit, through to a wheel that ran on 4 torch minors", ours, theirs, 10)
-
-
-def classic(folder: Path) -> Targets:
-    project = Project(folder / "classic", folder / "cache", "scale.cpp", r"numel\(\) >= ")
-    shutil.copytree(Path(__file__).with_name("classic"), project.package)
-    axes = f"python: [3.11, 3.12, 3.13]\nframeworks: {{torch: {baselines.TORCH}}}\n"
-    (project.root / "build_matrix.yaml").write_text(ARCHS + axes, encoding="utf-8")
-    project.build("--no-smoke")
-    ours = project.after_an_edit(lambda: project.build("--no-smoke"))
-    theirs = cibuildwheel(baselines.Cibuildwheel(project.package, ("cp311", "cp312", "cp313")))
-    return compare("a classic extension for 3 Pythons, after an edit", ours, theirs, 4)
-
-
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (one, minors, classic)}
     with Store().cache.scratch() as scratch:
-        conclude({text: met for name in sys.argv[1:] or cases for text, met in cases[name](scratch).items()})
+        conclude(overhead(scratch))

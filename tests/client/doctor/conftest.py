@@ -13,7 +13,6 @@ from kit.wheels import make_wheel
 from opwheel.client.doctor import diagnose, find_fixes
 from opwheel.client.environment import describe_environment
 from opwheel.cuda.devices import GpuMachine
-from opwheel.store import Store
 from opwheel.store.uv import uv_program
 
 
@@ -44,7 +43,7 @@ class Patient:
         return diagnose(name, environment, imports=imports)
 
     def fixes(self, diagnosis):
-        return find_fixes(diagnosis, Store(), print)
+        return find_fixes(diagnosis, print)
 
     def works(self, code="import ops", after="true"):
         """In a shell, after that command."""

@@ -205,3 +205,10 @@ def test_a_script_that_is_named_like_the_framework_is_a_fault_though_it_imports(
 def test_a_module_that_was_never_built(venv):
     venv.install("my-ops", "1", {"ops/__init__.py": "import ops._C"}, tag="py3-none-any")
     assert "imports ops._C, which my-ops 1 does not have" in cause_of(venv).message
+
+
+def test_index_settings_that_cannot_be_read_cost_only_the_command(venv, monkeypatch):
+    venv.install("my-ops", "1", ops("import helper"), requires=["helper"])
+    write_files(".", {"pyproject.toml": "[tool"})
+    monkeypatch.delenv("UV_NO_CONFIG")
+    assert "no command could be checked" in opwheel("doctor", "my-ops", "--env", venv.python, expect=1).stdout

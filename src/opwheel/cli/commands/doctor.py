@@ -23,12 +23,11 @@ def command(
     from opwheel.cli.output import say
     from opwheel.client.doctor import diagnose, find_fixes
     from opwheel.client.environment import describe_environment
-    from opwheel.store import Store
 
     diagnosis = diagnose(package, describe_environment(env, runs_its_code=not no_import), imports=not no_import)
     if not as_json:
         print_diagnosis(diagnosis)  # at once, since checking a fix may take a large download
-    fixes = find_fixes(diagnosis, Store(offline=offline), say)
+    fixes = find_fixes(diagnosis, say, offline=offline)
     if as_json:
         print(json.dumps(diagnosis.to_json(fixes.commands) | {"cautions": fixes.cautions}, indent=1))
     else:

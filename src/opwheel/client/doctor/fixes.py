@@ -4,17 +4,19 @@ import shlex
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
 
 from opwheel.client.doctor.diagnosis import Diagnosis
 from opwheel.client.doctor.faults import Cure, Reinstall, Rematch, Require, Unset
 from opwheel.client.doctor.matchmaking import Matchmaker
 from opwheel.client.doctor.resolving import resolves
 from opwheel.client.environment import Environment
-from opwheel.errors import CannotCheck, WheelFault
-from opwheel.store import Store
+from opwheel.errors import OpwheelError
+from opwheel.store import Store, Unreachable
 from opwheel.verify import Finding
 from opwheel.wheel import Metadata, active_requirements
 
@@ -27,29 +29,34 @@ class Fixes:
     cautions: tuple[str, ...] = ()
 
 
-def find_fixes(diagnosis: Diagnosis, store: Store, say: Callable[[str], None]) -> Fixes:
+def find_fixes(diagnosis: Diagnosis, say: Callable[[str], None], *, offline: bool = False) -> Fixes:
+    """No error comes from here: the diagnosis stands, and with it the exit code."""
     if diagnosis.cause is None or (cure := diagnosis.faults[0].cure) is None:
         return Fixes()
-    search, commands = _Search(diagnosis.environment, diagnosis.cause, store, say), []
+    search, commands = _Search(diagnosis.environment, diagnosis.cause, say, offline), []
     try:
         for command in search.commands(cure):
             commands.append(command)
-    except (CannotCheck, WheelFault, OSError) as error:  # the diagnosis stands, and with it the exit code
-        if isinstance(cure, Rematch) and (unchecked := search.from_the_facts(cure)):
-            return Fixes(
-                (*commands, unchecked), (f"it is not known whether that {cure.examined.project} links: {error}",)
-            )
-        search.cautions.append(f"no {'further ' if commands else ''}command could be checked: {error}")
+    except (OpwheelError, OSError, InvalidVersion) as error:
+        if isinstance(error, Unreachable) and isinstance(cure, Rematch) and (unchecked := search.from_the_facts(cure)):
+            commands.append(unchecked)
+            search.cautions.append(f"it is not known whether that {cure.examined.project} links: {error}")
+        else:
+            search.cautions.append(f"no {'further ' if commands else ''}command could be checked: {error}")
     if not commands and not search.cautions and not isinstance(cure, Unset):
         search.cautions.append("none of the wheels that were checked on your index would help")
     return Fixes(tuple(commands), tuple(search.cautions))
 
 
 class _Search:
-    def __init__(self, environment: Environment, cause: Finding, store: Store, say: Callable[[str], None]) -> None:
-        self._environment, self._cause, self._store, self._say = environment, cause, store, say
+    def __init__(self, environment: Environment, cause: Finding, say: Callable[[str], None], offline: bool) -> None:
+        self._environment, self._cause, self._say, self._offline = environment, cause, say, offline
         self._frameworks = {each.distribution: str(each.version) for each in environment.frameworks.values()}
         self.cautions: list[str] = []
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store(offline=self._offline)
 
     def commands(self, cure: Cure) -> Iterator[str]:
         environment = self._environment
