@@ -13,6 +13,8 @@ from opwheel.errors import CannotCheck
 
 _pulling = threading.Lock()
 
+_SECONDS = 300  # an engine answers nothing while it removes another job's large container
+
 
 @dataclass(frozen=True)
 class Container:
@@ -54,9 +56,9 @@ def _find(engines: tuple[str, ...], image: str, offline: bool) -> Container | st
         inspect = [engine, "image", "inspect", "--format", "{{.Id}}", image]
         if not shutil.which(engine):
             problems.append(f"{engine} is not installed")
-        elif (found := process.run(inspect, timeout=60)).ok:
+        elif (found := process.run(inspect, timeout=_SECONDS)).ok:
             return Container(engine, image, found.tail(1))
-        elif not process.run([engine, "info"], timeout=60).ok:
+        elif not process.run([engine, "info"], timeout=_SECONDS).ok:
             problems.append(f"{engine} has no running engine")
         elif offline or not process.run([engine, "pull", "--quiet", image]).ok:
             problems.append(f"{engine} cannot get the image {image.partition('@')[0]}")
