@@ -165,6 +165,8 @@ class WorkflowRun:
         with self.hosting.around_job(job):
             for step in definition["steps"]:
                 self._try_step(job, definition, step, context)
+        # Thousands of files, which are far quicker to remove now than when the session ends.
+        shutil.rmtree(folder / "temp/opwheel", ignore_errors=True)
         outputs = {name: as_text(interpolate(value, context)) for name, value in definition.get("outputs", {}).items()}
         assert len("".join(outputs.values()).encode("utf-16")) <= _MAX_OUTPUT_BYTES
         self.outputs[key] = outputs
