@@ -22,7 +22,7 @@ class LocalIndex:
     `faults` holds what to do with the next downloads of a whole wheel: "cut", "wrong", "slow" or an HTTP status.
     """
 
-    def __init__(self, folder, *, login=None):
+    def __init__(self, folder, *, login=None, handler=None):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.login = login
@@ -33,7 +33,9 @@ class LocalIndex:
         self.yanked = set()
         self.faults = []
         self.requests = []
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"index": self}))
+        self._server = ThreadingHTTPServer(
+            ("127.0.0.1", 0), type("Handler", (handler or IndexHandler,), {"index": self})
+        )
         self.url = f"http://127.0.0.1:{self._server.server_port}/simple"
 
     def __enter__(self):
@@ -55,7 +57,7 @@ class LocalIndex:
         return [Path(path).name for path, ranged in self.requests if path.endswith(".whl") and not ranged]
 
 
-class _Handler(BaseHTTPRequestHandler):
+class IndexHandler(BaseHTTPRequestHandler):
     index: LocalIndex
 
     def log_message(self, *_):
