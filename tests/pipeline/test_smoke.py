@@ -28,6 +28,13 @@ def test_with_no_script_the_package_is_still_imported(bench):
     bench.build()
 
 
+def test_the_frameworks_bytecode_is_kept_and_the_standard_librarys_is_not_made_again(bench):
+    write(bench)
+    bench.build()
+    kept = {path.parent.name for path in bench.cache.glob("bytecode/**/__init__.*.pyc") if "smoke" in path.parts}
+    assert "torch" in kept and "json" not in kept
+
+
 def test_the_gate_waits_for_an_import_where_there_is_no_script(bench):
     write(bench, smoke=None, matrix="build: {builder: host}\nrelease: {pypi: false}")
     bench.build("--no-smoke")

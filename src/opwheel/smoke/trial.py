@@ -76,10 +76,11 @@ def try_in_existing(trial: Trial, python: Path, store: Store, log: Path) -> Outc
 def try_in_clean(trial: Trial, environment: CleanEnvironment) -> Outcome:
     """The wheel must import with its own requirements alone; only then do the script's come."""
     store, log = environment.store, environment.log
-    python: list[str | Path] = [environment.python, "-I", "-X", f"pycache_prefix={environment.bytecode}"]
+    python: list[str | Path] = [environment.python, "-I"]
     environment.install(trial.wheel)
     has_halves = bool(trial.script and trial.settings.requires)
-    options, half = ["--installed"], ["--half=load"] if has_halves else []
+    options = ["--installed", f"--bytecode={environment.bytecode}"]
+    half = ["--half=load"] if has_halves else []
     report = _run_probe(trial, python, [*options, *half], store, log)
     if report.get("needs_driver") and trial.toolkit and Platform.host().system == "linux":
         process.note(log, "this machine has no NVIDIA driver; trying again with the toolkit's stub of it")

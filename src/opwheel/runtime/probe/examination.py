@@ -51,6 +51,7 @@ class WheelTrial:
             "driver_stub": options.driver_stub,
             "timeout": options.timeout,
             "hidden": options.hide,
+            "bytecode": options.bytecode,
             "undeclared": options.undeclared,
             "denied": [],
         }

@@ -35,6 +35,7 @@ def run_step(name: str, exchange: Path) -> int:
     for stream in (sys.stdout, sys.stderr):
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    sys.pycache_prefix = task["bytecode"]  # only now, or the standard library would be compiled again for it
     confinement = Confinement(task)
     confinement.apply()
     if not task["is_installed"]:

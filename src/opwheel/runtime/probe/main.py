@@ -32,7 +32,8 @@ def parse_options() -> argparse.Namespace:
     add("--installed", action="store_true", help="the wheel is already installed here")
     add("--driver-stub", help="a library to load in place of a missing driver")
     add("--report", type=Path, help="write the report here instead")
-    # opwheel's own: folders to hide, modules that only the script may import, and one half of the trial.
+    # opwheel's own: where to keep bytecode, what to hide, what only the script may import, and one half of the trial.
+    add("--bytecode", help=argparse.SUPPRESS)
     add("--hide", action="append", default=[], help=argparse.SUPPRESS)
     add("--undeclared", action="append", default=[], help=argparse.SUPPRESS)
     add("--half", choices=["load", "script"], help=argparse.SUPPRESS)

@@ -23,7 +23,7 @@ class StepResult:
 
 
 def start_step(name: str, task: Report, folder: Path, environment: dict[str, str]) -> StepResult:
-    bytecode = ["-X", f"pycache_prefix={sys.pycache_prefix}"] if sys.pycache_prefix else ["-B"]
+    bytecode = [] if task["bytecode"] else ["-B"]
     limit = task["timeout"]
     with tempfile.TemporaryDirectory() as temporary:
         exchange = Path(temporary)
