@@ -8,6 +8,7 @@ import pytest
 from opwheel.errors import UsageError
 from opwheel.formats import BuildRecord, BuildResult, Manifest, Plan
 from opwheel.formats.site import SiteContents, StoredRelease
+from opwheel.formats.stored import Frozen
 from opwheel.matrix import Matrix, load_matrix
 
 SAMPLES = Path(__file__).with_name("format_1")
@@ -45,3 +46,10 @@ def test_the_matrix_means_what_it_meant():
 def test_a_later_format_is_refused_by_name(name):
     with pytest.raises(UsageError, match="needs a newer opwheel"):
         MODELS[name].parse(json.dumps(json.loads((SAMPLES / name).read_bytes()) | {"format": 999}), name)
+
+
+@pytest.mark.parametrize("indent", [1, None])
+def test_a_plan_is_written_as_every_other_file_is(indent):
+    data = json.loads((SAMPLES / "plan.json").read_bytes()) | {"warnings": ['é 測試 "quoted"\n']}
+    plan = Plan.from_data(data)
+    assert plan.to_json(indent) == Frozen.encoded(plan, indent) + "\n"

@@ -36,15 +36,15 @@ class Frozen:
 
     def to_json(self, indent: int | None = 1) -> str:
         """No stored file holds the credentials of an address."""
-        options: dict[str, Any] = {
-            "indent": indent,
-            "ensure_ascii": False,
-            "separators": (",", ": " if indent else ":"),
-        }
-        text = json.dumps(self, default=_by_key, **options)
+        text = self.encoded(self, indent)
         if "@" in text:
-            text = json.dumps(map_texts(json.loads(text), redact), **options)
+            text = self.encoded(map_texts(json.loads(text), redact), indent)
         return text + "\n"
+
+    @staticmethod
+    def encoded(value: Any, indent: int | None) -> str:
+        separators = (",", ": " if indent else ":")
+        return json.dumps(value, default=_by_key, indent=indent, ensure_ascii=False, separators=separators)
 
 
 class Stored(Frozen):
