@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -27,6 +27,7 @@ from opwheel.store import Store
 
 PYTHONS = ("3.11", "3.12", "3.13")
 MINORS = ("2.12", "2.13", "2.14")
+ONE_FILE = partial(kernel_packages.flash_files, names=["fwd_hdim64_fp16"])
 TWO_FILES = partial(kernel_packages.flash_files, names=["fwd_hdim64_fp16", "fwd_hdim64_bf16"])
 EIGHT_FILES = partial(
     kernel_packages.flash_files,
@@ -80,7 +81,8 @@ def release(repository: HostedRepository, version: str, until: str | None = None
             yield
         shutil.rmtree(repository.hosting.folder)
         if job.failed:
-            raise RuntimeError(f"{job.name} failed:\n{job.log[-6000:]}")
+            print(job.log[-6000:], flush=True)  # now, since the error is seen only when the other cases end
+            raise RuntimeError(f"{job.name} failed")
         if job.name.startswith("build "):
             jobs[job.name] = seconds
             show(f"{repository.folder.name} {version} {job.name}", seconds)
@@ -167,7 +169,7 @@ def shards(pool: Executor) -> Targets:
 
 
 def lone(pool: Executor) -> Targets:
-    one_cell = partial(Work, TWO_FILES, pythons=PYTHONS[:1], minors=MINORS[:1])
+    one_cell = partial(Work, ONE_FILE, pythons=PYTHONS[:1], minors=MINORS[:1])
     sharing, plain = map(total, pool.map(builds, [one_cell(), one_cell(shares=False)]))
     extra = sharing.compiling / plain.compiling - 1
     return {f"a lone build: {extra:+.1%} with sharing (target 5%)": extra <= 0.05}
@@ -176,5 +178,8 @@ def lone(pool: Executor) -> Targets:
 if __name__ == "__main__":
     os.environ.update(container_variables())
     cases = {case.__name__: case for case in (flash, conv1d, shards, lone)}
-    with ProcessPoolExecutor(2) as workers:
-        conclude({text: met for name in sys.argv[1:] or cases for text, met in cases[name](workers).items()})
+    with ProcessPoolExecutor(2) as workers, ThreadPoolExecutor(len(cases)) as waiters:
+        workers.submit(int).result()  # the workers are forked now, before there are threads
+        # All cases queue their work at once, so that no core waits for the end of one.
+        outcomes = waiters.map(lambda name: cases[name](workers), sys.argv[1:] or cases)
+        conclude({text: met for targets in outcomes for text, met in targets.items()})
