@@ -93,12 +93,14 @@ def second(repository, first):
     return passes(repository.tag("v1.1").run())
 
 
+@pytest.mark.thorough
 def test_the_next_release_compiles_only_what_changed_and_takes_nothing_from_a_pull_request(first, second):
     assert second.log.count("second.cu: its device code differs in second.cu") == 1
     assert "first.cu:" not in second.log and "never compiled" not in second.log
     assert {run for job in second.jobs.values() for run, _ in job.taken} == {first.record["id"], second.record["id"]}
 
 
+@pytest.mark.thorough
 def test_a_framework_version_that_is_added_later_reuses_the_releases_kernels(repository, second):
     commit(repository, "1.1", torch="[2.10, 2.11, 2.12]", second=3)
     added = passes(repository.on_main("wheels-release.yml", "workflow_dispatch", tag="v1.1").run())
@@ -108,6 +110,7 @@ def test_a_framework_version_that_is_added_later_reuses_the_releases_kernels(rep
     assert sum(name.endswith(".whl") for name in repository.github.files("v1.1")) == 6
 
 
+@pytest.mark.thorough
 def test_a_release_goes_on_when_the_earlier_work_has_expired(repository, second):
     commit(repository, "1.2", torch="[2.10]", second=3)
     run = repository.tag("v1.2").run(until="build")

@@ -3,6 +3,8 @@
 import json
 import zipfile
 
+import pytest
+
 from kit.adopting import adopt, unpack_sdist
 from kit.cli import opwheel
 from kit.projects import write_files
@@ -105,6 +107,7 @@ def test_cmake_imports_the_cells_framework_whatever_the_build_requires(tmp_path)
     assert "ran on CPU" in opwheel("build", "--builder=cibuildwheel", cwd=tmp_path).stdout
 
 
+@pytest.mark.thorough
 def test_haste_tf_whose_failed_build_exits_0_is_refused(tmp_path):
     root = unpack_sdist("haste-tf", "0.5.0rc0", tmp_path)
     adopt(root, "2.22", python="3.12")

@@ -280,6 +280,7 @@ def test_cmake_does_not_find_the_machines_cuda_in_a_cpu_cell(tmp_path, toolkit, 
     assert "CUDA is off" in build(tmp_path, "--check", env=machines_cuda).stdout
 
 
+@pytest.mark.thorough
 def test_a_toolkit_of_ones_own_whose_threads_count_as_jobs(tmp_path, toolkit):
     root, own = tmp_path / "package", tmp_path / "my cuda"
     write_files(own, {"bin/nvcc": f'#!/bin/sh\necho "$@" >>"{tmp_path}/calls"\nexec {toolkit.nvcc} "$@"\n'})

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import zipfile
 
+import pytest
 from uv import find_uv_bin
 
 from kit.cross import cross_compile, framework_wheel, unpacked, verify
@@ -19,6 +20,7 @@ def build(source, site, **variables):
     return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
 
 
+@pytest.mark.thorough
 def test_cuda_builds_from_two_folders_are_identical(tmp_path):
     nvcc, wheels = provision_toolkit(Store(), "13.0").nvcc, []
     for folder in (tmp_path / "a", tmp_path / "another folder"):

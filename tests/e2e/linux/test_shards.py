@@ -39,7 +39,9 @@ CMAKE = {
 }
 
 
-@pytest.mark.parametrize("system", [SETUPTOOLS, CMAKE], ids=["setuptools", "cmake"])
+@pytest.mark.parametrize(
+    "system", [pytest.param(SETUPTOOLS, marks=pytest.mark.thorough), CMAKE], ids=["setuptools", "cmake"]
+)
 def test_the_link_compiles_nothing_that_a_shard_has(tmp_path, system):
     root = tmp_path / "parts"
     kernels = {name: KERNEL.replace("N", str(number)) for number, name in enumerate(KERNELS)}

@@ -13,6 +13,8 @@ from kit.projects import OP_SOURCE, write_files, write_tinyop
 from kit.repositories import commit_all, git, repository
 from opwheel.release.occasions import tonight
 
+pytestmark = pytest.mark.thorough
+
 SETTINGS = """
 build: {{builder: host}}
 release: {{site_url: "{site}", nightly: {{keep: 1}}}}
