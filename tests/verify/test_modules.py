@@ -150,6 +150,33 @@ def test_a_module_with_no_way_to_the_framework_needs_it_imported_first(world, fi
     assert [(each.code, each.severity) for each in result.findings] == [("import-order", expected)] * bool(expected)
 
 
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"ops/__init__.py": "import torch\nimport _C"}, None),
+        ({"ops/__init__.py": "from ops.api import *", "ops/api.py": "import torch\nimport _C"}, None),
+        ({"ops/__init__.py": "import torch\ntry: import _C\nfinally: pass"}, None),
+        ({"ops/__init__.py": "import torch\nimport _C", "tests/__init__.py": "import _C"}, None),
+        ({"ops/__init__.py": "import torch\nimport _impl", "_impl/__init__.py": "from . import _C"}, None),
+        ({"ops/__init__.py": "import _C\nimport torch"}, "error"),
+        ({"ops/__init__.py": "import _impl\nimport torch", "_impl/__init__.py": "from . import _C"}, "error"),
+    ],
+)
+def test_a_module_beside_the_package_is_reached_through_the_package(world, files, expected):
+    """flash-attn and causal-conv1d keep their extension there."""
+    world.torch(files={"torch/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/_C.so')"})
+    path = f"_impl/_C{SUFFIX}" if "_impl/__init__.py" in files else f"_C{SUFFIX}"
+    module = extension(calls=["torch_add"], needs=[torch_cpu()])
+    real, result = verdicts(world, files | {path: module}, requires=["torch"])
+    assert "libtorch_cpu.so: cannot open" in real if expected else not real
+    assert [(each.code, each.severity) for each in result.findings] == [("import-order", expected)] * bool(expected)
+
+
+def test_a_module_with_no_python_beside_it_leaves_the_order_to_its_users(world):
+    wheel = world.wheel({f"_C{SUFFIX}": extension(needs=[torch_cpu()])}, THIS_PYTHON)
+    assert [(each.code, each.severity) for each in world.verify(wheel).findings] == [("import-order", "warning")]
+
+
 def test_a_library_opened_by_path_in_a_package_that_never_imports_the_framework(world):
     library = {"ops/libop.so": elf("libop.so", needs=[torch_cpu()])}
     opening = "import ctypes; ctypes.CDLL(__path__[0] + '/libop.so')"

@@ -31,7 +31,8 @@ def _lapse(package: Package, path: str, framework_modules: set[str]) -> Severity
     before = hints.graph.before(module) if module else None
     if before is None:
         is_forgotten = stem(path) in hints.text and not any(map(hints.imports, framework_modules))
-        return "warning" if is_forgotten else None
+        is_left_to_users = "/" not in path and not hints.text
+        return "warning" if is_forgotten or is_left_to_users else None
     if before.modules & framework_modules:
         return None
     follows_a_binary = any(module_name(other) in before.own for other in package.loadable)

@@ -54,12 +54,25 @@ class ImportGraph:
         return [each for name in mentioning for each in self._statements_in(name) if each.module == module]
 
     def before(self, module: str) -> Before | None:
-        """None unless importing its top package is sure to import it."""
+        """None unless what users import is sure to import it. Of several ways there, all count."""
+        ways = [way for start in self._starts(module) if (way := self._way(start, module))]
+        if not ways:
+            return None
+        modules = frozenset(name for way in ways for name in way.modules)
+        return Before(modules, frozenset(name for way in ways for name in way.own))
+
+    def _starts(self, module: str) -> list[str]:
+        """Users import its top package. If it has none, or a private one, they import the wheel's others."""
         top = module.partition(".")[0]
+        if top in self._paths and not top.startswith("_"):
+            return [top]
+        return [name for name in self._paths if "." not in name and name != top]
+
+    def _way(self, start: str, module: str) -> Before | None:
         seen: set[str] = set()
-        own = {name.partition(".")[0] for name in self._paths} | {top}
+        own = {name.partition(".")[0] for name in (*self._paths, module)}
         others: set[str] = set()
-        pending = [(top, True)]
+        pending = [(start, True)]
         while pending:
             name, is_sure = pending.pop()
             if name == module and is_sure:
