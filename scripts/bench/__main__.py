@@ -3,7 +3,7 @@
     python scripts/bench [NAME...]
 
 They need an otherwise idle Linux machine. `builds` needs a container engine and 40 GB of disk.
-`sharing` needs what the end-to-end tests do, and two hours on two cores.
+`sharing` needs what the end-to-end tests do, and three hours on two cores.
 """
 
 import os
