@@ -110,9 +110,13 @@ def kill_marked(variable: str, is_doomed: Callable[[str], bool]) -> None:
                 each.kill()
 
 
+def is_interrupted() -> bool:
+    return _interrupted.is_set()
+
+
 def stop_if_interrupted() -> None:
     """Only the main thread sees Ctrl-C; long loops in other threads call this to follow it."""
-    if _interrupted.is_set():
+    if is_interrupted():
         raise KeyboardInterrupt
 
 

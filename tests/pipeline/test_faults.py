@@ -70,14 +70,17 @@ def test_a_compiler_that_outlived_a_killed_run_is_ended_by_the_next(bench, undis
     [lambda run: os.killpg(run.pid, signal.SIGINT), lambda run: run.terminate()],
     ids=["ctrl-c", "a cancelled job"],
 )
-def test_an_interrupt_leaves_no_child_not_even_one_that_ignores_it(bench, interrupt):
+@pytest.mark.parametrize("ci", ["", "true"], ids=["at a desk", "with the log streamed"])
+def test_an_interrupt_leaves_no_child_not_even_one_that_ignores_it(bench, interrupt, ci):
     paused = bench.pause_compiler()
-    with bench.start(*BUILD) as run:
+    with bench.start(*BUILD, env={"CI": ci}) as run:
         wait_for(paused.exists)
         interrupt(run)
         output = run.stdout.read()
     assert run.returncode == 130
     assert "Traceback" not in output
+    (log,) = bench.out.glob("logs/*.log")
+    assert "compiler.py" not in log.read_text(), "the launcher wrote a traceback"
     wait_for(lambda: not processes_naming(bench.root.parent), seconds=10)
     assert bench.wheels() == []
     assert not list(bench.cache.glob("work/*/"))

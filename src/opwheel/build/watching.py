@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from opwheel.build.agreement import call_notes, call_warnings
 from opwheel.build.conditions import Conditions
 from opwheel.build.job import Job
+from opwheel.process import is_interrupted
 from opwheel.runtime.building import ledger
 
 _TICK = 1.0
@@ -51,6 +52,8 @@ class _Watcher:
         self._count = ""
 
     def look(self) -> None:
+        if is_interrupted():  # the log now fills with the tracebacks of the build's programs
+            return
         with suppress(OSError, ValueError):  # a full disk is for the build to report
             if self._streams:
                 self._stream()

@@ -17,4 +17,7 @@ _MODULES = {
 def main() -> None:
     # One module alone is imported, since this starts for every compiler call.
     step, *arguments = sys.argv[1:]
-    sys.exit(importlib.import_module(f".{_MODULES[step]}", __package__).run(arguments))
+    try:
+        sys.exit(importlib.import_module(f".{_MODULES[step]}", __package__).run(arguments))
+    except KeyboardInterrupt:  # Ctrl-C reaches every process of a build
+        sys.exit(130)
