@@ -158,7 +158,9 @@ def test_a_module_with_no_way_to_the_framework_needs_it_imported_first(world, fi
         ({"ops/__init__.py": "import torch\ntry: import _C\nfinally: pass"}, None),
         ({"ops/__init__.py": "import torch\nimport _C", "tests/__init__.py": "import _C"}, None),
         ({"ops/__init__.py": "import torch\nimport _impl", "_impl/__init__.py": "from . import _C"}, None),
+        ({"ops/__init__.py": "import torch\ntry: import _C\nfinally: pass", "tests/__init__.py": "import _C"}, None),
         ({"ops/__init__.py": "import _C\nimport torch"}, "error"),
+        ({"ops/__init__.py": "import _C\nimport torch", "tests/__init__.py": "import torch, _C"}, "error"),
         ({"ops/__init__.py": "import _impl\nimport torch", "_impl/__init__.py": "from . import _C"}, "error"),
     ],
 )

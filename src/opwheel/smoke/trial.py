@@ -65,7 +65,8 @@ def probe_source() -> str:
     """The probe as one file that can be copied to any machine."""
     frameworks = [framework.part("probe_part").read_text(encoding="utf-8") for framework in FRAMEWORKS.values()]
     parts = [source_of(f"probe/{name}") for name in _PROBE_PARTS.split()]
-    return pasted(f'"""{probe.__doc__}"""\n', [source_of("gpus"), source_of("optional"), *frameworks, *parts])
+    shared = map(source_of, ("gpus", "optional", "public_names"))
+    return pasted(f'"""{probe.__doc__}"""\n', [*shared, *frameworks, *parts])
 
 
 def try_in_existing(trial: Trial, python: Path, store: Store, log: Path) -> Outcome:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from opwheel.runtime.public_names import is_for_users
+
 _BRANCHES = (ast.If, ast.IfExp, ast.Try, ast.TryStar, ast.With, ast.Match, ast.For, ast.While)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _IMPORTERS = ("import_module", "__import__")
@@ -62,11 +64,11 @@ class ImportGraph:
         return Before(modules, frozenset(name for way in ways for name in way.own))
 
     def _starts(self, module: str) -> list[str]:
-        """Users import its top package. If it has none, or a private one, they import the wheel's others."""
+        """Users import its top package. If it has none, or a private one, they import the wheel's public ones."""
         top = module.partition(".")[0]
         if top in self._paths and not top.startswith("_"):
             return [top]
-        return [name for name in self._paths if "." not in name and name != top]
+        return [name for name in self._paths if "." not in name and is_for_users([name])]
 
     def _way(self, start: str, module: str) -> Before | None:
         seen: set[str] = set()

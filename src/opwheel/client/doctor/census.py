@@ -12,11 +12,10 @@ from opwheel.client.doctor.installed import InstalledProvider
 from opwheel.client.environment import Environment
 from opwheel.errors import UsageError
 from opwheel.frameworks import framework_of
+from opwheel.runtime.public_names import is_for_users
 from opwheel.verify.imports import module_name
 from opwheel.verify.site import binary_arch
 from opwheel.wheel.names import is_extension_name
-
-_NOT_THE_PACKAGE = re.compile(r"_.*|tests?|docs?|examples?|benchmarks?|scripts|tools|setup|conftest|build|csrc")
 
 
 class Census:
@@ -74,7 +73,7 @@ def modules_to_import(package: InstalledProvider, asked: str) -> list[str]:
         return [bare]
     if namesakes := [module for module in modules if canonicalize_name(module) == package.name]:
         return namesakes
-    public = [module for module in modules if not any(map(_NOT_THE_PACKAGE.fullmatch, module.split(".")))]
+    public = [module for module in modules if is_for_users(module.split("."))]
     return public or [module for module in modules if not module.startswith("__")]
 
 

@@ -13,9 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-# Build scripts pack these by accident, and no user imports them.
-STRAYS = {"bench", "benchmark", "benchmarks", "build", "conftest", "doc", "docs", "example", "examples", "scripts"}
-STRAYS |= {"setup", "test", "testing", "tests", "third_party", "tools"}
+from opwheel.runtime.public_names import is_for_users
 
 
 @dataclass(frozen=True)
@@ -87,9 +85,8 @@ def modules_to_import(wheel: PlacedWheel) -> list[str]:
     public = []
     for path in [*outermost, *loose]:
         is_named_like_the_wheel = str(path).lower() == wheel.name.lower()
-        is_private_or_stray = any(part.startswith("_") or part in STRAYS for part in path.parts)
         is_importable = bool(path.parts) and all(part.isidentifier() for part in path.parts)
-        if is_importable and (is_named_like_the_wheel or not is_private_or_stray):
+        if is_importable and (is_named_like_the_wheel or is_for_users(path.parts)):
             public.append(path.parts)
     # Beside a package, deeper ones are sources that came along, such as a vendored library's scripts.
     depth = min(map(len, public), default=0)
