@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -118,6 +119,23 @@ def test_a_gpu_run_records_gpu_driver_and_framework(probe, tmp_path):
     assert (report["ran_on"], report["framework_version"]) == ("gpu", "2.14.1")
     assert (report["gpu"]["name"], report["gpu"]["capability"]) == ("Stand-in", "8.6")
     assert "CUDA 13.0" in report["gpu"]["driver"]
+
+
+def test_the_driver_first_starts_outside_any_namespace_and_the_wheel_still_runs_inside_one(probe, tmp_path):
+    device, hidden = tmp_path / "device", tmp_path / "build"
+    hidden.mkdir()
+    (hidden / "header").touch()
+    outside = " && ".join(
+        f'[ "$(readlink /proc/self/ns/{kind})" = "{Path("/proc/self/ns", kind).readlink()}" ]'
+        for kind in ("user", "mnt")
+    )
+    machine = with_gpu(tmp_path, 8, 0) | {"NVIDIA_MODPROBE": f"[ -e {device} ] || ({outside} && touch {device})"}
+    script = f"""import ctypes, op
+assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+assert not ctypes.CDLL(None).fopen({bytes(hidden / "header")!r}, b"r")
+"""
+    assert probe(None, "--gpu", f"--hide={hidden}", script=script, env=machine)["ran_on"] == "gpu"
+    assert device.exists()
 
 
 def test_no_gpu_a_gpu_beyond_the_archs_or_no_script_is_never_a_pass(probe, tmp_path):

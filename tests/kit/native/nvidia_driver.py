@@ -6,9 +6,11 @@ from kit.frameworks import shared_library
 FATBIN = """__attribute__((section(".nv_fatbin"), used)) static const unsigned fatbin[36] = {
     0xBA55ED50, 0x100001, 128, 0, [4] = 2, 64, [11] = 80, [20] = 1, 64, [26] = 9 << 16, 90};
 """
+# The command in NVIDIA_MODPROBE, if any, must succeed for the driver to start.
 _DRIVER = """
 #include <string.h>
-int cuInit(int flags) { return 0; }
+#include <stdlib.h>
+int cuInit(int flags) { return getenv("NVIDIA_MODPROBE") && system(getenv("NVIDIA_MODPROBE")) ? 999 : 0; }
 int cuDeviceGet(int *device, int ordinal) { return *device = 0; }
 int cuDeviceGetName(char *name, int size, int device) { strcpy(name, "Stand-in"); return 0; }
 int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? MAJOR : MINOR; return 0; }

@@ -17,6 +17,7 @@ from opwheel.smoke.probe.errors import CannotCheck, WheelFault
 from opwheel.smoke.probe.steps import StepResult, Task, run_step
 from opwheel.smoke.probe.variables import smoke_variables
 from opwheel.smoke.probe.wheel import unpack_wheel
+from opwheel.smoke.probe.worker.gpu import find_gpu
 from opwheel.smoke.probe.worker.load import describe_framework, import_framework
 
 AWKWARD_NAME = "smoke é 測試"  # narrow-character calls and unquoted commands fail under it
@@ -31,6 +32,8 @@ class Session:
         if not options.framework:
             raise CannotCheck("the wheel has no build record, so its framework must be named")
         self.variables = self._variables()
+        if options.gpu:
+            report["gpu"] = self.require(find_gpu, "looking for a GPU", is_isolated=False).value
         if self.wheel.merged:
             self._take_variant()
         self.may_lack_gpu = not options.gpu and self.wheel.record.get("cuda") != "cpu"
@@ -72,9 +75,9 @@ class Session:
     def run(self, function: Callable[..., Any], *arguments: Any) -> StepResult:
         return run_step(self.task(function, *arguments), self.variables)
 
-    def require(self, function: Callable[..., Any], what: str) -> StepResult:
+    def require(self, function: Callable[..., Any], what: str, is_isolated: bool = True) -> StepResult:
         """Run a step whose failure says nothing of the wheel."""
-        step = self.run(function)
+        step = run_step(self.task(function, is_isolated=is_isolated), self.variables)
         if step.failure:
             raise CannotCheck(f"{what} {step.failure}", step.detail)
         if step.problem:

@@ -35,6 +35,7 @@ class Task:
     wheel: Wheel
     home: Path  # the probe's temporary folder
     script: Path | None = None
+    is_isolated: bool = True  # only a step that runs no code of the wheel or the framework may go without
     trace_loader: bool = False
     count_launches: bool = False
     denied: Sequence[str] = ()  # libraries that the wheel may not open

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from opwheel.portable.gpus import arch_runs_on
 from opwheel.portable.modules import modules_to_import
 from opwheel.portable.optional import Traits, matches_glob, unused_alternatives
 from opwheel.smoke.probe import host_libraries
 from opwheel.smoke.probe.environment import installed_cuda_majors
 from opwheel.smoke.probe.errors import CannotCheck, WheelFault
 from opwheel.smoke.probe.session import Session
-from opwheel.smoke.probe.worker.gpu import DRIVER, find_gpu
+from opwheel.smoke.probe.worker.gpu import DRIVER, framework_sees_gpu, refuse_other_gpu
 from opwheel.smoke.probe.worker.load import import_module, load_each_library
 
 
 def check_gpu(session: Session) -> None:
-    gpu = session.report["gpu"] = session.require(find_gpu, "looking for a GPU").value
-    record = session.wheel.record
-    sm = int(gpu["capability"].replace(".", ""))
-    if record and not any(arch_runs_on(sm, arch, record.get("toolkit")) for arch in record["gpu_archs"]):
-        archs = ", ".join(record["gpu_archs"]) or "no GPU"
-        raise CannotCheck(f"the GPU is a {gpu['name']} ({gpu['capability']}); the wheel is for {archs}")
+    gpu, record = session.report["gpu"], session.wheel.record
+    if record:
+        refuse_other_gpu(gpu, record["gpu_archs"], record.get("toolkit"))
+    if not session.require(framework_sees_gpu, "looking for a GPU").value:
+        raise CannotCheck(f"{session.options.framework} cannot use the {gpu['name']}, whose driver is {gpu['driver']}")
 
 
 def check_libraries(session: Session) -> None:

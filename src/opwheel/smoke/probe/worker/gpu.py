@@ -7,7 +7,9 @@ import ctypes
 import importlib
 import re
 import sys
+from collections.abc import Sequence
 
+from opwheel.portable.gpus import arch_runs_on
 from opwheel.smoke.probe.errors import CannotCheck
 from opwheel.smoke.probe.steps import Task
 
@@ -24,7 +26,12 @@ NO_GPU = re.compile(
 )
 
 
-def find_gpu(task: Task) -> dict[str, str]:
+def find_gpu(task: Task | None = None) -> dict[str, str]:
+    """Start the driver, and describe the first GPU.
+
+    On a fresh machine the driver makes its device files with nvidia-modprobe, which is setuid and so cannot do that
+    in a user namespace. This must therefore run outside one, before anything else touches the driver.
+    """
     try:
         driver = ctypes.CDLL(DRIVER)
     except OSError:
@@ -40,9 +47,6 @@ def find_gpu(task: Task) -> dict[str, str]:
     driver.cuDriverGetVersion(ctypes.byref(cuda))
     title = name.value.decode(errors="replace")
     supported = f"CUDA {cuda.value // 1000}.{cuda.value % 1000 // 10}"
-    framework = task.options.framework
-    if not importlib.import_module(f"opwheel.frameworks.{framework}.probe_part").sees_gpu():
-        raise CannotCheck(f"{framework} cannot use the {title}, whose driver has {supported}")
     release = ctypes.create_string_buffer(96)
     with contextlib.suppress(OSError):
         management = ctypes.CDLL("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")
@@ -50,3 +54,14 @@ def find_gpu(task: Task) -> dict[str, str]:
             management.nvmlSystemGetDriverVersion(release, len(release))
     version = f"{release.value.decode()} ({supported})" if release.value else supported
     return {"name": title, "capability": f"{major.value}.{minor.value}", "driver": version}
+
+
+def refuse_other_gpu(gpu: dict[str, str], archs: Sequence[str], toolkit: str | None) -> None:
+    sm = int(gpu["capability"].replace(".", ""))
+    if not any(arch_runs_on(sm, arch, toolkit) for arch in archs):
+        served = ", ".join(archs) or "no GPU"
+        raise CannotCheck(f"the GPU is a {gpu['name']} ({gpu['capability']}); the wheel is for {served}")
+
+
+def framework_sees_gpu(task: Task) -> bool:
+    return bool(importlib.import_module(f"opwheel.frameworks.{task.options.framework}.probe_part").sees_gpu())

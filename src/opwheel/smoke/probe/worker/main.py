@@ -56,7 +56,8 @@ def prepare_process(task: Task) -> Isolation:
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.pycache_prefix = task.options.bytecode  # only now, or the standard library would be compiled again for it
     isolation = Isolation(task)
-    isolation.apply()
+    if task.is_isolated:
+        isolation.apply()
     if not task.options.installed:
         sys.path.insert(0, str(task.wheel.site))
         site.addsitedir(str(task.wheel.site))
