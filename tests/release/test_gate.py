@@ -150,6 +150,7 @@ def test_a_release_of_nothing_is_refused(planned):
         ({}, "links", 'its proof is "links", but a release demands "ran on CPU"'),
         ({"smoke": None}, "built", "not checked"),
         ({"smoke": None, "ci": None}, "links", None),
+        ({"smoke": "{script: smoke.py, gpu_only: true}", "ci": None}, "links", 'demands "ran on GPU"'),
         ({"ci": "{gpu_runners: {labels: t4, match: {os: windows}}}"}, "cpu", None),
         ({"release": "{proof: built}"}, "built", None),
     ],

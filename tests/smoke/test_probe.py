@@ -125,10 +125,8 @@ def test_the_driver_first_starts_outside_any_namespace_and_the_wheel_still_runs_
     device, hidden = tmp_path / "device", tmp_path / "build"
     hidden.mkdir()
     (hidden / "header").touch()
-    outside = " && ".join(
-        f'[ "$(readlink /proc/self/ns/{kind})" = "{Path("/proc/self/ns", kind).readlink()}" ]'
-        for kind in ("user", "mnt")
-    )
+    ours = [f"/proc/self/ns/{kind}" for kind in ("user", "mnt")]
+    outside = " && ".join(f'[ "$(readlink {link})" = "{Path(link).readlink()}" ]' for link in ours)
     machine = with_gpu(tmp_path, 8, 0) | {"NVIDIA_MODPROBE": f"[ -e {device} ] || ({outside} && touch {device})"}
     script = f"""import ctypes, op
 assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, PositiveInt
+from pydantic import BeforeValidator, ByteSize, Field, PositiveInt, model_validator
 
 from opwheel.finding_codes import codes_of
 from opwheel.matrix.placeholders import VARIABLE_PLACEHOLDERS, template
@@ -25,6 +25,7 @@ from opwheel.matrix.values import (
     matching,
     unknown,
 )
+from opwheel.model.evidence import Device
 
 
 def _module_name(text: str) -> str:
@@ -129,6 +130,8 @@ class SmokeSettings(Section):
     script: RelativePath | None = None
     """A script that calls the op and exits non-zero if it is wrong, or a file of tests. Without one, the package is
     still imported and every binary loaded."""
+    gpu_only: bool = False
+    """The script needs a GPU. On a CPU the wheel is then only imported."""
     requires: Requirements = ()
     """What the script needs besides the wheel and the framework. The package itself cannot import these."""
     environment_pass: VariableNames = ()
@@ -145,6 +148,15 @@ class SmokeSettings(Section):
     `ends` runs only its oldest and its newest cell. A GPU runs those two, unless this is `all`."""
     timeout: PositiveInt = 600
     """Seconds after which a smoke process counts as hung."""
+
+    def script_on(self, device: Device) -> str | None:
+        return None if self.gpu_only and device == "cpu" else self.script
+
+    @model_validator(mode="after")
+    def _gpu_only_has_a_script(self) -> "SmokeSettings":
+        if self.gpu_only and not self.script:
+            raise ValueError("`gpu_only` says where the script runs, but there is no `script`")
+        return self
 
 
 def _parse_code(text: str) -> str:

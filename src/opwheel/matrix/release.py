@@ -78,7 +78,7 @@ class ReleaseSettings(Section):
     proof: Annotated[Literal["auto", "built", "links", "cpu", "gpu"], Lowercase] = "auto"
     """What each wheel must have reached on one of its cells; from `links` up, it must link on all of them. `gpu` asks
     `cpu` of a CPU wheel. `auto` is `gpu`, but `cpu` under `ci.gpu: none` and where none of `ci.gpu_runners` matches,
-    and `links` if there is no smoke script."""
+    and `links` where that device has no smoke script."""
     site: bool = True
     """Deploy the index site to GitHub Pages."""
     site_url: str | None = None

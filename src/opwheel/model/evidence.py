@@ -1,12 +1,18 @@
 """Evidence is the list of checks that were run on a wheel. It only grows, and proof is a function of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Proof = Literal["built", "links", "cpu", "gpu"]
-PROOFS: tuple[Proof, ...] = ("built", "links", "cpu", "gpu")  # weakest first; cpu and gpu mean "ran on"
-PROOF_WORDS: dict[Proof, str] = {"built": "built", "links": "links", "cpu": "ran on CPU", "gpu": "ran on GPU"}
+Proof = Literal["built", "links", "imports", "cpu", "gpu"]
+PROOF_WORDS: dict[Proof, str] = {  # weakest first
+    "built": "built",
+    "links": "links",
+    "imports": "imports",
+    "cpu": "ran on CPU",
+    "gpu": "ran on GPU",
+}
+PROOFS = tuple(PROOF_WORDS)
 Status = Literal["ok", "failed", "unchecked"]
 Check = Literal["build", "verify", "load", "smoke"]  # `load` is smoke in which no script called the op
 Device = Literal["cpu", "gpu"]
@@ -52,10 +58,14 @@ class CheckRun:
     gpu: GpuRun | None = None
     deferred: tuple[str, ...] = ()  # modules that were not imported, since they need a GPU
     settings: str | None = None  # a digest of the matrix's settings for this check
+    imported: tuple[str, ...] = ()  # the modules that were imported
+    gpu_only: bool = False  # the matrix keeps its script from this device
 
     def clears(self, failure: "CheckRun") -> bool:
         """Whether this is a pass of the same check, on the same bytes, in the same place."""
-        is_same_check = self.check == failure.check or (self.check, failure.check) == ("smoke", "load")
+        # Where the script is not meant to run, `load` is the whole of smoke.
+        is_whole_smoke = self.check == "smoke" or self.gpu_only
+        is_same_check = self.check == failure.check or (is_whole_smoke and failure.check in ("smoke", "load"))
         is_same_place = self.cell == failure.cell and failure.environment in (None, self.environment)
         is_same_wheel_and_device = (self.sha256, self.device) == (failure.sha256, failure.device)
         return self.outcome == "ok" and is_same_check and is_same_place and is_same_wheel_and_device
@@ -108,11 +118,13 @@ def _deferred(passes: Sequence[CheckRun]) -> tuple[str, ...]:
     return next((run.deferred for run in reversed(passes) if run.device), ())
 
 
-def _proof(passes: Iterable[CheckRun]) -> Proof:
+def _proof(passes: Sequence[CheckRun]) -> Proof:
     passed = {(run.check, run.device) for run in passes}
     # Proofs build on each other: a run does not make up for a link check that never passed.
     if ("verify", None) not in passed:
         return "built"
     if ("smoke", "gpu") in passed:
         return "gpu"
-    return "cpu" if ("smoke", "cpu") in passed else "links"
+    if ("smoke", "cpu") in passed:
+        return "cpu"
+    return "imports" if any(run.imported and not run.deferred for run in passes) else "links"

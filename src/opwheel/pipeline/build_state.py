@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from opwheel.build.job import BuildContext
 from opwheel.build.recipe import Recipe, make_recipe
@@ -12,7 +13,7 @@ from opwheel.build.sources.files import Sources
 from opwheel.errors import CannotCheck, OpwheelError
 from opwheel.formats import Build, BuildResult, Cell, CellResult, Origin, RecordedFinding, WheelFile
 from opwheel.formats.compilation import Compilation
-from opwheel.model.evidence import Check, CheckRun, Device, GpuRun, Status
+from opwheel.model.evidence import Check, CheckRun, Device, Status
 from opwheel.pipeline.session import Session
 from opwheel.redact import redact
 from opwheel.release.gate.stale_evidence import check_settings
@@ -119,12 +120,11 @@ class BuildState:
         outcome: Status,
         device: Device | None = None,
         problem: str | None = None,
-        gpu: GpuRun | None = None,
-        deferred: tuple[str, ...] = (),
+        **details: Any,
     ) -> None:
         script = self.script if check == "smoke" else None
         problem = problem and redact(problem)
-        run = CheckRun(self.sha256, check, outcome, cell.id, cell.environment, device, script, problem, gpu, deferred)
+        run = CheckRun(self.sha256, check, outcome, cell.id, cell.environment, device, script, problem, **details)
         self.runs.append(replace(run, settings=check_settings(self.session.project.matrix, check)))
 
     def result(self) -> BuildResult:

@@ -19,16 +19,17 @@ from opwheel.pipeline.session import Session
 from opwheel.plan import Project
 from opwheel.plan.smoke_cells import covering_both_axes, ends
 from opwheel.smoke.environment import clean_environment
-from opwheel.smoke.run import SmokeResult, SmokeTest, check_in_clean
+from opwheel.smoke.run import SmokeResult, SmokeTest, run_in_clean
 from opwheel.verify import Policy, Result, read_ahead, verify_wheel
 
 _DAY = 24 * 3600
 
 
-def smoke_script(matrix: Matrix, root: Path) -> Path | None:
-    if not matrix.smoke.script:
+def smoke_script(matrix: Matrix, root: Path, gpu: bool = True) -> Path | None:
+    name = matrix.smoke.script_on("gpu" if gpu else "cpu")
+    if not name:
         return None
-    script = root / matrix.smoke.script
+    script = root / name
     if not script.is_file():
         raise UsageError(f"smoke: {script} does not exist")
     return script
@@ -126,7 +127,9 @@ def smoke_in(session: Session, test: SmokeTest, cell: Cell, log: Path) -> SmokeR
     session.make_room_for(cell)
     requires = [*cell.requires, *(cell.gpu_requires if test.gpu else ())]
     with clean_environment(session.store, cell.target.python, cell.framework_file, requires, log) as environment:
-        return check_in_clean(test, environment)
+        outcome = run_in_clean(test, environment)
+        outcome.raise_unless_ok()
+        return outcome
 
 
 def _smoke_cell(state: BuildState, test: SmokeTest, cell: Cell, log: Path) -> None:
@@ -136,7 +139,7 @@ def _smoke_cell(state: BuildState, test: SmokeTest, cell: Cell, log: Path) -> No
             raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
         outcome = smoke_in(session, test, cell, log)
         refuse_edited(test.script, state.script)
-        state.record(cell, outcome.check_of(test), "ok", test.device, gpu=outcome.gpu, deferred=outcome.deferred)
+        state.record(cell, outcome.check_of(test), "ok", test.device, **outcome.details_of(test))
         for module in outcome.deferred:
             session.notice(f"`import {module}` needs a GPU, so it is left to `opwheel smoke --gpu`")
 
@@ -147,7 +150,7 @@ def _smoke_test_of(state: BuildState, wheel: Path, gpu: bool) -> SmokeTest:
     if gpu:
         deferred = chain.from_iterable(run.deferred for run in state.earlier if run.sha256 == state.sha256)
         settings = settings.model_copy(update={"gpu_imports": (*settings.gpu_imports, *deferred)})
-    script = smoke_script(project.matrix, project.root)
+    script = smoke_script(project.matrix, project.root, gpu)
     optional, variant = project.matrix.verify.optional, build.local_version if state.merged_from else None
     return SmokeTest(wheel, build.framework, settings, script, gpu, optional, build.toolkit, variant)
 
@@ -158,9 +161,10 @@ def prefetch_for_checks(session: Session, build: Build) -> None:
         return
     store = session.store
     smoked = smoked_cells(session.project, build) if session.smoke else []
+    settings = session.project.matrix.smoke
     with suppress(OpwheelError, OSError):
         for cell in smoked:
-            requires = [*cell.requires, *session.project.matrix.smoke.requires]
+            requires = [*cell.requires, *(settings.requires if settings.script_on("cpu") else ())]
             key = key_of(cell.framework_file, cell.python, requires)
             store.cache.remember("downloaded", key, partial(_download_environment, store, cell, requires), _DAY)
         for cell in session.project.plan.cells_of(build):

@@ -59,13 +59,14 @@ class Request:
     script_digest: str | None = None  # from before the run
 
     def with_matrix(self, matrix: Matrix, root: Path) -> "Request":
+        own = matrix.smoke.script_on("gpu" if self.gpu else "cpu")
         return replace(
             self,
-            script=self.script or smoke_script(matrix, root),
+            script=self.script or smoke_script(matrix, root, self.gpu),
             settings=matrix.smoke,
             optional=matrix.verify.optional,
             settings_digest=check_settings(matrix, "smoke"),
-            is_proof=self.script is None or self.script.resolve() == (root / (matrix.smoke.script or "")).resolve(),
+            is_proof=self.script is None or self.script.resolve() == (root / (own or "")).resolve(),
         )
 
     def test(self, subject: Subject, framework: str) -> SmokeTest:
@@ -195,7 +196,7 @@ def _add_to_record(
     problem = outcome.problem and f"smoke: {outcome.problem}"
     cells = [cell for cell in result.cells if _is_that_cell(cell, place, record)]
     run = CheckRun(result.sha256, outcome.check_of(test), outcome.status, None, place, test.device, script, problem)
-    run = replace(run, gpu=outcome.gpu, deferred=outcome.deferred, settings=request.settings_digest)
+    run = replace(run, settings=request.settings_digest, **outcome.details_of(test))
     # A cell's runs all name its CUDA as the plan does, where an installed JAX tells only the major.
     runs = [
         replace(run, cell=cell.id, environment=replace(place, cuda=cell.framework_cuda or place.cuda)) for cell in cells

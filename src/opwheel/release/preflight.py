@@ -118,6 +118,8 @@ def check_releasable(matrix: Matrix, plan: Plan) -> None:
         raise UsageError(too_many_wheels(len(plan.builds)))
     if matrix.release.proof in ("cpu", "gpu") and not matrix.smoke.script:
         raise UsageError(f"release.proof is {matrix.release.proof}, but there is no `smoke` script to call the op")
+    if matrix.release.proof == "cpu" and matrix.smoke.gpu_only:
+        raise UsageError("release.proof is cpu, but smoke.gpu_only keeps the script from the CPU; drop one of them")
     if has_sdist(matrix, plan) and not any(build.os == "linux-x86_64" for build in plan.builds):
         raise UsageError(
             "the sdist is made like a linux-x86_64 build, and there is none; set release.pypi.sdist to false"

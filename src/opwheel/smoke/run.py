@@ -46,6 +46,10 @@ class SmokeTest:
     def device(self) -> Device:
         return "gpu" if self.gpu else "cpu"
 
+    @property
+    def leaves_script_to_gpu(self) -> bool:
+        return self.settings.gpu_only and not self.script
+
 
 @dataclass(frozen=True)
 class SmokeResult:
@@ -56,24 +60,27 @@ class SmokeResult:
     gpu: GpuRun | None = None
     deferred: tuple[str, ...] = ()  # modules that need a GPU
     output: str = ""  # the end of what a failed run printed. It may hold a secret, so it is shown and never stored
+    imported: tuple[str, ...] = ()
 
     def check_of(self, test: SmokeTest) -> Check:
         """Return the check that was made. A script that had to be left to the GPU has not called the op."""
         return "load" if self.status == "ok" and self.ran_on is None else test.check
 
+    def details_of(self, test: SmokeTest) -> dict[str, Any]:
+        """Return what the evidence keeps of this run beside its outcome, as fields of a CheckRun."""
+        modules = {"imported": self.imported, "deferred": self.deferred}
+        return {"gpu": self.gpu, "gpu_only": test.leaves_script_to_gpu, **modules}
+
+    def raise_unless_ok(self) -> None:
+        """The error's excerpt is what the run printed."""
+        if self.status != "ok":
+            kind = WheelFault if self.status == "failed" else CannotCheck
+            raise kind(f"smoke: {self.problem}", self.output)
+
 
 def run_in_existing(test: SmokeTest, python: Path, store: Store, log: Path) -> SmokeResult:
     """Run the test with this Python, and leave its environment untouched."""
     return _result_of(_run_probe(test, [python, "-I", "-B"], [], store, log))
-
-
-def check_in_clean(test: SmokeTest, environment: CleanEnvironment) -> SmokeResult:
-    """Run the test, and raise unless it passes. The error's excerpt is what the run printed."""
-    outcome = run_in_clean(test, environment)
-    if outcome.status != "ok":
-        kind = WheelFault if outcome.status == "failed" else CannotCheck
-        raise kind(f"smoke: {outcome.problem}", outcome.output)
-    return outcome
 
 
 def run_in_clean(test: SmokeTest, environment: CleanEnvironment) -> SmokeResult:
@@ -156,4 +163,5 @@ def _result_of(report: dict[str, Any]) -> SmokeResult:
     version, ran_on = report.get("framework_version"), report.get("ran_on")
     gpu = GpuRun(**report["gpu"], framework_version=version or "") if ran_on == "gpu" else None
     deferred = tuple(dict.fromkeys(report.get("deferred", ())))
-    return SmokeResult(report["status"], report["problem"], ran_on, version, gpu, deferred, report.get("output", ""))
+    output, imported = report.get("output", ""), tuple(report.get("imported", ()))
+    return SmokeResult(report["status"], report["problem"], ran_on, version, gpu, deferred, output, imported)

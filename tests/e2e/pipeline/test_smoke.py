@@ -3,7 +3,7 @@
 import pytest
 
 from kit.projects import OP_SOURCE
-from kit.workbench import processes_naming, wait_for
+from kit.workbench import RELEASABLE, processes_naming, wait_for
 
 pytestmark = pytest.mark.usefixtures("warm_cache")
 
@@ -43,6 +43,18 @@ def test_the_gate_waits_for_an_import_where_there_is_no_script(bench):
     assert "never installed and imported" in bench.run("publish", "--dry-run", expect=1).output
     bench.run("smoke")
     bench.run("publish", "--dry-run")
+
+
+def test_a_script_for_the_gpu_only_leaves_an_import_which_is_shown_as_one(bench):
+    files = {"smoke.py": "import tinyop, torch\nassert torch.cuda.is_available()"}
+    write(bench, files=files, matrix=RELEASABLE)
+    assert "set `gpu_only: true`" in bench.build(expect=1).stdout
+    write(bench, smoke="{script: smoke.py, gpu_only: true}", files=files, matrix=RELEASABLE)
+    assert bench.build().stdout.endswith(" imports\n")
+    assert "imports (the script needs a GPU)" in bench.run("smoke", *bench.wheels()).stdout
+    bench.run("index", "--out=site", "--site-url=https://example.org/")
+    page = (bench.root / "site/index.html").read_text()
+    assert "was installed and imported, but its op was not called" in page and "cpu ran on a CPU" not in page
 
 
 @pytest.mark.parametrize("use", ["import einops\ndef call(): pass\n", "def call(): import einops\n"])

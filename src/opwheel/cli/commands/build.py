@@ -143,8 +143,9 @@ def _print_result(label: str, result: SmokeResult, request: Request) -> None:
         print_cause(result.output, request.log)
         print(f"{label}: {'FAILED' if result.status == 'failed' else 'NOT CHECKED'}: {result.problem}")
         return
-    why = "the script needs a GPU" if request.script else "there is no script"
-    proof = describe_proof(result.ran_on, result.gpu) if result.ran_on else f"loads ({why})"
+    why = "the script needs a GPU" if request.script or request.settings.gpu_only else "there is no script"
+    reached = "imports" if result.imported and not result.deferred else "loads"
+    proof = describe_proof(result.ran_on, result.gpu) if result.ran_on else f"{reached} ({why})"
     if result.framework_version:
         proof += f", with framework version {result.framework_version}"
     print(f"{label}: {proof}")

@@ -55,7 +55,7 @@ def demanded_proof(matrix: Matrix, build: Build) -> Proof:
         return "links"  # nothing calls the op
     has_no_runner = matrix.ci.gpu == "none" or (matrix.ci.gpu_runners and not gpu_runner_of(matrix, build))
     if build.cuda == CPU or (setting == "auto" and has_no_runner):
-        return "cpu"
+        return "links" if matrix.smoke.gpu_only else "cpu"
     return "gpu"
 
 
@@ -191,8 +191,8 @@ def _proof_problem(verdicts: list[Verdict], stale: StalePasses, matrix: Matrix) 
         problem = f'its proof is "{PROOF_WORDS[best]}", but a release demands "{PROOF_WORDS[demanded]}"'
         return f"{problem}; {causes[0]}" if causes else problem
 
-    # No proof level stands for an import, so the default demand asks for one beside the level.
-    if matrix.release.proof != "auto":
+    # Where these demands come down to `links`, they still ask for all that can be tried without a script.
+    if matrix.release.proof not in ("auto", "gpu"):
         return None
     imported = [outcome for outcome in outcomes if outcome.loaded_on]
     if not imported:

@@ -23,6 +23,7 @@ OS_LABELS = {
 LEVELS = {
     "gpu": ("GPU", "ran on a GPU"),
     "cpu": ("CPU", "ran on a CPU"),
+    "imports": ("import", "was installed and imported, but its op was not called"),
     "links": ("links", "finds every library and symbol that it needs, but was not run"),
     "built": ("built", "was built, but not checked"),
     "missing": ("none", "was planned, but has no wheel"),

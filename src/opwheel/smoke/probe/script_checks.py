@@ -73,7 +73,10 @@ def failed_for_lack_of_gpu(step: StepResult) -> bool:
 
 def check_step(session: Session, step: StepResult, what: str) -> None:
     if step.failure:
-        raise WheelFault(f"{what} {step.failure}{session.hint(step, is_import=False)}", step.detail)
+        hint = session.hint(step, is_import=False)
+        if not hint and not session.options.gpu and failed_for_lack_of_gpu(step):
+            hint = "; if the op has no code for the CPU, set `gpu_only: true` under `smoke`"
+        raise WheelFault(f"{what} {step.failure}{hint}", step.detail)
     if step.problem:
         raise CannotCheck(f"{what} cannot be run: {step.problem}")
     if step.outcomes.events["unwatched"]:
