@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -18,7 +19,7 @@ from opwheel.formats import RECORD_NAME, BuildRecord, Manifest, ReleasedCell, Re
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.matrix.release import ReleaseSettings
 from opwheel.model.serves import minor_of
-from opwheel.release.destinations.hosted import storage_at
+from opwheel.release.destinations.hosted import storage_at, upload_times
 from opwheel.release.destinations.hosted.publish import SiteUpload
 from opwheel.release.gate.check import CheckedRelease
 from opwheel.release.wheelhouse import Wheelhouse
@@ -95,6 +96,11 @@ def release_to(site, version, *builds, site_url=None, keep=7, dry_run=False, whe
 
 def night_to(site, night, *builds, keep=1, **options):
     return release_to(site, f"1.0.dev2026010{night}", *builds, keep=keep, nightly=True, **options)
+
+
+def set_clock(monkeypatch, day):
+    """Sites take this day's midnight for the present."""
+    monkeypatch.setattr(upload_times, "_now", lambda: datetime.fromisoformat(f"{day}T00:00:00Z"))
 
 
 def files_in(folder):

@@ -1,6 +1,7 @@
 """What a site stores for `opwheel install`, and for its own next version."""
 
 import re
+from dataclasses import field
 from typing import Any
 
 from opwheel.errors import UsageError
@@ -19,6 +20,7 @@ class StoredRelease(Stored):
 
     manifest: Manifest
     urls: dict[str, str]  # of each wheel
+    upload_times: dict[str, str] = field(default_factory=dict)  # by sha256. An earlier opwheel stored none
 
     @classmethod
     def without_unknown_cells(cls, data: dict[str, Any]) -> dict[str, Any]:

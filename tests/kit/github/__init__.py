@@ -11,6 +11,7 @@ import re
 import secrets
 import threading
 import zipfile
+from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
 from kit.github.git import GitDatabase
@@ -91,6 +92,7 @@ class GitHubStandIn:
     def add_asset(self, release, name, data, **fields):
         """By default, as somebody does on the release's page."""
         asset = {"id": next(self.ids), "name": name, "state": "uploaded", "data": data, "uploader": MAINTAINER}
+        asset["created_at"] = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
         release["assets"].append(asset | {"content_type": "application/octet-stream"} | fields)
 
     def release(self, tag):

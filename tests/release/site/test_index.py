@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kit.releases import run
-from kit.sites import files_in
+from kit.sites import files_in, set_clock
 
 SITE = Path("site")
 
@@ -20,7 +20,8 @@ def versions():
     return [each["version"] for each in json.loads((SITE / "releases.json").read_bytes())["releases"]]
 
 
-def test_it_writes_what_publish_writes(planned):
+def test_it_writes_what_publish_writes(planned, monkeypatch):
+    set_clock(monkeypatch, "2026-03-01")
     planned.plan().build().publish("--to=published")
     assert "would publish v1.0" in index("--dry-run") and not SITE.exists()
     assert index().endswith("wrote site/index.html, with 1 release\n")

@@ -58,6 +58,9 @@ class BranchFolder:
         content = self.changes[whole] if whole in self.changes else self._committed(path)
         return None if content is None else StoredFile(content, "")
 
+    def modified(self, path: str) -> None:
+        """Git keeps no time for a file."""
+
     def obstacle(self, path: str) -> str | None:
         names = f"{self.folder}/{path}".split("/")
         for depth in range(1, len(names) + 1):

@@ -18,6 +18,7 @@ class Asset(NamedTuple):
     size: int
     digest: str | None
     content_type: str | None
+    created_at: str  # like 2026-03-01T12:00:00Z
     uploader: str | None  # the account's login
 
     @property

@@ -62,6 +62,8 @@ def links_of(release: StoredRelease) -> dict[str, list[Link]]:
             # PEP 714 renamed the attribute; older installers know only PEP 658's name.
             "data-core-metadata": f"sha256={cell.wheel.metadata_sha256}",
             "data-dist-info-metadata": f"sha256={cell.wheel.metadata_sha256}",
+            # No standard has this, but uv and pip read it. uv's exclude-newer passes over a file without it.
+            "data-upload-time": release.upload_times.get(cell.wheel.sha256),
             "data-release": release_path(release.manifest),
         }
         written = " ".join(f'{name}="{_one_line(value)}"' for name, value in attributes.items() if value)

@@ -18,7 +18,8 @@ def published_releases(github: GitHub) -> list[StoredRelease]:
     for release in each_release(github):
         if manifest := manifest_of(release):
             urls = {wheel.filename: release.assets[wheel.filename].browser_download_url for wheel in manifest.wheels}
-            found.append(StoredRelease(manifest=manifest, urls=urls))
+            times = {wheel.sha256: release.assets[wheel.filename].created_at for wheel in manifest.wheels}
+            found.append(StoredRelease(manifest=manifest, urls=urls, upload_times=times))
     return sorted(found, key=lambda release: Version(release.manifest.version))
 
 

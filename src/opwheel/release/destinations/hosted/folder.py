@@ -5,6 +5,7 @@ import os
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
@@ -55,6 +56,10 @@ class Folder:
     def sha256(self, path: str) -> str | None:
         file = self.root / path
         return sha256_of(file) if file.is_file() else None
+
+    def modified(self, path: str) -> datetime | None:
+        file = self.root / path
+        return datetime.fromtimestamp(file.stat().st_mtime, UTC) if file.is_file() else None
 
     def obstacle(self, path: str) -> str | None:
         file = self.root / path

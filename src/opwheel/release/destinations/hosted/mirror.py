@@ -61,7 +61,7 @@ def _updated_record(
     if on_github is None and kept == earlier:
         return stored
     record = _merged(on_github, kept) if on_github and kept else on_github or kept
-    return record.to_json(indent=None).encode() if record else None
+    return records.upload_times.dated(record, earlier).to_json(indent=None).encode() if record else None
 
 
 def _from_elsewhere(record: StoredRelease, repository: str) -> StoredRelease | None:
@@ -81,4 +81,4 @@ def _merged(on_github: StoredRelease, kept: StoredRelease) -> StoredRelease:
         )
     on_site = {wheel.filename: kept.asset_url(wheel.filename) for wheel in held_wheels(kept).values()}
     manifest = merge_manifests(on_github.manifest, kept.manifest)
-    return StoredRelease(manifest=manifest, urls=kept.urls | on_github.urls | on_site)
+    return replace(on_github, manifest=manifest, urls=kept.urls | on_github.urls | on_site)

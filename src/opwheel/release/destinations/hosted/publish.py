@@ -46,7 +46,7 @@ class SiteUpload:
 
     def _updated_record(self, stored: bytes | None) -> bytes:
         """Return the release's record with this run's wheels added."""
-        published, urls, on_site = None, {}, set()
+        record, published, urls, on_site = None, None, {}, set()
         if stored is not None:
             record = self._records.parsed(release_path(self._manifest), stored)
             published, urls = record.manifest, dict(record.urls)
@@ -55,7 +55,8 @@ class SiteUpload:
         for wheel in wheels:
             if wheel.filename not in on_site:
                 urls[wheel.filename] = quote(wheel_path(manifest, wheel))
-        return StoredRelease(manifest=manifest, urls=urls).to_json(indent=None).encode()
+        updated = self._records.upload_times.dated(StoredRelease(manifest=manifest, urls=urls), record)
+        return updated.to_json(indent=None).encode()
 
     def _uploads(self, record: StoredRelease) -> list[Task]:
         """Upload each file of the release that the site lacks, or has with other bytes."""

@@ -6,6 +6,8 @@ The catalog says the latter. So only the records that differ from it are read.
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -23,6 +25,7 @@ from opwheel.formats.site import (
     release_path,
 )
 from opwheel.release.destinations.hosted.storage import Storage, not_ours
+from opwheel.release.destinations.hosted.upload_times import UploadTimes, times_in, with_times
 from opwheel.release.site.indexes import IndexPage, Link, checked_index_path, links_of
 from opwheel.release.site.ownership import is_own
 from opwheel.release.site.summaries import Summaries, summary_of
@@ -36,6 +39,14 @@ NIGHTLY_WHEEL = re.compile(
 )
 
 
+class Undated(NamedTuple):
+    """A stored record that lacks upload times."""
+
+    times: dict[str, str]
+    size: int
+    dated_size: int  # once it has them
+
+
 class SiteRecords:
     """The records of a site's releases, each of which is known by its `release_path`."""
 
@@ -45,6 +56,8 @@ class SiteRecords:
         self.stale_pages: set[str] = set()  # the releases whose own page is to be written or deleted
         self.stale_indexes: set[IndexPage] = set()
         self.expected: dict[str, StoredRelease] = {}  # the records that this run is about to write
+        self.upload_times = UploadTimes(storage)
+        self.undated: dict[str, Undated] = {}
         self._links: dict[str, dict[str, list[Link]]] = {}  # of the records that have been read, by index
         self._foreign: set[str] = set()  # other people's JSON among the records
         stored = storage.read(CATALOG_NAME)
@@ -59,7 +72,15 @@ class SiteRecords:
         if path in self.expected:
             return self.expected[path]
         stored = self.storage.read(f"{path}.json")
-        return self.parsed(path, stored.content) if stored else None
+        if stored is None:
+            return None
+        record = self.parsed(path, stored.content)
+        if all(cell.wheel.sha256 in record.upload_times for cell in record.manifest.cells):
+            self.undated.pop(path, None)
+            return record
+        times = self.upload_times.of_stored(record, _paths_on_site(record))
+        self.undated[path] = Undated(times, len(stored.content), len(with_times(times, stored.content) or b""))
+        return replace(record, upload_times=times)
 
     def read_if_ours(self, path: str) -> StoredRelease | None:
         """Read a record. A file that is not one is somebody else's, unless the site lists it as a release."""
@@ -87,6 +108,7 @@ class SiteRecords:
     def expect(self, path: str, content: bytes | None) -> None:
         """Note that a record will hold this content, or be gone, by the time that the pages are written."""
         self.stale_pages.add(path)
+        self.undated.pop(path, None)
         with refusing_invalid_values():
             if content is None:
                 self._remove(path)
@@ -96,7 +118,7 @@ class SiteRecords:
 
     def refresh(self) -> bool:
         """Read the stored records in place of the expected ones. Return whether any has changed."""
-        self.expected.clear()
+        expected, self.expected = self.expected, {}
         files = self.storage.sizes("releases")
         sizes = {name.removesuffix(".json"): size for name, size in files.items() if _RECORD.fullmatch(name)}
         gone = set(self.summaries.paths()) - sizes.keys()
@@ -106,10 +128,10 @@ class SiteRecords:
         has_changed = bool(gone)
         for path in sorted(sizes.keys() - self._foreign):
             known = self.summaries.get(path)
-            if known and known.record_size == sizes[path]:
+            if known and self._is_unchanged(known, sizes[path], expected.get(path)):
                 continue
             if record := self.read_if_ours(path):
-                self._add(record, sizes[path])
+                self._add(record, self.undated[path].dated_size if path in self.undated else sizes[path])
                 has_changed = True
                 if known or f"{path}.html" not in files:
                     self.stale_pages.add(path)
@@ -122,6 +144,18 @@ class SiteRecords:
             if summary and record:
                 self.summaries.add(summary_of(record, summary.record_size, summary.indexes))
         return self.summaries.ordered()
+
+    def _is_unchanged(self, known: ReleaseSummary, size: int, expected: StoredRelease | None) -> bool:
+        path = release_path(known)
+        if path in self.undated and size == self.undated[path].size:
+            return True
+        if size != known.record_size:
+            return False
+        # Another run may have stored the same wheels first. Its record then differs only in their times.
+        stored = self.storage.read(f"{path}.json") if expected else None
+        if expected is None or stored is None:
+            return True
+        return times_in(stored.content) == expected.upload_times
 
     def _listed(self) -> set[str]:
         stored = self.storage.read(RELEASES_NAME)
@@ -166,6 +200,10 @@ def held_wheels(record: StoredRelease) -> dict[str, ReleasedWheel]:
         if path in (wheel_path(record.manifest, wheel), old_wheel_path(wheel.filename)):
             held[path] = wheel
     return held
+
+
+def _paths_on_site(record: StoredRelease) -> dict[str, str]:
+    return {wheel.sha256: path for path, wheel in held_wheels(record).items()}
 
 
 def _is_named_for(manifest: Manifest, filename: str) -> bool:

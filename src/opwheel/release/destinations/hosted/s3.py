@@ -4,6 +4,7 @@ import base64
 import hashlib
 import mimetypes
 from contextlib import closing, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -46,20 +47,22 @@ class Bucket:
 
     def sha256(self, path: str) -> str | None:
         """Return the hash that the server kept from `upload`. A file that came in another way is downloaded."""
-        key = {"Bucket": self._bucket, "Key": self._prefix + path}
         with s3_errors(self.address):
-            try:
-                kept = self._client.head_object(**key, ChecksumMode="ENABLED").get("ChecksumSHA256")
-            except ClientError as error:
-                if error.response["ResponseMetadata"]["HTTPStatusCode"] != 404:
-                    raise
+            head = self._head(path)
+            if not head:
                 return None
+            kept = head.get("ChecksumSHA256")
             if kept and "-" not in kept:  # with one, it is a hash of the hashes of parts
                 return base64.b64decode(kept).hex()
             digest = hashlib.sha256()
-            for chunk in self._client.get_object(**key)["Body"].iter_chunks(1 << 20):
+            found = self._client.get_object(Bucket=self._bucket, Key=self._prefix + path)
+            for chunk in found["Body"].iter_chunks(1 << 20):
                 digest.update(chunk)
             return digest.hexdigest()
+
+    def modified(self, path: str) -> datetime | None:
+        with s3_errors(self.address):
+            return self._head(path).get("LastModified")
 
     def obstacle(self, path: str) -> None:
         """Nothing can be in a file's way, since keys are independent of one another."""
@@ -83,6 +86,15 @@ class Bucket:
     def delete(self, path: str) -> None:
         with s3_errors(self.address):
             self._client.delete_object(Bucket=self._bucket, Key=self._prefix + path)
+
+    def _head(self, path: str) -> dict[str, Any]:
+        """Return what the server says of a file, which is nothing if there is none."""
+        try:
+            return dict(self._client.head_object(Bucket=self._bucket, Key=self._prefix + path, ChecksumMode="ENABLED"))
+        except ClientError as error:
+            if error.response["ResponseMetadata"]["HTTPStatusCode"] != 404:
+                raise
+            return {}
 
     def _put(self, path: str, body: Any, **options: str) -> None:
         kind = mimetypes.guess_type(path)[0] or "application/octet-stream"

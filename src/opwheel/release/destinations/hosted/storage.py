@@ -1,6 +1,7 @@
 """Files under one root, as far as publishing needs them. Each write takes effect whole or not at all."""
 
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
@@ -29,6 +30,9 @@ class Storage(Protocol):
         """Return the size of every file below a folder, by its path from the root."""
 
     def read(self, path: str) -> StoredFile | None: ...
+
+    def modified(self, path: str) -> datetime | None:
+        """Return when a file was last written, or None if that is not known."""
 
     def obstacle(self, path: str) -> str | None:
         """Say why no file may be written or deleted there, such as a symbolic link on the way."""

@@ -17,6 +17,7 @@ from opwheel.formats.site import (
 from opwheel.release.destinations import Task
 from opwheel.release.destinations.hosted.records import SiteRecords, refusing_invalid_values
 from opwheel.release.destinations.hosted.storage import MOST_ROUNDS, Rewrite, not_ours
+from opwheel.release.destinations.hosted.upload_times import with_times
 from opwheel.release.site.address import SiteAddress
 from opwheel.release.site.indexes import IndexPage, lines_on, packages_page
 from opwheel.release.site.ownership import has_checksum, is_own, with_checksum
@@ -58,6 +59,8 @@ class SiteUpdate:
         summaries = records.by_preference()
         shown = [summary for summary in summaries if summary.wheel_count]
         gone = {path for path in records.stale_pages if not records.summaries.get(path)}
+        for path, undated in list(records.undated.items()):
+            yield Rewrite(f"{path}.json", partial(with_times, undated.times))
         if shown:
             yield Rewrite(".nojekyll", lambda stored: stored or b"")
             yield from (self._page(name, text) for name, text in fixed_files().items())
