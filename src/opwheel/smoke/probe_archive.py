@@ -1,6 +1,8 @@
 """Packs the probe as a zipapp: one file that any Python from 3.9 on can run, with nothing installed."""
 
+import importlib.util
 import io
+import marshal
 import zipfile
 from functools import cache
 from pathlib import Path
@@ -12,8 +14,9 @@ from opwheel.smoke import probe
 _SOURCE = Path(opwheel.__file__).parent
 _PACKED = ("smoke/probe/**/*.py", "portable/*.py", "frameworks/*/probe_part.py", "frameworks/*/loader_part.py")
 # Python ignores what comes before a zip. This tells a reader what the file is, and opwheel that it may replace it.
-_PREAMBLE = f'"""{probe.__doc__}\nThe rest of this file is a zip of its source.\n"""\n'.encode()
+_PREAMBLE = f'"""{probe.__doc__}\nThe rest of this file is a zip of its code.\n"""\n'.encode()
 _SIGNATURE = b'"""Tries out an op wheel beside the fram'
+_CHECKED_HASH = (3).to_bytes(4, "little")  # PEP 552's flags
 
 
 def write_probe(path: Path) -> None:
@@ -39,4 +42,11 @@ def _archive() -> bytes:
     with zipfile.ZipFile(content, "w") as archive:
         for name in sorted(members):
             archive.writestr(zipfile.ZipInfo(name), members[name])
+            archive.writestr(zipfile.ZipInfo(f"{name}c"), _bytecode(name, members[name]))
     return content.getvalue()
+
+
+def _bytecode(name: str, source: str) -> bytes:
+    """Spare each step a third of its start. A Python of another version ignores this and compiles the source."""
+    header = importlib.util.MAGIC_NUMBER + _CHECKED_HASH + importlib.util.source_hash(source.encode())
+    return header + marshal.dumps(compile(source, name, "exec", dont_inherit=True, optimize=0))

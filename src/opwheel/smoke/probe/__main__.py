@@ -1,4 +1,4 @@
-"""The zipapp's entry point. A step imports only the modules that it needs, since a zip keeps no bytecode."""
+"""The zipapp's entry point. A step imports only the modules that it needs."""
 
 import sys
 
