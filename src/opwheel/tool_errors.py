@@ -38,7 +38,8 @@ _KNOWN_CAUSES: list[tuple[str, type[OpwheelError], str]] = [
     (
         r"too-recent versioned symbols",
         WheelFault,
-        "the wheel needs a newer glibc or libstdc++ than its manylinux tag allows; use the image's own compiler",
+        "the wheel needs a newer glibc or libstdc++ than its manylinux tag allows; "
+        "leave the choice of compiler to opwheel, and link no library that was built for a newer system",
     ),
     (
         r"(Failed to (?:fetch|download):? `[^`]+`|Network connectivity is disabled|network was disabled)",

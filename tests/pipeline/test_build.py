@@ -6,6 +6,8 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
+
 from kit.frameworks import HOST, add_torch
 from kit.projects import OP_SOURCE
 from kit.wheels import read_member
@@ -75,14 +77,27 @@ def test_a_wheel_that_computes_wrongly_is_withheld(bench):
     assert bench.wheels() == []
 
 
-def test_auto_says_that_it_falls_back_and_cibuildwheel_does_not(bench, tmp_path):
+@pytest.fixture
+def no_engine(tmp_path):
     (tools := tmp_path / "no-engines").mkdir()
     for tool in ("cc", "c++", "as", "ld", "sh"):
         (tools / tool).symlink_to(shutil.which(tool))
-    refused = bench.run("build", "--builder=cibuildwheel", env={"PATH": tools}, expect=3)
+    return {"PATH": tools}
+
+
+def test_with_no_engine_cibuildwheel_refuses_and_auto_wants_a_provisioned_compiler(bench, no_engine):
+    refused = bench.run("build", "--builder=cibuildwheel", env=no_engine, expect=3)
     assert "cibuildwheel needs a container, but" in refused.stdout
+    without_conda = bench.run("build", env=no_engine, expect=3)
+    assert "note: building for manylinux_2_28 with a compiler from conda-forge, because" in without_conda.stderr
+    assert "cannot install gxx_impl" in without_conda.stdout and "`--builder host` takes" in without_conda.stdout
     assert bench.wheels() == []
-    assert "note: using the host builder, because" in bench.run("build", "--no-smoke", env={"PATH": tools}).stderr
+
+
+def test_auto_takes_the_host_builder_where_the_matrix_needs_more_than_a_sysroot(bench, no_engine):
+    bench.write(torch="2.10", matrix="build: {system_packages: fftw-devel}")
+    said = bench.run("build", "--no-smoke", env=no_engine).stderr
+    assert "note: using the host builder, because `system_packages` needs a container" in said
     assert bench.record()["builder"] == "host"
 
 

@@ -11,6 +11,8 @@ from packaging.requirements import Requirement
 
 from opwheel import process
 from opwheel.build.recipe import Recipe
+from opwheel.build.toolchain.arm_toolkit import provision_arm_toolkit
+from opwheel.build.toolchain.sysroot import Sysroot, provision_sysroot
 from opwheel.build.wrapper.call_log import BuildTools
 from opwheel.cache import Store, key_of
 from opwheel.cache.conda import conda_prefix
@@ -35,6 +37,7 @@ class Dependencies:
     toolkit: Toolkit | None  # None in a cpu build, and if the toolkit is inside the container
     ccache: Path | None  # its prefix
     providers: Providers
+    sysroot: Sysroot | None
 
 
 def fetch_dependencies(recipe: Recipe, store: Store, log: Path) -> Dependencies:
@@ -52,7 +55,11 @@ def fetch_dependencies(recipe: Recipe, store: Store, log: Path) -> Dependencies:
         )
         site = _framework_site(recipe, store, log)
         abi, standard = framework.cxx11_abi(site), framework.cxx_standard(site)
-        return Dependencies(site, abi, standard, toolkit.result(), ccache.result(), providers.result())
+        sysroot = provision_sysroot(store, cell.target, recipe.gcc_max(site)) if recipe.builder == "sysroot" else None
+        cuda = toolkit.result()
+        if cuda and sysroot and recipe.is_cross:
+            cuda = provision_arm_toolkit(store, cuda, cell.target, sysroot.tools)
+        return Dependencies(site, abi, standard, cuda, ccache.result(), providers.result(), sysroot)
 
 
 def _framework_site(recipe: Recipe, store: Store, log: Path) -> Path:
@@ -64,7 +71,7 @@ def _framework_site(recipe: Recipe, store: Store, log: Path) -> Path:
         kind, options, glibc = "installed", list(recipe.cell.requires), 28
     else:
         kind, options, glibc = "unpacked", ["--no-deps"], 40
-    if recipe.container:  # whose glibc counts, not this machine's; and only for what will be imported
+    if recipe.container or recipe.is_cross:  # then this machine's glibc does not count; any does only for an import
         options.append(f"--python-platform={target.platform.arch}-manylinux_2_{glibc}")
 
     def install(folder: Path) -> None:
@@ -97,12 +104,12 @@ def _toolkit(recipe: Recipe, store: Store) -> Toolkit | None:
     libraries = list(settings.cuda_libraries)
     if settings.bundle:
         libraries += headers
-    return provision_toolkit(store, recipe.build.toolkit, recipe.build.platform, libraries, headers)
+    return provision_toolkit(store, recipe.build.toolkit, Platform.host(), libraries, headers)
 
 
 def _ccache(recipe: Recipe, store: Store, log: Path) -> Path | None:
     try:
-        return provide_ccache(store, recipe.build.platform)
+        return provide_ccache(store, Platform.host())
     except Unreachable as error:
         process.note(log, f"building without a compiler cache: {error}")
         return None

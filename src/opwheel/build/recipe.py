@@ -12,23 +12,23 @@ from typing import Any, Literal
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from opwheel.build.builders.choice import Builder, choose_builder
 from opwheel.build.builders.cibuildwheel_settings import UserSettings, has_host_settings, read_user_settings
-from opwheel.build.builders.container_engine import Container, find_container
+from opwheel.build.builders.container_engine import Container
 from opwheel.build.environment import build_variables, input_variables, withheld_switches
 from opwheel.build.sources.declared import NOT_AFFECTING_THE_WHEEL
 from opwheel.build.sources.files import Sources
-from opwheel.build.toolchain import host_compiler
+from opwheel.build.toolchain import host_compiler, sysroot
 from opwheel.cache import key_of
 from opwheel.cuda import ToolkitFacts, toolkit_facts
 from opwheel.errors import CannotCheck, UsageError
 from opwheel.formats import Build, Cell
 from opwheel.frameworks import FRAMEWORKS, Framework
+from opwheel.model.platform import Platform
 from opwheel.own_code import code_digest
 from opwheel.plan import Project, read_pyproject
 from opwheel.portable.environment import named_variables
 from opwheel.wheel import WheelRef
-
-Builder = Literal["auto", "cibuildwheel", "host"]
 
 _LEGACY_REQUIRES = ["setuptools", "wheel"]
 
@@ -40,7 +40,7 @@ class Recipe:
     cell: Cell  # the oldest, which is compiled against
     sources: Sources
     settings: UserSettings
-    builder: Literal["cibuildwheel", "host"]
+    builder: Literal["cibuildwheel", "sysroot", "host"]
     container: Container | None
     notices: tuple[str, ...]
     sdist: Path | None = None  # an unpacked one, to compile in place of the sources
@@ -61,6 +61,19 @@ class Recipe:
     def toolkit_facts(self) -> ToolkitFacts | None:
         return toolkit_facts(self.build.toolkit) if self.build.toolkit else None
 
+    def gcc_max(self, framework_site: Path) -> int | None:
+        """The newest gcc that both nvcc and the framework's build helpers take. A cpu build has no such bound."""
+        if self.toolkit_facts is None:
+            return None
+        bounds = [self.toolkit_facts.gcc_max]
+        if self.imports_framework:
+            bounds.append(self.framework.gcc_max(framework_site, self.build.toolkit or "") or bounds[0])
+        return min(bounds)
+
+    @property
+    def is_cross(self) -> bool:
+        return self.builder == "sysroot" and self.build.platform != Platform.host()
+
     @cached_property
     def imports_framework(self) -> bool:
         mode = self.project.matrix.build.framework
@@ -80,6 +93,12 @@ class Recipe:
     @property
     def uses_scikit_build_core(self) -> bool:
         return self.build_system.get("build-backend") == "scikit_build_core.build"
+
+    @property
+    def chooses_build_folder(self) -> bool:
+        """Whether the package tells scikit-build-core where to compile."""
+        settings = f"{self.sources.scripts.text} {self.settings.inputs} {self.build.environment}"
+        return "build-dir" in settings or "SKBUILD_BUILD_DIR" in settings
 
     @property
     def strips(self) -> bool:
@@ -175,6 +194,8 @@ class Recipe:
         compiler: object
         if self.container:
             compiler = [self.container.image_id, self.settings.create_args]
+        elif self.builder == "sysroot":  # which of them it takes follows from the toolkit and the framework
+            compiler = [sysroot.GCC_RELEASES, sysroot.GLIBC_MINOR, self.is_cross]
         else:
             variables = self.variables | self.compiler_variables(self.toolkit_facts)
             compiler = host_compiler.compiler_identity(self.build.platform, variables)
@@ -208,15 +229,9 @@ def make_recipe(project: Project, build: Build, sources: Sources, builder: Build
     notices += [f"the submodule {path} is not checked out" for path in sources.missing_submodules]
 
     is_linux = build.platform.system == "linux"
-    container = None
-    if builder != "host" and is_linux:
-        try:
-            container = find_container(settings.engines, build.image or settings.image, build.platform.arch, offline)
-        except CannotCheck as error:
-            if builder == "cibuildwheel":
-                raise CannotCheck(f"cibuildwheel needs a container, but {error}") from error
-            builder = "host"
-            notices.append(f"using the host builder, because {error}")
+    choice = choose_builder(builder, build, settings, offline)
+    container = choice.container
+    notices += choice.notices
 
     # On Linux `before-all` is written for a container, and may install packages as root.
     is_unsafe = project.matrix.build.before_all == "auto" and is_linux and not container
@@ -229,5 +244,19 @@ def make_recipe(project: Project, build: Build, sources: Sources, builder: Build
         settings = replace(settings, before_all="")
     if build.system_packages and not container:
         notices.append(f"this machine must have its own {', '.join(build.system_packages)}: only a container gets them")
-    chosen: Literal["cibuildwheel", "host"] = "host" if builder == "host" else "cibuildwheel"
-    return Recipe(project, build, cell, sources, settings, chosen, container, tuple(notices))
+    recipe = Recipe(project, build, cell, sources, settings, choice.builder, container, tuple(notices))
+    obstacle = _obstacle_to_cross_building(recipe) if recipe.is_cross else None
+    if obstacle:
+        raise CannotCheck(f"this package cannot be cross-built, since {obstacle}; build it on {build.os}")
+    return recipe
+
+
+def _obstacle_to_cross_building(recipe: Recipe) -> str | None:
+    if recipe.imports_framework:
+        return f"its build imports {recipe.framework.name}, whose wheel for {recipe.build.os} does not run here"
+    if recipe.build.toolkit_path:
+        return "`toolkit_path` names a toolkit, whose libraries are for one CPU"
+    backend = recipe.build_system.get("build-backend")
+    if backend in ("mesonpy", "maturin"):
+        return f"its backend {backend} needs a description of the target, which opwheel gives only to CMake"
+    return None

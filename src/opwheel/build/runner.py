@@ -1,4 +1,4 @@
-"""Runs a job in a fresh work folder, through either builder."""
+"""Runs a job in a fresh work folder, through its builder."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,9 +44,9 @@ def run_builder(job: Job) -> Path:
         job.context.notice(f"{name} in cibuildwheel's `environment` is overridden: the matrix decides it")
     try:
         with reporting_progress(job), container_caches(job):
-            if recipe.builder == "host":
-                return build_on_host(job)
-            return build_with_cibuildwheel(job)
+            if recipe.builder == "cibuildwheel":
+                return build_with_cibuildwheel(job)
+            return build_on_host(job)
     except BaseException:
         _remove_container(recipe, job.folder)
         raise

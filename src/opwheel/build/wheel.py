@@ -1,6 +1,7 @@
 """Builds one wheel: downloads, compiles, repairs and stamps."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from opwheel.build.prepare import prepare_job
 from opwheel.build.recipe import Recipe
 from opwheel.build.runner import fresh_work_folder, run_builder
 from opwheel.build.sources.file_access import bundled_host_libraries, record_file_access
+from opwheel.build.toolchain.sysroot import GLIBC_MINOR
 from opwheel.build.wrapper import call_log
 from opwheel.files import write_text
 from opwheel.formats import Origin
@@ -79,12 +81,15 @@ def access_in(out: Path) -> FileAccess:
 
 
 def _repair_on_host(job: Job, wheel: Path) -> Path:
-    recipe, log = job.recipe, job.context.log
+    recipe, log, sysroot = job.recipe, job.context.log, job.dependencies.sysroot
     if recipe.strips:
-        stripped = process.run([sys.executable, "-IS", job.program, "strip", wheel], log=log)
+        tools = [str(sysroot.tools)] if sysroot else []
+        variables = recipe.shell | {"PATH": os.pathsep.join([*tools, *os.get_exec_path()])}
+        stripped = process.run([sys.executable, "-IS", job.program, "strip", wheel], env=variables, log=log)
         if not stripped.ok:
             raise explain(job, StepFailed("strip", stripped))
     paths = tuple(map(Path, job.library_paths))
-    request = RepairRequest(recipe.build.target, job.dependencies.providers, paths, recipe.variables)
+    glibc = GLIBC_MINOR if sysroot else None
+    request = RepairRequest(recipe.build.target, job.dependencies.providers, paths, recipe.variables, glibc)
     (job.folder / "repaired").mkdir()
     return repairer_for(recipe.build.platform).repair(wheel, job.folder / "repaired", request, log)

@@ -1,4 +1,4 @@
-"""Installs conda-forge packages into the cache: CUDA toolkits, ccache, and Pythons that the machine lacks."""
+"""Installs conda-forge packages into the cache: CUDA toolkits, compilers, ccache and Pythons."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from opwheel.model.platform import Platform
 from opwheel.net.http import Unreachable
 from opwheel.redact import CONDA_CHANNEL_VARIABLE, redact
 
-_SUBDIRS = {
+SUBDIRS = {
     "linux-x86_64": "linux-64",
     "linux-aarch64": "linux-aarch64",
     "windows-amd64": "win-64",
@@ -73,7 +73,7 @@ async def _install(
 ) -> None:
     import rattler
 
-    subdir = rattler.Subdir(_SUBDIRS[platform.name])
+    subdir = rattler.Subdir(SUBDIRS[platform.name])
     system = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in _SYSTEMS[platform.system].items()

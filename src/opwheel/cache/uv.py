@@ -70,9 +70,12 @@ def find_python(store: Store, python: Python) -> Path:
     found = run_uv(store, "python", "find", "--no-project", "--system", "--no-python-downloads", request)
     if found.ok:
         return Path(found.tail(1))
-    specs = [f"python {python.version}.*", f"python_abi {python.version}.* *_{python.abi}"]
-    prefix = conda_prefix(store, "pythons", specs, Platform.host())
+    prefix = conda_prefix(store, "pythons", python_specs(python), Platform.host())
     return prefix / "python.exe" if sys.platform == "win32" else prefix / "bin" / "python"
+
+
+def python_specs(python: Python) -> list[str]:
+    return [f"python {python.version}.*", f"python_abi {python.version}.* *_{python.abi}"]
 
 
 def make_environment(store: Store, folder: Path, python: Python | Path, log: Path | None = None) -> Path:

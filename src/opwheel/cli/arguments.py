@@ -75,9 +75,10 @@ def add_build_commands(top: Parser) -> None:
     parser.add_shared("--matrix", "--plan", "--profile", "--only")
     parser.add_option(
         "--builder",
-        "auto|cibuildwheel|host",
-        "auto is cibuildwheel, or the host builder if no container can be had. [default: auto]",
-        choices=["auto", "cibuildwheel", "host"],
+        "auto|cibuildwheel|sysroot|host",
+        "auto is cibuildwheel or, on Linux with no container, sysroot, which provisions its compiler. "
+        "host takes the machine's. [default: auto]",
+        choices=["auto", "cibuildwheel", "sysroot", "host"],
     )
     parser.add_path("--out", "DIR", "Where proven wheels go.", default="wheelhouse")
     parser.add_flag("--check", "Compile nothing: list what the script would compile, and hold that to the matrix.")

@@ -61,7 +61,7 @@ class BuildResult(Stored):
     device_code: int | None = None  # how much of the size of a Linux CUDA wheel is its fatbins
     cells: tuple[CellResult, ...]
     findings: tuple[RecordedFinding, ...] = ()
-    builder: str | None = None  # cibuildwheel or host
+    builder: str | None = None  # cibuildwheel, sysroot or host
     seconds: dict[str, float] = field(default_factory=dict)
     inputs: str | None = None  # a digest of all that the wheel was made from
     checks: str | None = None  # and of all that it was checked against

@@ -52,8 +52,9 @@ SystemPackages = Annotated[tuple[_Package, ...], Words]
 
 
 class BuildSettings(Section):
-    builder: Annotated[Literal["auto", "cibuildwheel", "host"], Lowercase] = "auto"
-    """The default of `--builder`. A release takes wheels from the host builder only if this says `host`."""
+    builder: Annotated[Literal["auto", "cibuildwheel", "sysroot", "host"], Lowercase] = "auto"
+    """The default of `--builder`. Only with `host` does a release take the host builder's wheels, and do the workflows
+    leave cibuildwheel."""
     requires: Requirements = ()
     """Build requirements beyond those in pyproject.toml."""
     environment: Variables = {}  # noqa: RUF012 (pydantic copies defaults)

@@ -88,7 +88,7 @@ def _build_and_check(
     if earlier and earlier.inputs == state.inputs:
         state.inherit_failures(earlier)
     checks.verify_cells(state, wheel)
-    if session.smoke:
+    if session.smokes(build):
         checks.smoke_needed_cells(state, wheel, at_once=jobs)
     if _is_deliverable(state):
         wheelhouse.deliver(session.out, wheel)

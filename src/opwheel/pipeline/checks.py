@@ -60,7 +60,7 @@ def checks_digest(session: Session, build: Build) -> str:
         code_digest("wheel", "verify", "smoke", "portable"),
         [(cell.id, cell.framework_file, cell.requires) for cell in project.plan.cells_of(build)],
         project.matrix.verify.model_dump(),
-        session.smoke and [project.matrix.smoke.model_dump(), script_digest(project)],
+        session.smokes(build) and [project.matrix.smoke.model_dump(), script_digest(project)],
     )
 
 
@@ -160,7 +160,7 @@ def prefetch_for_checks(session: Session, build: Build) -> None:
     if session.low_disk:
         return
     store = session.store
-    smoked = smoked_cells(session.project, build) if session.smoke else []
+    smoked = smoked_cells(session.project, build) if session.smokes(build) else []
     settings = session.project.matrix.smoke
     with suppress(OpwheelError, OSError):
         for cell in smoked:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from opwheel.build.recipe import Builder
+from opwheel.build.builders.choice import Builder
 from opwheel.ci.github.jobs import WorkflowJob
 from opwheel.ci.github.merge_jobs import find_merge_job
 from opwheel.ci.github.run_wheelhouse import RunWheelhouse
@@ -102,7 +102,7 @@ def build_command(
 
 
 def _builder_of(matrix: Matrix) -> Builder:
-    """A job never uses `auto`, which would fall back to the host builder if the container engine failed."""
+    """A job never uses `auto`, which would change to another builder if the container engine failed."""
     return "host" if matrix.build.builder == "host" else "cibuildwheel"
 
 

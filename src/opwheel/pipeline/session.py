@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from opwheel.build.recipe import Builder
+from opwheel.build.builders.choice import Builder, cross_builds
 from opwheel.build.sources.snapshot import Snapshot, taking_snapshot
 from opwheel.cache import Store
 from opwheel.cache.usage import drop_downloads
@@ -67,6 +67,9 @@ class Session:
     def snapshot(self) -> AbstractContextManager[Snapshot]:
         return taking_snapshot(self.project, self.store.cache, self.out)
 
+    def smokes(self, build: Build) -> bool:
+        return self.smoke and build.platform == Platform.host()
+
     def total_jobs(self) -> int:
         return self.jobs or usable_jobs(self.project.matrix.build.memory_per_job)
 
@@ -94,16 +97,29 @@ def share_jobs(jobs: int, builds: int) -> tuple[int, int]:
     return at_once, jobs // at_once
 
 
-def local_builds(session: Session, globs: Sequence[str] | None) -> list[Build]:
+def local_builds(session: Session, globs: Sequence[str] | None, may_cross: bool = False) -> list[Build]:
     wanted, here = select_builds(session.project.plan, globs), Platform.host()
-    local = [build for build in wanted if build.platform == here]
-    elsewhere = ", ".join(dict.fromkeys(build.os for build in wanted if build.platform != here))
+    crossed = _asked_to_cross(session, globs) if may_cross else []
+    local = [build for build in wanted if build.platform == here or build in crossed]
+    elsewhere = ", ".join(dict.fromkeys(build.os for build in wanted if build not in local))
     if not local:
         raise CannotCheck(f"this machine is {here.name}, and these builds need {elsewhere}")
     if elsewhere:
         left = len(wanted) - len(local)
         session.notice(f"{left} of the {len(wanted)} builds are left to other machines: {elsewhere}")
+    if crossed:
+        session.notice(f"{crossed[0].os} is cross-built; a release needs `opwheel smoke` to pass on such a machine")
     return local
+
+
+def _asked_to_cross(session: Session, globs: Sequence[str] | None) -> list[Build]:
+    """A cross-built wheel cannot be imported here, so it is made only for a glob that selects no native build."""
+    crossed = []
+    for glob in globs or ["*"]:
+        selected = select_builds(session.project.plan, [glob])
+        if all(build.platform != Platform.host() for build in selected):
+            crossed += [build for build in selected if cross_builds(session.builder, build.platform)]
+    return crossed
 
 
 def one_of_each_kind(builds: Sequence[Build]) -> list[Build]:
@@ -112,5 +128,5 @@ def one_of_each_kind(builds: Sequence[Build]) -> list[Build]:
     for build in sorted(builds, key=lambda build: build.resolved):
         settings = repr(build.to_dict(["environment", "patches", "before", "system_packages", "image"]))
         archs = frozenset({*build.gpu_archs, *build.skipped_archs})
-        chosen[build.framework, bool(build.toolkit), archs, settings] = build
+        chosen[build.os, build.framework, bool(build.toolkit), archs, settings] = build
     return [build for build in builds if build in chosen.values()]

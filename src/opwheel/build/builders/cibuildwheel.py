@@ -127,8 +127,6 @@ def _container_settings(job: Job, container: Container) -> dict[str, str]:
 def container_caches(job: Job) -> Iterator[None]:
     """Keeps the framework's bytecode and CMake's compiler detection from one container to the next."""
     recipe, cache = job.recipe, job.context.store.cache
-    settings = f"{recipe.sources.scripts.text} {recipe.settings.inputs} {recipe.build.environment}"
-    chooses_build_folder = "build-dir" in settings or "SKBUILD_BUILD_DIR" in settings
     with ExitStack() as held:
         if recipe.container and recipe.imports_framework:
             # The framework's folder is read-only, and compiling its Python takes longer than importing it.
@@ -136,7 +134,7 @@ def container_caches(job: Job) -> Iterator[None]:
             folder = held.enter_context(cache.mutable_folder("bytecode", key))
             remove_tree(folder / CONTAINER_PROJECT.name)
             job.defaults["PYTHONPYCACHEPREFIX"] = str(job.share(folder, "bytecode", writable=True))
-        if recipe.container and recipe.uses_scikit_build_core and not chooses_build_folder:
+        if recipe.container and recipe.uses_scikit_build_core and not recipe.chooses_build_folder:
             # Identifying nvcc takes CMake as long as compiling a small kernel.
             folder = held.enter_context(cache.mutable_folder("cmake", recipe.setup_digest))
             kept = str(job.share(folder, "cmake", writable=True))

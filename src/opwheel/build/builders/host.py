@@ -21,7 +21,9 @@ def build_on_host(job: Job, kind: str = "wheel") -> Path:
 
     user, context, out = job.recipe.settings, job.context, job.folder / "built"
     places = {"project": job.staged, "package": job.staged / job.recipe.sources.package}
-    python = make_environment(context.store, job.folder / "python", job.recipe.build.target.python, context.log)
+    sysroot = job.dependencies.sysroot
+    base = sysroot.python if sysroot else job.recipe.build.target.python
+    python = make_environment(context.store, job.folder / "python", base, context.log)
     environment = _environment(job, python)
     job.library_paths += filter(None, environment.get("LD_LIBRARY_PATH", "").split(os.pathsep))
 
@@ -37,6 +39,8 @@ def build_on_host(job: Job, kind: str = "wheel") -> Path:
         if command:
             run(step, *_SHELL, prepare_command(command, **places))
     run("preparing the build", python, job.program, "prepare")
+    if job.recipe.is_cross:  # only now, or the build's tools would be installed for the other CPU
+        environment["_PYTHON_HOST_PLATFORM"] = job.recipe.build.os
     flags = [f"--{kind}", "--no-isolation", "--skip-dependency-check"]
     if kind == "wheel":
         flags += [f"--config-setting={prepare_command(setting, **places)}" for setting in job.config_settings]

@@ -4,6 +4,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path, PurePath, PurePosixPath
 
+from opwheel.build.builders.sysroot import add_sysroot
 from opwheel.build.dependencies import NVCC_LAUNCHER
 from opwheel.build.job import Job
 from opwheel.build.wrapper import launchers
@@ -37,7 +38,12 @@ def add_compilers(job: Job, instructions: Instructions) -> Instructions:
         _add_windows_launchers(job, instructions)
     else:
         _add_launchers(job, instructions)
-    return _add_host_compiler(job, instructions)
+    sysroot = job.dependencies.sysroot
+    if sysroot:
+        instructions = add_sysroot(job, sysroot, instructions)
+    if instructions.cuda_home:  # after the sysroot's, since a toolkit in a conda environment has a gcc beside it
+        job.prepend("PATH", PurePath(instructions.cuda_home, "bin"))
+    return instructions if sysroot else _add_host_compiler(job, instructions)
 
 
 def _is_windows(job: Job) -> bool:
@@ -113,7 +119,6 @@ def _add_toolkit(job: Job, instructions: Instructions) -> Instructions:
     nvcc = home / "bin" / ("nvcc.exe" if _is_windows(job) else "nvcc")
     job.variables |= {name: str(home) for name in ("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT")}
     job.variables |= {"CUDACXX": str(nvcc), "CUDAARCHS": archs.for_cmake(build.archs)}
-    job.prepend("PATH", nvcc.parent)
     if _is_windows(job):
         job.library_paths.append(str(real / "bin"))
     else:
@@ -155,9 +160,9 @@ def _add_windows_launchers(job: Job, instructions: Instructions) -> None:
 
 def _add_host_compiler(job: Job, instructions: Instructions) -> Instructions:
     recipe, facts = job.recipe, job.recipe.toolkit_facts
-    if facts and recipe.imports_framework:  # its build helpers may refuse a gcc that nvcc takes
-        frameworks_limit = recipe.framework.gcc_max(job.dependencies.framework_site, recipe.build.toolkit or "")
-        facts = replace(facts, gcc_max=min(facts.gcc_max, frameworks_limit or facts.gcc_max))
+    gcc_max = recipe.gcc_max(job.dependencies.framework_site)
+    if facts and gcc_max:
+        facts = replace(facts, gcc_max=gcc_max)
     if not recipe.container:
         variables = recipe.compiler_variables(facts)
         if path := variables.pop("PATH", None):

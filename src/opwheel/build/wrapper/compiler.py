@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-from . import caching, call_log, command_line, compression, dependencies, gencode, job_slots, launchers, shards
+from . import caching, call_log, command_line, compression, dependencies, gencode, job_slots, launchers, shards, sysroot
 from .instructions import Instructions
 
 _NESTED = "OPWHEEL_IN_COMPILER"  # nvcc calls the host compiler, and so us again
@@ -29,6 +29,10 @@ def run(arguments: list[str]) -> int:
             arguments = command_line.with_hidden_nvcc_options(arguments, environment)
         except command_line.BadOptions as error:
             sys.exit(f"error: {error}")
+    if job.sysroot_compiler:
+        arguments = sysroot.without_system_folders(arguments)
+    if job.sysroot_compiler and is_nvcc:
+        arguments = sysroot.with_host_compiler(arguments, job.sysroot_compiler)
     sources = command_line.sources_of(arguments)
     asked = gencode.take_targets(arguments)[0] if is_nvcc else {}
     is_probe = any(map(_PROBE.search, [str(Path.cwd()), *sources]))
@@ -109,6 +113,8 @@ def _compile_and_log(
 def _compile(
     job: Instructions, compiler: str, arguments: list[str], environment: dict[str, str]
 ) -> tuple[int, call_log.Ended]:
+    if job.links:
+        arguments = sysroot.with_relative_inputs(arguments, Path(job.state).parent, job.links)
     threads = 1
     if Path(compiler).stem == "nvcc":
         arguments = [re.sub(r"^-t(\d+)$", r"--threads=\1", word) for word in arguments]

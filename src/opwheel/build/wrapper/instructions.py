@@ -46,6 +46,10 @@ class Instructions(NamedTuple):
     cache_version: str = ""  # changes with the code that makes the keys
     kernel_store: str | None = None  # None if device code is not shared
 
+    sysroot_compiler: str | None = None  # the provisioned g++. This and the next two are only the sysroot builder's
+    links: dict[str, str] | None = None  # for folders of headers, the names of links to them in the job's folder
+    cross_arch: str | None = None  # the target's CPU, if it is not this machine's
+
     gcc_max: int | None = None
     ccache: str | None = None
     nvcc_ccache: str | None = None  # what runs nvcc through it. None on Windows

@@ -53,7 +53,7 @@ def build(args: Namespace) -> int:
         audit=args.audit,
         shard=part,
     )
-    builds = local_builds(session, args.only)
+    builds = local_builds(session, args.only, may_cross=True)
     if args.check:
         checked = builds if args.only else one_of_each_kind(builds)
         if len(checked) < len(builds):

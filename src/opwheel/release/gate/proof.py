@@ -177,7 +177,7 @@ def _proof_problem(verdicts: list[Verdict], stale: StalePasses, matrix: Matrix) 
     """Check that one wheel, on the best of its cells, has the proof that a release demands."""
     build, outcomes = verdicts[0].build, [verdict.outcome for verdict in verdicts]
     if verdicts[0].result.builder == "host" and matrix.build.builder != "host":
-        advice = "use `--builder cibuildwheel`, or set `builder: host` under `build`"
+        advice = "use `--builder cibuildwheel` or `--builder sysroot`, or set `builder: host` under `build`"
         return f"its wheel comes from the host builder; {advice}"
 
     demanded = demanded_proof(matrix, build)

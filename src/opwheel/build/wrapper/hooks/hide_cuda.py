@@ -8,6 +8,8 @@ import zlib
 from collections.abc import Collection, MutableMapping
 from pathlib import Path
 
+CMAKE_FILE = "no-cuda.cmake"  # in the job's state
+
 _VARIABLES = re.compile(
     r"CUDA_?(HOME|PATH|ROOT|DIR|BIN_PATH|TOOLKIT_\w+|HOSTCXX|ARCHS|CXX)\w*|NVCC(_\w+)?|TORCH_CUDA_\w+", re.I
 )
@@ -31,7 +33,7 @@ def hide_cuda(environment: MutableMapping[str, str], state: Path, keep: Collecti
     cleaned = [_without_cuda(entry, state) for entry in entries]
     environment["PATH"] = os.pathsep.join(filter(None, cleaned))
     if telling or cleaned != entries or any(map(os.path.exists, _USUAL_PLACES)):
-        toolchain = state / "no-cuda.cmake"
+        toolchain = state / CMAKE_FILE
         if not toolchain.exists():
             toolchain.write_text(_TOOLCHAIN, encoding="ascii")
         environment.setdefault("CMAKE_TOOLCHAIN_FILE", str(toolchain))

@@ -54,7 +54,7 @@ def inputs_of(job: Instructions, command: list[str], environment: dict[str, str]
     passes = [step for step in steps if step.preprocesses]
     if not all(any(source in step.words for step in passes) for source in sources):
         raise CannotCache("nvcc does not preprocess it")
-    options = [_options_of(step, command) for step in steps]
+    options = [_options_of(job, step, command) for step in steps]
     settings = [f"{name}={value}" for name, value in sorted(variables.items()) if _VARIABLES.match(name)]
     named = _named_files(job, [*settings, *(word for words in options for word in words)], command)
     host = toolchain.host_compiler(Path(job.state), passes[0].words[0], variables)
@@ -122,7 +122,7 @@ def without_own_folders(job: Instructions, text: str) -> str:
     return text
 
 
-def _options_of(step: Step, command: list[str]) -> list[str]:
+def _options_of(job: Instructions, step: Step, command: list[str]) -> list[str]:
     """Returns the options, without the names of temporary files, of the sources and of the output."""
     sources, output = command_line.sources_of(command), command_line.last_value(command, command_line.OUTPUT)
     options = []
@@ -133,7 +133,7 @@ def _options_of(step: Step, command: list[str]) -> list[str]:
         elif word in ("-D", "-U"):
             options.append(word + next(words, ""))
         elif word == "--orig_src_path_name":
-            options.append(f"{word}:{next(words, '')}")
+            options.append(f"{word}:{without_own_folders(job, next(words, ''))}")
         elif not word.startswith(_FOLDERS) and word not in sources and word != f"--create={output}":
             options.append(_TEMPORARY.sub("", word))
     return options
