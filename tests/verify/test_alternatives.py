@@ -76,3 +76,8 @@ def test_a_plain_file_is_excused_only_if_it_fails_as_an_alternative_does(world, 
 
 def test_a_shared_core_is_no_stand_in_for_the_kernels(world):
     assert not world.verify({"ops/a.so": elf("a.so"), "ops/a_cu12.so": for_cuda(12)}).links
+
+
+def test_where_all_fail_only_the_one_for_this_framework_is_an_error(world):
+    result = world.verify({f"ops/torch-2.{minor}/a.so": elf("a.so", calls=["gone"]) for minor in (4, 5, 6)})
+    assert [each.file for each in result.findings if each.blocks] == ["ops/torch-2.5/a.so"]

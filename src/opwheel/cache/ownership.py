@@ -30,7 +30,7 @@ KINDS = {
     "uv": "uv's cache, which environments are linked from",
     "uv-container": "uv's cache inside containers",
     "conda": "conda-forge's package lists",
-    **dict.fromkeys(("libraries", "symbols"), "frameworks' symbols"),
+    **dict.fromkeys(("libraries", "sources", "symbols"), "frameworks' symbols"),
     **dict.fromkeys(("addresses", "closures", "listings", "members", "metadata", "pages", "releases"), "index records"),
     **dict.fromkeys(("backends", "downloaded", "hashes", "local"), "records of local files"),
 }

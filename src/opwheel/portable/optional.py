@@ -27,6 +27,12 @@ def matches_glob(path: str, glob: str) -> bool:
     return fnmatchcase(path, glob) or fnmatchcase(path, f"*/{glob}")
 
 
+def is_for_another_framework(path: str, framework_version: str | None) -> bool:
+    """Whether the path names a framework's minor version, as `torch-2.9/a.so` does, and not this one."""
+    named = _digits(_FRAMEWORK, path)
+    return bool(named) and named != "".join((framework_version or "").split(".")[:2])
+
+
 def unused_alternatives(
     loads: Mapping[str, bool],
     framework_version: str | None,
@@ -44,6 +50,9 @@ def unused_alternatives(
     unused: set[str] = set()
     for family in families.values():
         good = [path for path in family if loads[path]]
+        others = [path for path in family if is_for_another_framework(path, framework_version)]
+        if any(_FRAMEWORK.search(path) and path not in others for path in family):  # which is picked, even if it fails
+            unused.update(path for path in others if not loads[path])
         # A mere `a_cpu` beside `a_cuda12` is no sign of a choice: such packages tend to load both.
         if good and sum(bool(_VARIANT.search(path)) for path in family) > 1:
             bad = [path for path in family if not loads[path]]
@@ -95,10 +104,10 @@ def _in_unused_folders(loads: Mapping[str, bool], unused: set[str]) -> set[str]:
 def _would_be_picked(
     path: str, good: list[str], framework_version: str | None, cuda_majors: Callable[[], Collection[str]]
 ) -> bool:
+    if is_for_another_framework(path, framework_version):
+        return False
     version = _digits(_FRAMEWORK, path)
     if version:
-        if not framework_version or version != "".join(framework_version.split(".")[:2]):
-            return False
         good = [other for other in good if _digits(_FRAMEWORK, other) == version]
     major = _digits(_CUDA, path)[:2]
     if not good or not major:

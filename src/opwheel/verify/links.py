@@ -120,7 +120,7 @@ def _libraries(loader: Loader, load: Load, path: str) -> Iterator[Finding]:
     if delayed and loader.package.target.platform.system == "windows":
         yield _missing_libraries(loader, path, delayed, "warning", "delay-loads")
     if presumed:
-        lead = "has no search path to what it needs, and so loads only if the package's code first loads"
+        lead = "has no search path to what it needs, and so loads only if Python code first loads"
         remedy = "Give it a search path relative to itself, or make sure that the code does load these first."
         yield Finding.listing("load-order", "warning", path, lead, presumed, remedy)
 
@@ -199,6 +199,8 @@ def _import_order_severity(package: Package, path: str, framework_modules: set[s
     """It is an error only if nothing that runs earlier could import the framework or load its libraries."""
     source, module = package.contents.source, module_name(path)
     if source.has_our_loader or package.contents.stored:  # a merged wheel's selector imports the framework too
+        return None
+    if module and source.graph.always_imports_first(framework_modules, module):
         return None
     before = source.graph.before(module) if module else None
     if before is None:

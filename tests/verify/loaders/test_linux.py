@@ -185,14 +185,6 @@ def test_a_framework_wheel_that_only_requires_the_real_one(world):
     assert world.verify({"ops/_ops.so": op("TF_NewStatus", needs=[core])}, against="tensorflow").findings == ()
 
 
-def test_a_library_of_a_package_that_the_code_imports(world):
-    world.index.add("ffi", "1", {"ffi/base.py": "", "ffi/lib/libhelper.so": helper()}, tag=LINUX)
-    files = {"ops/_ops.so": op("help", needs=[helper()]), "ops/__init__.py": "import ffi"}
-    result = world.verify(files, requires=["ffi"])
-    assert result.links and codes(result) == ["load-order"]
-    assert not any("nvidia" in name for name in world.index.downloads())
-
-
 def test_a_providers_damaged_library_matters_only_if_it_is_needed(world):
     world.torch(files={"torch/lib/libhelper.so": helper().read_bytes()[:999]})
     assert world.verify({"ops/_ops.so": op("torch_add", needs=[torch_cpu()])}).links

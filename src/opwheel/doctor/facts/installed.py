@@ -43,6 +43,11 @@ class DiskProvider(Provider):
     def locate(self, path: str) -> Path:
         return self.root / path
 
+    def source(self, path: str) -> bytes:
+        with suppress(OSError):
+            return self.locate(path).read_bytes()
+        return b""
+
     def binary(self, path: str) -> Binary | None:
         if path not in self._binaries:
             slices = self._slices(path, interface_only=True)

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from opwheel.portable.libraries import is_extension_name, is_library_name, stem
 from opwheel.verify.loaders.process import Process, is_nvidias
 from opwheel.verify.python import interpreter
+from opwheel.verify.python.load_order import LoadOrder
 from opwheel.verify.python.package import Package
 from opwheel.verify.python.providers import Image
 from opwheel.verify.python.site import Site
@@ -55,6 +56,7 @@ class Loader(ABC):
         self.package, self.site, self.system = package, site, system
         self.process = Process(site, system)
         self.source = package.contents.source
+        self._order = LoadOrder(package, site, self.process.brings_in)
         self._within_framework = cache(self.process.within_framework)
 
     @abstractmethod
@@ -90,7 +92,7 @@ class Loader(ABC):
                 if key not in loaded:
                     load.asked.setdefault(name, chain)
                 found = loaded.get(key) or locate(name, chain)
-                presumed = None if found or is_program else self._presume(name, needer)
+                presumed = None if found or is_program else self._presume(name, needer, root)
                 if presumed:
                     load.presumed.append((needer, name))
                 library = load.needs[needer][name] = found or presumed
@@ -210,11 +212,11 @@ class Loader(ABC):
 
     def _onward(self, name: str, library: Image) -> Library | None:
         if library.provider is self.package:
-            return self._locate(name, (library.path,)) or self._presume(name, library.path)
+            return self._locate(name, (library.path,)) or self._presume(name, library.path, library.path)
         return self.process.by_name(name)
 
-    def _presume(self, name: str, needer: str) -> Image | None:
-        """Find a library that no search path leads to, but that the package's own code seems to load beforehand."""
+    def _presume(self, name: str, needer: str, root: str) -> Image | None:
+        """Find a library that no search path leads to, but that Python code loads before it opens `root`."""
         for path in self.package.loadable:
             image = Image(self.package, path)
             if self.process.loaded_name(image) != self.site.key(name):
@@ -222,13 +224,7 @@ class Loader(ABC):
             if is_extension_name(path) or self.source.may_load_sibling(path) or self._another_finds(image, needer):
                 return image
         provided = self.site.find(name)
-        if provided is None or provided.name.lower() in self.source.loading_text:
-            return provided
-        if provided.provider is self.site.core:
-            return None
-        has_code = any(file.endswith(".py") and "__init__" not in file for file in provided.provider.files)
-        is_imported = has_code and self.source.imports(provided.path.partition("/")[0])
-        return provided if is_imported or self.source.may_load_provided(provided.path) else None
+        return provided if provided and self._order.loads_before(provided, root) else None
 
     def _another_finds(self, sibling: Image, needer: str) -> bool:
         return any(

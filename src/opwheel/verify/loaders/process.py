@@ -52,12 +52,15 @@ class Process:
         wanted = self._site.in_others(name)
         if wanted is None or self._is_preloaded(wanted.name):
             return wanted
-        reached = self.closure(
-            self.entries,
+        return wanted if self.brings_in(self.entries, wanted) else None
+
+    def brings_in(self, starts: list[Image], wanted: Image) -> bool:
+        """Whether loading these libraries loads the wanted one."""
+        return wanted in self.closure(
+            starts,
             first=lambda image: image.provider is wanted.provider,
             skip=lambda image: is_nvidias(image) and not is_nvidias(wanted),
         )
-        return wanted if wanted in reached else None
 
     def by_name(self, name: str) -> Library:
         provided = self._site.in_framework(name) if self._system.guarantees(name) else self._site.find(name)

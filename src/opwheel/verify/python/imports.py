@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -11,9 +11,9 @@ from typing import NamedTuple
 from opwheel.parsing import PastLimit, syntax_tree
 from opwheel.portable.modules import module_name, modules_to_import
 
-_BRANCHES = (ast.If, ast.IfExp, ast.Try, ast.TryStar, ast.With, ast.Match, ast.For, ast.While)
+BRANCHES = (ast.If, ast.IfExp, ast.Try, ast.TryStar, ast.With, ast.Match, ast.For, ast.While)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_IMPORTERS = ("import_module", "__import__")
+IMPORTERS = ("import_module", "__import__")
 # With these, code can load what its import statements do not show.
 _DYNAMIC = ("ctypes", "cffi", "importlib", "pkgutil", "runpy")
 
@@ -49,34 +49,50 @@ class ImportGraph:
         mentioning = (name for name, path in self._paths.items() if word in self._sources[path])
         return [each for name in mentioning for each in self._statements_in(name) if each.module == module]
 
+    def starts(self, top: str) -> list[str]:
+        """Return the modules that users import to get at what lies under this top-level name."""
+        return [top] if top in self._paths and not top.startswith("_") else self._public_modules()
+
+    def always_imports_first(self, others: Collection[str], module: str) -> bool:
+        """Whether one of these others comes before the module from every start. It reads no further than to there."""
+        starts = self.starts(module.partition(".")[0])
+        for start in starts:
+            order = (name for name, _ in self._in_order(start))
+            if next((name for name in order if name == module or name in others), module) == module:
+                return False
+        return bool(starts)
+
     def before(self, module: str) -> EarlierImports | None:
         """Return what any way to the module imports first, or None if no user's import is sure to get there."""
-        top = module.partition(".")[0]
-        starts = [top] if top in self._paths and not top.startswith("_") else self._public_modules()
-        ways = list(filter(None, (self._follow(start, module) for start in starts)))
+        starts = self.starts(module.partition(".")[0])
+        ways = [way for start in starts if (way := self._way(start, module)) is not None]
         if not ways:
             return None
-        modules = frozenset(name for way in ways for name in way.modules)
-        return EarlierImports(modules, frozenset(name for way in ways for name in way.own))
+        own_tops = {name.partition(".")[0] for name in (*self._paths, module)}
+        names = frozenset(name for way in ways for name in way)
+        own = frozenset(name for name in names if name.partition(".")[0] in own_tops)
+        return EarlierImports(frozenset(name.partition(".")[0] for name in names - own), own)
 
-    def _follow(self, start: str, module: str) -> EarlierImports | None:
+    def _way(self, start: str, module: str) -> list[str] | None:
+        """Return what is imported before the module, unless its first import may be skipped or caught."""
+        earlier: list[str] = []
+        for name, is_sure in self._in_order(start):
+            if name == module:
+                return earlier if is_sure else None
+            earlier.append(name)
+        return None
+
+    def _in_order(self, start: str) -> Iterator[tuple[str, bool]]:
+        """Yield each module that may be imported, and whether its first import is sure to run."""
         seen: set[str] = set()
-        own = {name.partition(".")[0] for name in (*self._paths, module)}
-        others: set[str] = set()
         pending = [(start, True)]
         while pending:
             name, is_sure = pending.pop()
-            if name == module and is_sure:
-                return EarlierImports(frozenset(others), frozenset(seen))
-            if name.partition(".")[0] not in own:
-                others.add(name.partition(".")[0])
-            elif name == module:
-                return None  # an import that may be skipped or caught comes first
-            elif name not in seen:
+            if name not in seen:
                 seen.add(name)
+                yield name, is_sure
                 for each in reversed(self._statements_in(name) if name in self._paths else []):
                     pending.append((each.module, is_sure and not each.is_guarded and not each.is_deferred))
-        return None
 
     @cached_property
     def _paths(self) -> dict[str, str]:
@@ -86,6 +102,8 @@ class ImportGraph:
         is_package = self._paths[module].endswith("/__init__.py")
         package = module if is_package else module.rpartition(".")[0]
         statements = []
+        # Only a call can import from inside an expression, and expressions are nine tenths of a tree.
+        has_calls = any(name.encode() in self._sources[self._paths[module]] for name in IMPORTERS)
         pending = [(self._tree(module), False, False)]
         while pending:
             node, is_guarded, is_deferred = pending.pop()
@@ -93,9 +111,10 @@ class ImportGraph:
                 parts = name.split(".")
                 for length in range(1, len(parts) + 1):
                     statements.append(Statement(".".join(parts[:length]), is_guarded, is_deferred))
-            is_guarded |= isinstance(node, _BRANCHES)
+            is_guarded |= isinstance(node, BRANCHES)
             is_deferred |= isinstance(node, _FUNCTIONS)
-            pending += [(child, is_guarded, is_deferred) for child in reversed(list(ast.iter_child_nodes(node)))]
+            children = [each for each in ast.iter_child_nodes(node) if has_calls or not isinstance(each, ast.expr)]
+            pending += [(child, is_guarded, is_deferred) for child in reversed(children)]
         return statements
 
     def _imported_by(self, node: ast.AST, package: str) -> list[str]:
@@ -103,13 +122,13 @@ class ImportGraph:
             case ast.Import(names=names):
                 return [alias.name for alias in names]
             case ast.ImportFrom(module=module, names=names, level=level):
-                source = _absolute("." * level + (module or ""), package)
+                source = absolute_name("." * level + (module or ""), package)
                 if "*" in self._attributes(source):  # any name may be one that it has taken over
                     return [source]
                 submodules = (alias.name for alias in names if alias.name not in self._attributes(source))
                 return [source, *(f"{source}.{name}" for name in submodules)]
             case ast.Call(func=ast.Name(id=called) | ast.Attribute(attr=called), args=[ast.Constant(str(name)), *_]):
-                return [_absolute(name, package)] if called in _IMPORTERS else []
+                return [absolute_name(name, package)] if called in IMPORTERS else []
         return []
 
     def _read_attributes(self, package: str) -> set[str]:
@@ -136,7 +155,8 @@ class ImportGraph:
         return ast.parse(f"import {_DYNAMIC[0]}")
 
 
-def _absolute(name: str, package: str) -> str:
+def absolute_name(name: str, package: str) -> str:
+    """Return the whole name of a module that code in this package imports, with or without leading dots."""
     rest = name.lstrip(".")
     level = len(name) - len(rest)
     base = package.rsplit(".", level - 1)[0] if level else ""

@@ -77,6 +77,9 @@ class Package(Provider):
     def binary(self, path: str) -> Binary | None:
         return self.binaries.get(path)
 
+    def source(self, path: str) -> bytes:
+        return self.contents.source.files.get(path, b"")
+
     def defines(self, symbol: str) -> bool:
         return any(symbol in binary.exports for binary in self.binaries.values())
 

@@ -1,10 +1,12 @@
 """Distributions as a loader meets them: installed files, some of which are binaries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from posixpath import basename
+
+from packaging.requirements import Requirement
 
 from opwheel.portable.libraries import is_library_name
 from opwheel.wheel.binary import Binary
@@ -19,6 +21,14 @@ class Provider(ABC):
     def files(self) -> Collection[str]:
         """Its paths inside site-packages. What a wheel installs elsewhere keeps its name under `.data`."""
         return ()
+
+    @cached_property
+    def requirements(self) -> Sequence[Requirement]:
+        return ()
+
+    @abstractmethod
+    def source(self, path: str) -> bytes:
+        """Read one of its Python files. One that cannot be read counts as empty."""
 
     @abstractmethod
     def binary(self, path: str) -> Binary | None:

@@ -7,13 +7,14 @@ from functools import cache, cached_property, partial
 from posixpath import basename
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from opwheel.cache import Store
 from opwheel.frameworks import framework_of
 from opwheel.frameworks.linkage import Linkage
 from opwheel.model.platform import Target
-from opwheel.model.tags import is_pure
 from opwheel.portable.libraries import is_extension_name, is_vendored, stem
+from opwheel.portable.optional import is_for_another_framework
 from opwheel.verify.python.providers import Image, Provider
 from opwheel.verify.python.wheel_provider import WheelProvider
 from opwheel.wheel import WheelRef, active_requirements
@@ -24,13 +25,19 @@ _UNKNOWN_LINKAGE = Linkage(loads=("*.cpython-*.so", "*.abi3.so", "*.pyd"))
 
 
 class _Libraries:
-    """Some providers' libraries. Where several have one name, it means the shallowest that is no private copy."""
+    """Some providers' libraries.
 
-    def __init__(self, providers: Iterable[Provider], place: Callable[[str], str]) -> None:
+    Where several have one name, it means the shallowest that is no private copy, nor for another framework version.
+    """
+
+    def __init__(self, providers: Iterable[Provider], place: Callable[[str], str], version: str | None = None) -> None:
+        def rank(path: str) -> tuple[bool, bool, int]:
+            return is_for_another_framework(path, version), is_vendored(path), path.count("/")
+
         self.by_path = {place(path): Image(provider, path) for provider in providers for path in provider.libraries}
         self.folders = {path.partition("/")[0] for path in self.by_path} - {".."}
         self.by_name: dict[str, Image] = {}
-        for path in sorted(self.by_path, key=lambda path: (is_vendored(path), path.count("/"))):
+        for path in sorted(self.by_path, key=rank):
             self.by_name.setdefault(basename(path), self.by_path[path])
 
 
@@ -66,7 +73,7 @@ class Site:
             if requirements:
                 wheels += store.resolve(active_requirements(requirements, target), target, skip=settled)
             with ThreadPoolExecutor(8) as pool:
-                return list(pool.map(provider_of, [wheel for wheel in wheels if not is_pure(wheel.tags)]))
+                return list(pool.map(provider_of, wheels))
 
         return cls(target, provider_of(against) if against else None, others)
 
@@ -84,7 +91,7 @@ class Site:
         if self.framework is None or self.framework.libraries or self.known_framework is None:
             return self.framework
         names = self.known_framework.distributions
-        return next((other for other in self._others() if other.name in names), self.framework)
+        return next((other for other in self._others() if other.name in names and other.libraries), self.framework)
 
     def key(self, name: str) -> str:
         return name.lower() if self.target.platform.system == "windows" else name
@@ -108,6 +115,19 @@ class Site:
     def find(self, name: str) -> Image | None:
         return self.in_framework(name) or self.in_others(name)
 
+    def required_by(self, provider: Provider) -> list[Provider]:
+        """Return the distributions that it names in any requirement, but for frameworks."""
+        names = {canonicalize_name(requirement.name) for requirement in provider.requirements}
+        return [other for other in self._others() if other.name in names and not framework_of(other.name)]
+
+    def requirers_of(self, provider: Provider) -> list[Provider]:
+        """Return the distributions that require it, also through others, but for frameworks."""
+        required = {other: self.required_by(other) for other in self._others() if not framework_of(other.name)}
+        found = [provider]
+        for each in found:
+            found += [other for other in required if each in required[other] and other not in found]
+        return found[1:]
+
     def shared_libraries(self) -> list[Image]:
         """Return the libraries that others may link to, which leaves out private copies and mere extension modules."""
         others = [image for image in self._of_others.by_name.values() if not is_extension_name(image.path)]
@@ -119,7 +139,8 @@ class Site:
 
     @cached_property
     def _of_others(self) -> _Libraries:
-        return _Libraries([other for other in self._others() if other is not self.core], self.place)
+        others = [other for other in self._others() if other is not self.core]
+        return _Libraries(others, self.place, self.framework.version if self.framework else None)
 
 
 def _installed_with(against: WheelRef | None, target: Target, store: Store, extras: Sequence[str]) -> list[WheelRef]:

@@ -1,7 +1,7 @@
 """What a package's Python code suggests about how it loads its binaries. The code is searched, never run."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from posixpath import basename
@@ -9,9 +9,10 @@ from posixpath import basename
 from opwheel.portable.libraries import stem
 from opwheel.verify.python.imports import ImportGraph
 
-_LOAD_CALL = re.compile(r"cdll|windll|load_?library|load_op_library|dlopen|add_dll_directory|extensionfileloader")
+# Searching for each word takes a tenth of the time that one regular expression for all of them does.
+_LOAD_CALLS = "cdll windll load_library loadlibrary load_op_library dlopen add_dll_directory extensionfileloader"
 _LISTS_FOLDER = re.compile(r"glob\(|listdir\(|iterdir\(|scandir\(")
-_OUR_LOADER = "written by `opwheel generate`"
+_OUR_LOADER = b"written by `opwheel generate`"
 _MOST_TEXT = 32 << 20
 
 
@@ -20,6 +21,7 @@ class SourceScan:
     text: str  # all of the code, in lower case
     loading_text: str  # only the files that load native code
     has_our_loader: bool  # whose behaviour is known, so its text is left out
+    files: Mapping[str, bytes]  # by their paths
     graph: ImportGraph
 
     @classmethod
@@ -30,10 +32,10 @@ class SourceScan:
             size += len(source)
             if size <= _MOST_TEXT:
                 kept[path] = source
-        texts = [source.decode(errors="replace").lower() for source in kept.values()]
-        theirs = [text for text in texts if _OUR_LOADER not in text[:500]]
-        loading = "\n".join(filter(_LOAD_CALL.search, theirs))
-        return cls("\n".join(theirs), loading, len(theirs) < len(texts), ImportGraph(kept))
+        theirs = {path: source for path, source in kept.items() if _OUR_LOADER not in source[:500].lower()}
+        texts = [source.decode(errors="replace").lower() for source in theirs.values()]
+        loading = [text for text in texts if any(call in text for call in _LOAD_CALLS.split())]
+        return cls("\n".join(texts), "\n".join(loading), len(theirs) < len(kept), theirs, ImportGraph(kept))
 
     def opens(self, path: str) -> bool:
         """Whether code that loads libraries has this very file name."""
@@ -47,13 +49,6 @@ class SourceScan:
         # A trailing number is often formatted in, as in f"core{version}".
         mentioned = stem(name).rstrip("0123456789") in self.text
         return bool(self.loading_text) and (mentioned or bool(_LISTS_FOLDER.search(self.loading_text)))
-
-    def may_load_provided(self, path: str) -> bool:
-        """This is stricter than for a sibling, since words such as `cublas` turn up in any op package."""
-        folder = re.escape(path.lstrip("./").partition("/")[0].lower())
-        library = re.escape(stem(path))
-        mention = rf"lib{library}\b|{library}64_|[\"']{folder}[\"'/.]|import {folder}\b"
-        return bool(re.search(mention, self.loading_text))
 
     def adds_dll_folder(self, folder: str) -> bool:
         name = re.escape(folder.rpartition("/")[2].lower())

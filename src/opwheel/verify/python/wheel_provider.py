@@ -1,16 +1,20 @@
-"""A provider that is a wheel. What its libraries need and export is cached, so that the wheel need not be kept."""
+"""A provider that is a wheel. What is read from it is cached, so that the wheel need not be kept."""
 
 import io
 import json
 import mmap
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import Requirement
+
+from opwheel import limits
 from opwheel.cache import Store, key_of
 from opwheel.errors import CannotCheck
+from opwheel.model.tags import is_pure
 from opwheel.portable.libraries import is_library_name
 from opwheel.verify.python.providers import Provider
 from opwheel.wheel import WheelArchive, WheelRef, listed_path
@@ -23,15 +27,17 @@ _READERS = 2  # each may hold a few hundred megabytes of tables
 
 
 class WheelProvider(Provider):
-    """The wheel is downloaded only if one of its binaries is asked for, and then once."""
+    """The wheel is downloaded only if one of its binaries or Python files is asked for."""
 
     def __init__(self, wheel: WheelRef, store: Store, arch: str) -> None:
         self.name, self.version = wheel.name, str(wheel.version)
         self._wheel, self._store, self._arch = wheel, store, arch
         self._binaries: dict[str, Binary] = {}
-        # A framework lists ten thousand headers, so the few names that matter are remembered apart.
-        key = key_of(CACHE_FORMAT, wheel.identity)
-        self.libraries, self.fetch_size = store.cache.remember("libraries", key, self._list_libraries)
+        self.libraries = []
+        if not is_pure(wheel.tags):
+            # A framework lists ten thousand headers, so the few names that matter are remembered apart.
+            key = key_of(CACHE_FORMAT, wheel.identity)
+            self.libraries, self.fetch_size = store.cache.remember("libraries", key, self._list_libraries)
 
     def _list_libraries(self) -> tuple[list[str], int]:
         sizes = {name: size for name, size in self._store.members(self._wheel).items() if is_library_name(name)}
@@ -39,7 +45,36 @@ class WheelProvider(Provider):
 
     @cached_property
     def files(self) -> Collection[str]:
-        return {listed_path(member) for member in self._store.members(self._wheel)}
+        return self._sizes.keys()
+
+    @cached_property
+    def _sizes(self) -> dict[str, int]:
+        return {listed_path(member): size for member, size in self._store.members(self._wheel).items()}
+
+    @cached_property
+    def requirements(self) -> Sequence[Requirement]:
+        return self._store.requirements(self._wheel)
+
+    def source(self, path: str) -> bytes:
+        # The only Python files in NVIDIA's large wheels are empty.
+        return self._sources.get(path, "").encode("latin-1") if self._sizes[path] else b""
+
+    @cached_property
+    def _sources(self) -> dict[str, str]:
+        key = key_of(CACHE_FORMAT, self._wheel.identity)
+        sources: dict[str, str] = self._store.cache.remember("sources", key, self._read_sources)
+        return sources
+
+    def _read_sources(self) -> dict[str, str]:
+        with self._store.borrow(self._wheel) as path, WheelArchive(path) as archive:
+            if self.libraries:  # their symbols are needed next, and this spares a second download
+                self._symbols_folder(partial(self._save_symbols, archive))
+            sources, total = {}, 0
+            for member, info in archive.members.items():
+                if member.endswith(".py") and total + info.file_size <= limits.MEMBER.size:
+                    total += info.file_size
+                    sources[listed_path(member)] = archive.read(member).decode("latin-1")  # which keeps every byte
+            return sources
 
     def binary(self, path: str) -> Binary | None:
         entry = self._index.get(path)
@@ -51,14 +86,21 @@ class WheelProvider(Provider):
 
     @cached_property
     def _folder(self) -> Path:
-        return self._store.cache.folder("symbols", key_of(CACHE_FORMAT, self._wheel.identity, self._arch), self._fill)
+        return self._symbols_folder(self._download_symbols)
+
+    def _symbols_folder(self, fill: Callable[[Path], None]) -> Path:
+        return self._store.cache.folder("symbols", key_of(CACHE_FORMAT, self._wheel.identity, self._arch), fill)
 
     @cached_property
     def _index(self) -> dict[str, dict[str, Any]]:
         index: dict[str, dict[str, Any]] = json.loads((self._folder / _INDEX).read_bytes())["libraries"]
         return index
 
-    def _fill(self, folder: Path) -> None:
+    def _download_symbols(self, folder: Path) -> None:
+        with self._store.borrow(self._wheel) as path, WheelArchive(path) as archive:
+            self._save_symbols(archive, folder)
+
+    def _save_symbols(self, archive: WheelArchive, folder: Path) -> None:
         def save(member: str) -> dict[str, Any] | None:
             size = archive.members[member].file_size
             try:
@@ -68,11 +110,10 @@ class WheelProvider(Provider):
             binary = next((binary for binary in slices if binary.arch == self._arch), None)
             return _save(binary, folder / key_of(member)) if binary else None
 
-        with self._store.borrow(self._wheel) as path, WheelArchive(path) as archive:
-            members = [member for member in archive.members if is_library_name(member)]
-            members.sort(key=lambda member: -archive.members[member].file_size)
-            with ThreadPoolExecutor(_READERS) as pool:
-                entries = dict(zip(map(listed_path, members), pool.map(save, members), strict=True))
+        members = [member for member in archive.members if is_library_name(member)]
+        members.sort(key=lambda member: -archive.members[member].file_size)
+        with ThreadPoolExecutor(_READERS) as pool:
+            entries = dict(zip(map(listed_path, members), pool.map(save, members), strict=True))
         (folder / _INDEX).write_text(json.dumps({"format": CACHE_FORMAT, "libraries": entries}), encoding="utf-8")
 
 
