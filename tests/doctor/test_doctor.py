@@ -53,7 +53,7 @@ def test_a_healthy_package_by_either_name(venv, capsys):
 
 def test_a_missing_symbol_through_the_command(venv):
     venv.torch()
-    venv.install("my-ops", "1", op("torch_old", needs=[torch_cpu()]), requires=["torch==2.4.*"])
+    venv.install("my-ops", "1", op("torch_old", needs=[torch_cpu()]), requires=["torch>=2.4"])
     report = json.loads(opwheel("doctor", "my-ops", "--env", venv.python, "--json", "--no-import", expect=1).stdout)
     assert (report["links"], report["cause"]["evidence"]) == (False, ["torch_old"])
     assert (report["import"], report["fixes"]) == (None, []), "the index has nothing that would help"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from opwheel.doctor.causes import explain, shadowing
+from opwheel.doctor.causes import excluded, explain, shadowing
 from opwheel.doctor.facts.binaries import PackageAnalysis
 from opwheel.doctor.facts.import_attempt import ImportAttempt, attempt_imports
 from opwheel.doctor.facts.installed import Distributions, modules_to_try
@@ -31,6 +31,7 @@ def diagnose(name: str, environment: Environment, *, imports: bool = True) -> Di
         return _diagnosis(analysis, None, shadowed + problems)
 
     attempt = attempt_imports(environment.executable, list(owners))
+    analysis = analysis.after(attempt)
     if not attempt.ok:
         return _diagnosis(analysis, attempt, _causes(analysis, attempt, shadowed, distributions))
 
@@ -63,7 +64,7 @@ def _causes(
 
 def _diagnosis(analysis: PackageAnalysis, attempt: ImportAttempt | None, problems: Iterable[Problem]) -> Diagnosis:
     distinct: dict[tuple[str, str], Problem] = {}
-    for problem in problems:
+    for problem in excluded.put_first(analysis, list(problems)):
         distinct.setdefault((problem.finding.code, problem.finding.file), problem)
     ordered = sorted(distinct.values(), key=lambda problem: not problem.finding.blocks)
     if ordered and ordered[0].finding.code not in _PYTHONS_OWN_ERRORS:

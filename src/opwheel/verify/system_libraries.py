@@ -80,6 +80,10 @@ class SystemLibraries:
         """Return what the system's own search finds."""
         return Assumed(name) if self.guarantees(name) else None
 
+    def seen_loaded(self, name: str) -> Image | None:
+        """Return the library that a real import has loaded under this name, if there was such an import."""
+        return None
+
     def file(self, path: str) -> Image | None:
         """Find a library outside site-packages, by a path that is absolute or leads out of it."""
         return None

@@ -16,7 +16,7 @@ from opwheel.doctor.report import Problem
 from opwheel.frameworks import framework_of
 from opwheel.verify import Finding
 
-# No import disproves these: they show when a function is first called.
+# If the analysis still has these for a binary that has loaded, they show when a function is first called.
 _SHOWN_LATER = ("missing-symbol", "cxx-abi-mismatch")
 # These cannot have stopped an import, since the framework was imported first and no kernel ran.
 _NEVER_THE_CAUSE = ("import-order", *GPU_CODES)
@@ -25,9 +25,8 @@ _ABOUT_THE_PYTHON = ("wrong-python", "python-abi", "not-importable")
 
 def after_success(analysis: PackageAnalysis, attempt: ImportAttempt) -> Iterator[Problem]:
     """Many packages import though their native code does not load. Others hold plugins that need not."""
-    package = analysis.package
+    package, loaded = analysis.package, analysis.loaded
     files = {path: Path(os.path.realpath(analysis.installed.locate(path))) for path in package.loadable}
-    loaded = {path for path in files if files[path] in attempt.loaded}
     has_loaded_its_own = bool(loaded - package.bundled)
     seems_pure = not package.contents.source.loads_ops and not attempt.output.strip()
     for finding in analysis.findings:
@@ -52,7 +51,7 @@ def after_failure(analysis: PackageAnalysis, failure: ImportAttempt, distributio
     failed_framework = analysis.core if failure.failed == analysis.framework_module else None
     integrity = IntegrityCheck(distributions, failure, failed_framework or analysis.installed)
     analyses = [
-        PackageAnalysis(importer, distributions)
+        PackageAnalysis(importer, distributions).after(failure)
         for importer in integrity.importers
         if importer.libraries and importer is not analysis.installed and not framework_of(importer.name)
     ]

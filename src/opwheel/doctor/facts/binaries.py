@@ -1,12 +1,16 @@
-"""Runs verify's analysis over one installed package. It runs none of its code, and leaves the remedies open."""
+"""Runs verify's analysis over one installed package. What a real import has shown outranks that analysis."""
 
+import os
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from posixpath import basename
 
 from opwheel.cuda import CPU
 from opwheel.doctor.facts import gpus
+from opwheel.doctor.facts.import_attempt import ImportAttempt, attempt_imports
 from opwheel.doctor.facts.installed import Distributions, InstalledProvider
 from opwheel.doctor.facts.system_libraries import HostLibraries
 from opwheel.frameworks import NO_FRAMEWORK, Installed, framework_of
@@ -83,14 +87,51 @@ class PackageAnalysis:
         self.site = Site(target, self.core, lambda: self.others)
         self.host = HostLibraries(self.environment, installed.root)
         self.process = Process(self.site, self.host)
+        self.attempt: ImportAttempt | None = None
+
+    def after(self, attempt: ImportAttempt) -> "PackageAnalysis":
+        """Return the analysis of the process that this import left."""
+        analysis = copy(self)
+        analysis.attempt = attempt
+        for computed in ("verified", "findings", "loaded", "_loaded_when_bound_at_once"):
+            vars(analysis).pop(computed, None)
+        return analysis
 
     @cached_property
     def verified(self) -> list[Finding]:
         """All of verify's findings, whether or not they matter on this machine."""
         if self.is_refused:
             return []
-        findings = check_package(self.package, self.site, self.host, Policy())
+        host = self.host.with_loaded(self.attempt.loaded) if self.attempt else self.host
+        modelled = check_package(self.package, self.site, host, Policy())
+        bound = {each.file for each in modelled if each.code == "missing-symbol" and self._has_bound(each)}
+        disproved = {"missing-library": self.loaded, "missing-symbol": bound, "cxx-abi-mismatch": bound}
+        findings = [each for each in modelled if each.file not in disproved.get(each.code, ())]
         return [each.as_warning() if self._is_never_opened(each.file) else each for each in findings]
+
+    def _has_bound(self, missing: Finding) -> bool:
+        """A binary that has loaded lacks no symbol, unless that is bound only at its first call."""
+        if missing.file not in self.loaded:
+            return False
+        lazy = {symbol.name for symbol in self.package.loadable[missing.file].imports if symbol.lazy}
+        return lazy.isdisjoint(missing.evidence) or missing.file in self._loaded_when_bound_at_once
+
+    @cached_property
+    def loaded(self) -> set[str]:
+        """The package's binaries that the import has loaded."""
+        return self._loaded_by(self.attempt) if self.attempt else set()
+
+    @cached_property
+    def _loaded_when_bound_at_once(self) -> set[str]:
+        """Only the real loader knows which libraries the import has made global, and only glibc's can be asked."""
+        if self.attempt is None or not self.environment.glibc:
+            return set()
+        variables = {**os.environ, "LD_BIND_NOW": "1"}
+        return self._loaded_by(attempt_imports(self.environment.executable, self.attempt.modules, variables))
+
+    def _loaded_by(self, attempt: ImportAttempt) -> set[str]:
+        files = {path: Path(os.path.realpath(self.installed.locate(path))) for path in self.package.loadable}
+        return {path for path, file in files.items() if file in attempt.loaded}
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -143,22 +184,37 @@ class PackageAnalysis:
         problems += [f"{path} cannot be read: {why}" for path, why in self.core.damaged.items()]
         if problems:
             yield Finding.listing("broken-framework", "error", str(self.core), "cannot load itself", problems)
-        # Our loader enforces the record. Other packages may well work outside what they declare.
         if self.is_refused and self.installed.merged:
             yield no_variant(label, self.installed.merged, str(framework))
+        elif self.exclusion:
+            yield self.exclusion
         elif record:
             yield from self._misfits(record.serves(self.package.contents.tags), framework)
-        elif self.declared and not self.declared.contains(framework.version.base_version):
-            message = f"is for {self.project}{self.declared}, but {framework.version} is installed"
-            yield Finding("wrong-framework", "warning", label, message)
+
+    @cached_property
+    def exclusion(self) -> Finding | None:
+        """The finding that the installed framework's version is not among those that the package is for."""
+        contents, framework = self.package.contents, self.framework
+        if framework is None or self.is_framework or self.is_refused:
+            return None
+        if contents.record:
+            serves = contents.record.serves(contents.tags)
+            wanted, is_excluded = str(serves.specifier), Misfit.FRAMEWORK_VERSION in self.environment.misfits(serves)
+        elif self.declared:
+            # A nightly counts as its release, and a requirement may name a nightly or a build such as +cu128.
+            versions = (framework.version.base_version, str(framework.version))
+            wanted, is_excluded = str(self.declared), not any(self.declared.filter(versions, prereleases=True))
+        else:
+            return None
+        # Our loader enforces the record. Other packages may well work outside what they declare.
+        severity: Severity = "error" if contents.record else "warning"
+        message = f"is for {self.project}{wanted}, but {framework.version} is installed"
+        return Finding("wrong-framework", severity, contents.label, message) if is_excluded else None
 
     def _misfits(self, serves: Serves, framework: Installed) -> Iterator[Finding]:
         """Compare the framework with the record. The binaries tell of the Python, the system and the GPUs."""
         label, misfits = self.package.contents.label, self.environment.misfits(serves)
-        if Misfit.FRAMEWORK_VERSION in misfits:
-            message = f"is for {self.project}{serves.specifier}, but {framework.version} is installed"
-            yield Finding("wrong-framework", "error", label, message)
-        elif Misfit.CXX_ABI in misfits:
+        if Misfit.CXX_ABI in misfits:
             message = describe_misfit(Misfit.CXX_ABI, serves, self.environment)
             yield Finding("cxx-abi-mismatch", "error", label, message)
         elif Misfit.FRAMEWORK_CUDA in misfits:

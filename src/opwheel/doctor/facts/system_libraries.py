@@ -4,13 +4,15 @@ import mmap
 import os
 import re
 import shutil
+from collections.abc import Collection
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 
 from opwheel import process
 from opwheel.doctor.facts.installed import DiskProvider
 from opwheel.install.environment import Environment
-from opwheel.portable.libraries import is_driver
+from opwheel.portable.libraries import is_driver, stem
 from opwheel.verify.python.package import Contents
 from opwheel.verify.python.providers import Image
 from opwheel.verify.system_libraries import Assumed, Library, SystemLibraries
@@ -24,6 +26,17 @@ class HostLibraries(SystemLibraries):
         self._environment = environment
         self._site = site
         self._disk = DiskProvider("this machine", "", site, environment.target.platform.binary_arch)
+        self._loaded: Collection[Path] = ()
+
+    def with_loaded(self, files: Collection[Path]) -> "HostLibraries":
+        """Return the same libraries, in a process that is known to have loaded these files."""
+        host = copy(self)
+        host._loaded = files
+        return host
+
+    def seen_loaded(self, name: str) -> Image | None:
+        images = filter(None, (self.file(str(file)) for file in self._loaded if stem(file.name) == stem(name)))
+        return next((image for image in images if image.binary and image.binary.soname == name), None)
 
     def oldest_glibc(self, contents: Contents) -> int | None:
         return self._environment.glibc[1] if self._environment.glibc else None

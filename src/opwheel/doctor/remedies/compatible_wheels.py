@@ -89,7 +89,8 @@ class WheelSearch:
             return None
         known = offline_listing(analysis.project, Unreachable()).by_version
         fitting = [each for each in declared.filter(known) if best_wheel(known[each], declared, self._target)]
-        is_certain = len(set(map(minor_of, fitting))) == 1 or (fitting and analysis.installed.merged)
+        is_its_word = analysis.installed.merged or analysis.exclusion
+        is_certain = len(set(map(minor_of, fitting))) == 1 or (fitting and is_its_word)
         return self._pins(max(fitting)) if is_certain else None
 
     def _pairs(self) -> Iterator[tuple[WheelRef, Package]]:

@@ -223,6 +223,8 @@ class Loader(ABC):
                 continue
             if is_extension_name(path) or self.source.may_load_sibling(path) or self._another_finds(image, needer):
                 return image
+        if seen := self.system.seen_loaded(name):
+            return seen
         provided = self.site.find(name)
         return provided if provided and self._order.loads_before(provided, root) else None
 
