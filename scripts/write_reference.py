@@ -15,7 +15,12 @@ from opwheel import finding_codes
 from opwheel.limits import MATRIX_CELLS
 from opwheel.matrix import Matrix, Selector
 from opwheel.matrix.load import section_in
-from opwheel.matrix.placeholders import LOCAL_VERSION_PLACEHOLDERS, NAME_PLACEHOLDERS, VARIABLE_PLACEHOLDERS
+from opwheel.matrix.placeholders import (
+    DOWNLOAD_PLACEHOLDERS,
+    LOCAL_VERSION_PLACEHOLDERS,
+    NAME_PLACEHOLDERS,
+    VARIABLE_PLACEHOLDERS,
+)
 
 REPOSITORY = Path(__file__).parent.parent
 
@@ -85,7 +90,11 @@ the cause, and advises another framework only for a library or symbol that a fra
 
 
 def reference_page() -> str:
-    places = {"`build.environment`": VARIABLE_PLACEHOLDERS, "`naming.local_version`": LOCAL_VERSION_PLACEHOLDERS}
+    places = {
+        "`build.environment`": VARIABLE_PLACEHOLDERS,
+        "`naming.local_version`": LOCAL_VERSION_PLACEHOLDERS,
+        "`naming.download_name`": DOWNLOAD_PLACEHOLDERS,
+    }
     placeholders = [
         (f"`{{{name}}}`", example, "everywhere" if name in NAME_PLACEHOLDERS else where)
         for name, (example, where) in {

@@ -11,4 +11,4 @@ overrides:
   - match: {cuda: 12}
     toolkit: 12.9
 naming:
-  local_version: "{cuda_tag}torch{framework_minor}cxx11abiTRUE"
+  download_name: "flash_attn-{version}+cu{cuda_major}torch{framework_minor}cxx11abi{cxx11_true}-{python_tag}-{platform}.whl"

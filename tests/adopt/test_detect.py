@@ -120,3 +120,30 @@ def test_a_package_with_no_cpu_build(survey, files, needs_cuda):
 )
 def test_the_archs_are_those_that_the_script_can_give(survey, script, archs):
     assert survey(script).gpu_archs == tuple(archs.split())
+
+
+GUESSING = """
+import sys, torch.utils.cpp_extension
+URL = "https://example.org/o/r/releases/download/{tag}/{name}"
+NAME = "my_op"
+python = f"cp{sys.version_info.major}{sys.version_info.minor}"
+kind = "hip" if HIP_BUILD else "cu"
+loop = again
+again = loop
+amd = f"{NAME}-{get_version()}+rocm{torch_hip.major}{torch_hip.minor}-{python}-{python}-{get_platform()}.whl"
+name = f"{NAME}-{get_version()}+{kind}%spt{torch_raw.major}{torch_raw.minor}-{python}-{python}-{get_platform()}.whl"
+"""
+
+
+@pytest.mark.parametrize(
+    ("cuda", "name"),
+    [
+        ("{torch_cuda.major}", "my_op-{version}+cu{cuda_major}pt{framework_digits}-{python_tag}-{platform}.whl"),
+        ("{torch_cuda.major}{torch_cuda.minor}", None),  # such scripts round the minor
+        ("{loop}", None),
+    ],
+)
+def test_the_name_that_a_script_guesses_is_read_whole_or_not_at_all(tmp_path, cuda, name):
+    write_files(tmp_path, {"setup.py": GUESSING % cuda})
+    detected = inspect_package(tmp_path, [])
+    assert (detected.guesses_an_address, detected.download_name) == (True, name)

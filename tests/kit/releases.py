@@ -59,11 +59,13 @@ def run(*arguments, expect=0):
 class Planned:
     """The working folder is its root."""
 
+    name = "tinyop"
+
     def __init__(self, index, github):
         self.index, self.github, self.wheelhouse = index, github, Path("wheelhouse")
 
     def write_matrix(self, version="1.0", **keys):
-        pyproject = f'[project]\nname = "tinyop"\nversion = "{version}"\n'
+        pyproject = f'[project]\nname = "{self.name}"\nversion = "{version}"\n'
         write_files(".", {Path(keys.get("package", "."), "pyproject.toml"): pyproject, "smoke.py": "import tinyop\n"})
         lines = [f"{key}: {value}\n" for key, value in (_AXES | keys).items() if value is not None]
         Path("build_matrix.yaml").write_text("".join(lines), encoding="utf-8")
@@ -91,7 +93,7 @@ class Planned:
             members = {"tinyop/__init__.py": content, **_stamp(build, version), **(files(build) if files else {})}
             fields = ["Requires-Python: >=3.10", *metadata]
             needs = requires(build) if callable(requires) else requires
-            path = make_wheel(self.wheelhouse, "tinyop", version, members, tag=tags, requires=needs, metadata=fields)
+            path = make_wheel(self.wheelhouse, self.name, version, members, tag=tags, requires=needs, metadata=fields)
             wheel = WheelFile(filename=path.name, sha256=sha256_of(path), size=path.stat().st_size)
             planned = self.project.plan.cells_of(build)
             result = BuildResult(

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from opwheel.plan import load_project
+from opwheel.plan.download_names import download_name
+from opwheel.plan.project import matrix_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -35,15 +37,17 @@ def test_flash_attention(example):
             c["python-version"],
             c["torch-version"],
             c["cuda-version"][:4],
-            c["local_version"].lower(),
+            c["local_version"],
         ): c
         for c in peer_cells("flash_attention")
     }
-    ours = {(b.os, b.python, b.framework_version, b.toolkit, b.local_version): b for b in plan.builds}
+    matrix, cells = matrix_of(plan, "the plan"), {cell.id: cell for cell in plan.cells}
+    names = {build.id: download_name(matrix, cells[build.id]).split("-")[1].removeprefix("0+") for build in plan.builds}
+    ours = {(b.os, b.python, b.framework_version, b.toolkit, names[b.id]): b for b in plan.builds}
     assert (len(theirs), len(ours)) == (56, 52) and ours.keys() <= theirs.keys()
     # The only difference in wheels: they also label four for the old C++ ABI, on a torch file that has the new one.
     assert theirs.keys() - ours.keys() == {
-        ("linux-x86_64", python, "2.6.0", "12.9", "cu12torch2.6cxx11abifalse")
+        ("linux-x86_64", python, "2.6.0", "12.9", "cu12torch2.6cxx11abiFALSE")
         for python in ("3.10", "3.11", "3.12", "3.13")
     }
     # They try each wheel on one torch build. Ours serves that one, and the major's other listed minors.

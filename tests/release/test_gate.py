@@ -220,11 +220,11 @@ def test_a_pull_requests_plan_is_no_release(planned):
 
 
 def test_githubs_limits_are_met_before_anything_is_uploaded(planned, monkeypatch):
-    monkeypatch.setattr("opwheel.release.destinations.github.limits.MAX_WHEELS", 1)
+    monkeypatch.setattr("opwheel.release.destinations.github.limits.MAX_ASSETS", 5)
     monkeypatch.setattr("opwheel.release.destinations.github.limits.MAX_ASSET_BYTES", 10)
     output = refused(planned.plan().build())
     assert "limit of 2 GiB" in output
-    assert "holds 1,000 files" in output
+    assert "holds 5 files, which is 1 wheels" in output
 
 
 def test_the_gate_job_refuses_after_any_failed_job(planned):

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from opwheel import limits
 from opwheel.build.scripts.discovery import BuildScripts, own_files, without_comments
+from opwheel.build.scripts.guessed_name import guessed_name, guesses_an_address
 from opwheel.build.scripts.requirements import imported_build_tools, needs_cuda
 from opwheel.build.scripts.switches import Switches, find_switches
 from opwheel.build.sources.files import Sources, find_sources
@@ -41,6 +42,8 @@ class PackageInfo:
     cuda_libraries: tuple[str, ...]
     requires: tuple[str, ...]  # what its build imports or runs without declaring it
     switches: Switches
+    guesses_an_address: bool  # its script downloads a released wheel instead of compiling
+    download_name: str | None  # of that wheel, if it can be read
 
 
 def inspect_package(package: Path, named: list[str]) -> PackageInfo:
@@ -64,6 +67,8 @@ def inspect_package(package: Path, named: list[str]) -> PackageInfo:
         cuda_libraries=_cuda_libraries(scripts, code, frameworks),
         requires=_undeclared_build_tools(scripts, pyproject),
         switches=switches,
+        guesses_an_address=guesses_an_address(scripts),
+        download_name=guessed_name(scripts),
     )
 
 

@@ -58,6 +58,13 @@ class MergedWheel(WheelFile):
     cells: tuple[str, ...]  # the ids of the cells where installers take it, and where it has passed the gate
 
 
+class Download(WheelFile):
+    """A copy of one of the release's wheels, under a name that the package's own script guesses."""
+
+    source: str  # the file name of that wheel
+    cells: tuple[str, ...]  # the ids of the cells that guess it
+
+
 class Manifest(Stored):
     kind = "manifest"
 
@@ -72,6 +79,7 @@ class Manifest(Stored):
     cells: tuple[ReleasedCell, ...]
     missing: tuple[MissingCell, ...] = ()  # optional cells that the release went without
     pypi: tuple[MergedWheel, ...] = ()  # of the newest version there, which is what plain `pip install` takes
+    downloads: tuple[Download, ...] = ()
 
     @classmethod
     def without_unknown_cells(cls, data: dict[str, Any]) -> dict[str, Any]:
@@ -87,6 +95,11 @@ class Manifest(Stored):
         """The release's wheels, each once, sorted by file name."""
         by_name = {cell.wheel.filename: cell.wheel for cell in self.cells}
         return [by_name[name] for name in sorted(by_name)]
+
+    @property
+    def files(self) -> list[WheelFile]:
+        """The wheels, and then their copies."""
+        return [*self.wheels, *self.downloads]
 
 
 def _is_known(kind: type[Frozen], cell: Any) -> bool:

@@ -8,7 +8,14 @@ from opwheel.formats.plan import Coordinates
 from opwheel.frameworks import NO_FRAMEWORK, framework_of, none
 from opwheel.matrix.build import BuildSettings, Override, SmokeSettings, VerifySettings
 from opwheel.matrix.ci import CiSettings
-from opwheel.matrix.placeholders import LOCAL_VERSION_PLACEHOLDERS, NAME_PLACEHOLDERS, parse_index_path, template
+from opwheel.matrix.placeholders import (
+    DOWNLOAD_PLACEHOLDERS,
+    LOCAL_VERSION_PLACEHOLDERS,
+    NAME_PLACEHOLDERS,
+    parse_download_name,
+    parse_index_path,
+    template,
+)
 from opwheel.matrix.release import ReleaseSettings
 from opwheel.matrix.selector import Selectors
 from opwheel.matrix.values import (
@@ -67,6 +74,9 @@ class Naming(Section):
         "{framework}{framework_minor}-{cuda_tag}"
     )
     """Where each variant's index lies on the site."""
+    download_name: Annotated[str, template(DOWNLOAD_PLACEHOLDERS), cleaned(parse_download_name)] | None = None
+    """The file that the package's own script downloads. A release has each cell's wheel under this name too, with the
+    public version inside. With `cu{cuda_major}` in it, cpu cells have none."""
 
 
 class Matrix(Section):

@@ -20,6 +20,13 @@ NAME_PLACEHOLDERS = {
     "cuda_tag": "`cu130`, or `cpu`; in a local version under `cuda_abi: major`, `cu13`",
 }
 LOCAL_VERSION_PLACEHOLDERS = {**NAME_PLACEHOLDERS, "stable": "`.stable` under `abi: stable`, otherwise nothing"}
+DOWNLOAD_PLACEHOLDERS = {
+    **NAME_PLACEHOLDERS,
+    "version": "`1.2.0`",
+    "python_tag": "`cp312-cp312`, even if the wheel serves several Pythons",
+    "platform": "`linux_x86_64`, `linux_aarch64` or `win_amd64`",
+    "cxx11_true": "`TRUE` or `FALSE`, as torch reports its C++ ABI",
+}
 VARIABLE_PLACEHOLDERS = {
     **NAME_PLACEHOLDERS,
     "python": "`3.12`",
@@ -67,6 +74,14 @@ def parse_index_path(text: str) -> str:
     if parts[0].lower() in _SITE_NAMES:
         raise ValueError(f"the site uses {parts[0]!r} itself; start the path with another name")
     return path
+
+
+def parse_download_name(text: str) -> str:
+    name = text.strip()
+    if not re.fullmatch(r"\w[\w.]*-\{version\}[+-][\w.+{}-]+\.whl", name, re.ASCII):
+        example = "myop-{version}+{cuda_tag}-{python_tag}-{platform}.whl"
+        raise ValueError(f'{text!r} is not the name of a wheel; write it like "{example}"')
+    return name
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:

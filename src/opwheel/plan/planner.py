@@ -13,6 +13,7 @@ from opwheel.matrix import Matrix
 from opwheel.plan import validation
 from opwheel.plan.builds import gpu_gaps, group_cells, make_build
 from opwheel.plan.cells import Candidate, expand
+from opwheel.plan.download_names import check_download_names
 from opwheel.plan.kernel_groups import kernel_groups
 from opwheel.plan.profiles import PULL_REQUEST, RELEASE, covering_subset, find_profile
 from opwheel.plan.pyproject import framework_in_build_requirements, requires_python
@@ -50,11 +51,13 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile_name: str = RELE
     builds = [make_build(matrix, members) for members in groups]
     # Before the subset is taken, so that a pull request finds the clash that would stop the release.
     validation.check_file_names(builds)
+    if matrix.naming.download_name:
+        check_download_names(matrix, _make_cells(matrix, groups))
     if profile_name == PULL_REQUEST and profile_name not in matrix.profiles:
         groups = covering_subset(groups)
         builds = [make_build(matrix, members) for members in groups]
 
-    cells = [_make_cell(matrix, member, members[0].cell.id) for members in groups for member in members]
+    cells = _make_cells(matrix, groups)
     drops = [drop for drop in expansion.dropped if profile.matches(drop.cell)]
     warnings = validation.warnings(matrix, expansion, cells, builds)
     return Plan(
@@ -77,6 +80,10 @@ def _package_warnings(matrix: Matrix, package: Path) -> Iterator[str]:
     if name and list(matrix.frameworks) == [NO_FRAMEWORK]:
         cause = f"the package's build requires {name}, but the matrix has no `frameworks`"
         yield f"{cause}, so no wheel is tied to a {name}"
+
+
+def _make_cells(matrix: Matrix, groups: list[list[Candidate]]) -> list[Cell]:
+    return [_make_cell(matrix, member, members[0].cell.id) for members in groups for member in members]
 
 
 def _make_cell(matrix: Matrix, candidate: Candidate, build: str) -> Cell:

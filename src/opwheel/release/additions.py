@@ -3,13 +3,14 @@
 A published file is never replaced, since lock files hold its hash. A published cell keeps its wheel and its proof.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from packaging.version import Version
 
 from opwheel.errors import UsageError, WheelFault
 from opwheel.formats import Build, BuildResult, CellResult, Manifest, Origin, Plan, ReleasedCell, ReleasedWheel
+from opwheel.formats.manifest import Download
 from opwheel.model.evidence import CheckRun
 from opwheel.release.gate.proof import PUBLISHED
 from opwheel.wheel import WheelRef
@@ -84,6 +85,7 @@ def merge_manifests(first: Manifest, second: Manifest) -> Manifest:
         if cell.id not in missing or not missing[cell.id].failed:
             missing[cell.id] = cell
     merged = replace(first, cells=cells, missing=tuple(cell for cell in missing.values() if cell.id not in served))
+    merged = replace(merged, downloads=_downloads_of(merged, second.downloads))
     if second.pypi and (not first.pypi or Version(second.pypi[0].version) >= Version(first.pypi[0].version)):
         merged = replace(merged, pypi=second.pypi)
     if not new_cells:
@@ -95,6 +97,16 @@ def merge_manifests(first: Manifest, second: Manifest) -> Manifest:
         runs=tuple(dict.fromkeys([*first.runs, *second.runs])),
         no_gpu_runner=first.no_gpu_runner and second.no_gpu_runner,
     )
+
+
+def _downloads_of(manifest: Manifest, offered: Iterable[Download]) -> tuple[Download, ...]:
+    """A name stays with the first file that had it. A new one needs a cell that the manifest gives its wheel."""
+    served = {(cell.id, cell.wheel.filename) for cell in manifest.cells}
+    by_name = {each.filename: each for each in manifest.downloads}
+    for each in offered:
+        if any((cell, each.source) in served for cell in each.cells):
+            by_name.setdefault(each.filename, each)
+    return tuple(by_name.values())
 
 
 def replaced_wheel(published: Manifest, added: Manifest) -> ReleasedWheel | None:

@@ -15,9 +15,10 @@ from opwheel.matrix import Matrix
 from opwheel.matrix.values import unknown
 from opwheel.model.platform import Platform
 from opwheel.plan import RELEASE, Project
+from opwheel.plan.download_names import count_download_names
 from opwheel.plan.merges import plan_merges
 from opwheel.plan.smoke_cells import gpu_runner_of
-from opwheel.release.destinations.github.limits import MAX_WHEELS, too_many_wheels
+from opwheel.release.destinations.github.limits import too_many_files
 from opwheel.release.destinations.pypi.prepare import has_sdist, sdist_refusals
 from opwheel.release.destinations.pypi.rules import CLOSED, Sdist, look_up_release, read_sdist
 from opwheel.release.destinations.pypi.sizes import size_warnings, sizes_in_wheelhouse
@@ -114,8 +115,9 @@ def check_pypi_variant(matrix: Matrix, plan: Plan) -> None:
 
 
 def check_releasable(matrix: Matrix, plan: Plan) -> None:
-    if len(plan.builds) > MAX_WHEELS:
-        raise UsageError(too_many_wheels(len(plan.builds)))
+    downloads = 0 if plan.occasion == "nightly" else count_download_names(matrix, plan.cells)
+    if reason := too_many_files(len(plan.builds), downloads):
+        raise UsageError(reason)
     if matrix.release.proof in ("cpu", "gpu") and not matrix.smoke.script:
         raise UsageError(f"release.proof is {matrix.release.proof}, but there is no `smoke` script to call the op")
     if matrix.release.proof == "cpu" and matrix.smoke.gpu_only:

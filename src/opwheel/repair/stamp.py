@@ -1,7 +1,7 @@
 """Writes into a wheel what it was built for: its local version, its requirement on the framework, and its record."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from posixpath import dirname
@@ -49,6 +49,17 @@ def restamp_origin(wheel: Path, out: Path, origin: Origin) -> Path:
         return rewrite(archive, out / wheel.name, changes)
 
 
+def without_local_version(wheel: Path, destination: Path) -> Path:
+    """Writes the same wheel with the public version in its METADATA, and in the names of its folders."""
+    public = parse_wheel_filename(wheel.name)[1].public
+    with WheelArchive(wheel) as archive:
+        metadata = f"{archive.dist_info}/METADATA"
+        fields, body = split_fields(archive.read(metadata))
+        changes = {metadata: join_fields(_with_version(fields, public), body)}
+        stem = f"{archive.dist_info.partition('-')[0]}-{public}"
+        return rewrite(archive, destination, changes, _folder_renamer(archive, stem))
+
+
 def has_origin(wheel: Path, origin: Origin) -> bool:
     record = BuildRecord.of_file(wheel)
     return record is not None and record == record.with_origin(origin)
@@ -63,7 +74,6 @@ def _write(archive: WheelArchive, out: Path, stamp: Stamp, patched: Mapping[str,
         arch = re.sub(r"^manylinux(_\d+_\d+|\d+)_", "", platforms.rpartition(".")[2])
         platforms = f"manylinux_2_{glibc_floor}_{arch}"
     stem = f"{canonicalize_name(name).replace('-', '_')}-{record.version}"
-    old_stem = archive.dist_info.removesuffix(".dist-info")
     pythons, abi = record.python_tag.split("-")
     tags = [f"{python}-{abi}-{platform}" for python in pythons.split(".") for platform in platforms.split(".")]
     metadata, wheel_file = f"{archive.dist_info}/METADATA", f"{archive.dist_info}/WHEEL"
@@ -75,13 +85,23 @@ def _write(archive: WheelArchive, out: Path, stamp: Stamp, patched: Mapping[str,
         f"{_record_folder(archive)}/{RECORD_NAME}": record.to_json().encode(),
     }
     destination = out / f"{'-'.join([stem, *build_tag, record.python_tag, platforms])}.whl"
+    return rewrite(archive, destination, changes, _folder_renamer(archive, stem))
+
+
+def _folder_renamer(archive: WheelArchive, stem: str) -> Callable[[str], str]:
+    """Returns a function that moves a member of the .dist-info or .data folder to the one for `stem`."""
+    old_stem = archive.dist_info.removesuffix(".dist-info")
     old_folders = re.compile(rf"^{re.escape(old_stem)}(?=\.(dist-info|data)/)")
-    return rewrite(archive, destination, changes, lambda member: old_folders.sub(stem, member))
+    return lambda member: old_folders.sub(stem, member)
+
+
+def _with_version(fields: list[str], version: str) -> list[str]:
+    return [f"Version: {version}" if field_key(field) == "version" else field for field in fields]
 
 
 def _stamp_metadata(content: bytes, version: str, pins: Pins, requires: Sequence[str]) -> bytes:
     fields, body = split_fields(content)
-    fields = [f"Version: {version}" if field_key(field) == "version" else field for field in fields]
+    fields = _with_version(fields, version)
     replaced = {*pins.removes, *(canonicalize_name(Requirement(text).name) for text in pins.requires)}
     fields = list(filter(None, (_without_pin(field, replaced, pins.removes) for field in fields)))
     added = [f"Requires-Dist: {requirement}" for requirement in (*pins.requires, *requires)]

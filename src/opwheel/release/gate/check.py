@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,10 +13,11 @@ from packaging.version import Version
 
 from opwheel.errors import UsageError, WheelFault
 from opwheel.formats import Build, BuildRecord, Coordinates, WheelFile
-from opwheel.formats.manifest import Manifest, MissingCell, ReleasedCell, ReleasedWheel
+from opwheel.formats.manifest import Download, Manifest, MissingCell, ReleasedCell, ReleasedWheel
 from opwheel.matrix import Matrix, fill, fill_name, name_values
 from opwheel.plan import RELEASE, Project
 from opwheel.release.additions import ADDITION, add_to_release
+from opwheel.release.downloads import downloads_of, public_copy
 from opwheel.release.gate.checkout import Checkout
 from opwheel.release.gate.proof import Verdict, by_problem, is_reused, judge
 from opwheel.release.gate.provenance import BuiltWheel, provenance_problems, version_hints
@@ -45,6 +47,22 @@ class CheckedRelease:
         listed = {wheel.filename for wheel in manifest.wheels}
         return manifest, [wheel for wheel in self.manifest.wheels if wheel.filename in listed]
 
+    def downloads_in(self, manifest: Manifest) -> list[Download]:
+        """Return those of a manifest's copies that this run can supply."""
+        ours = {(each.filename, each.sha256) for each in self.manifest.downloads}
+        return [each for each in manifest.downloads if (each.filename, each.sha256) in ours]
+
+    @contextmanager
+    def file(self, wheel: WheelFile) -> Iterator[Path]:
+        """Lend a wheel or a copy of one for its upload. A copy is made again, and must have the hash that is listed."""
+        if isinstance(wheel, Download):
+            source = next(each for each in self.manifest.wheels if each.filename == wheel.source)
+            with public_copy(self.wheelhouse.path(source)) as copy:
+                yield copy
+        else:
+            yield self.wheelhouse.path(wheel)
+        self.wheelhouse.make_room()
+
 
 class Refused(WheelFault):
     def __init__(self, reasons: Sequence[str]) -> None:
@@ -71,7 +89,7 @@ def pass_gate(project: Project, wheelhouse: Wheelhouse, tag: str | None, commit:
         raise Refused([problem, *version_hints(wheels)])
     package, version = next(iter(filenames))
 
-    metadata, problems = _inspect_wheels(wheels, wheelhouse, matrix)
+    metadata, downloads, problems = _inspect_wheels(wheels, wheelhouse, project, verdicts)
     problems += provenance_problems(wheels, checkout)
     if problems:
         raise Refused(problems)
@@ -90,6 +108,7 @@ def pass_gate(project: Project, wheelhouse: Wheelhouse, tag: str | None, commit:
         no_gpu_runner=matrix.ci.gpu == "none",
         cells=tuple(_released_cell(verdict, matrix, metadata) for verdict in passed),
         missing=tuple(_missing_cell(verdict) for verdict in verdicts if verdict.problem),
+        downloads=tuple(downloads),
     )
     return CheckedRelease(project, wheelhouse, manifest, metadata, built_from)
 
@@ -143,14 +162,17 @@ def _version_problem(filenames: dict[tuple[str, Version], str], tag: str | None,
 
 
 def _inspect_wheels(
-    wheels: list[BuiltWheel], wheelhouse: Wheelhouse, matrix: Matrix
-) -> tuple[dict[str, bytes], list[str]]:
-    """Open each wheel, one variant at a time to save disk. Return their METADATA by file name, and the problems."""
+    wheels: list[BuiltWheel], wheelhouse: Wheelhouse, project: Project, verdicts: list[Verdict]
+) -> tuple[dict[str, bytes], list[Download], list[str]]:
+    """Open each wheel, one variant at a time to save disk. Return each METADATA, the copies and the problems."""
+    matrix = project.matrix
+    good = {verdict.cell.id for verdict in verdicts if not verdict.problem}
+    failed = [verdict.cell for verdict in verdicts if verdict.failed]
     by_variant = defaultdict(list)
     for wheel in wheels:
         by_variant[wheel.build.local_version].append(wheel)
 
-    metadata, problems = {}, []
+    metadata, downloads, problems = {}, [], []
     for variant in by_variant.values():
         by_os: dict[str, Path] = {}
         for wheel in variant:
@@ -159,13 +181,16 @@ def _inspect_wheels(
                     metadata[wheel.file.filename] = archive.metadata.content
                     if not wheel.is_reused:  # a reused wheel was built on an earlier plan, and checked on this one
                         _check_built_as_planned(archive, wheel.build)
+                    if project.plan.occasion != "nightly":  # which has no sdist to guess a name
+                        cells = [cell for cell in project.plan.cells_of(wheel.build) if cell.id in good]
+                        downloads += downloads_of(archive, matrix, cells, failed)
                 by_os.setdefault(wheel.build.os, archive.path)
             except WheelFault as fault:
                 problems.append(str(fault))
         if len(by_os) > 1:
             problems += _parity_problems(list(by_os.values()), Policy.from_matrix(matrix, variant[0].build.framework))
         wheelhouse.make_room()
-    return metadata, problems
+    return metadata, downloads, problems
 
 
 def _parity_problems(paths: list[Path], policy: Policy) -> Iterator[str]:

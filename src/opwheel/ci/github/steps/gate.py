@@ -12,7 +12,7 @@ from opwheel.ci.github.run_wheelhouse import RunWheelhouse
 from opwheel.ci.github.steps.job_summary import fetch_command, without_output, write_run_summary
 from opwheel.errors import CannotCheck, WheelFault
 from opwheel.files import write_text
-from opwheel.formats import MANIFEST_NAME, Manifest, read_results
+from opwheel.formats import MANIFEST_NAME, Manifest, WheelFile, read_results
 from opwheel.formats.listing import LISTING_NAME, ListedWheel, RunListing
 from opwheel.formats.manifest import CHECKSUMS_NAME
 from opwheel.model.serves import minor_of
@@ -72,7 +72,7 @@ def check_release(
         manifest = passed.manifest
         if _any_failed(job_results):
             raise Refused([_JOB_FAILED])
-        reasons = past_limits(manifest.wheels)
+        reasons = past_limits(manifest)
         if reasons:
             raise Refused(reasons)
         for_pypi = prepare_pypi(passed, merged_wheels, out / "pypi", sdist, warnings.append)
@@ -84,7 +84,8 @@ def check_release(
         raise
     # A wheel that an earlier run built has that run's attestation.
     reused = {result.wheel.filename for result in wheelhouse.results if result.wheel and is_reused(result)}
-    built = [wheel for wheel in manifest.wheels if wheel.filename not in reused]
+    built: list[WheelFile] = [wheel for wheel in manifest.wheels if wheel.filename not in reused]
+    built += [copy for copy in manifest.downloads if copy.source not in reused]
     write_text(out / "listing" / CHECKSUMS_NAME, checksums(built))
     manifest.write(out / "listing" / MANIFEST_NAME)
     list_run(project, verdicts).write(out / "listing" / LISTING_NAME)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 from opwheel.errors import WheelFault
-from opwheel.formats.manifest import CHECKSUMS_NAME, MANIFEST_NAME, METADATA, NEXT, Manifest, ReleasedWheel
+from opwheel.formats import WheelFile
+from opwheel.formats.manifest import CHECKSUMS_NAME, MANIFEST_NAME, METADATA, NEXT, Manifest
 from opwheel.net.github.releases import Release
 from opwheel.net.github.responses import Asset
 from opwheel.release.additions import never_replaced
@@ -42,15 +43,17 @@ class Changes:
         published = manifest_of(release)
         self._update = _waiting_update(release, published) if release and published else None
         self._manifest, self._wheels = checked.added_to(self._update or published)
-        if reasons := past_limits(self._manifest.wheels):
+        self._downloads = checked.downloads_in(self._manifest)
+        if reasons := past_limits(self._manifest):
             raise Refused(reasons)
         self._listings = {
-            CHECKSUMS_NAME: checksums(self._manifest.wheels).encode(),
+            CHECKSUMS_NAME: checksums(self._manifest.files).encode(),
             MANIFEST_NAME: self._manifest.to_json().encode(),
         }
         self._hashes = {name: hashlib.sha256(content).hexdigest() for name, content in self._listings.items()}
         for wheel in self._wheels:
             self._hashes |= wheel.hashes(wheel.filename)
+        self._hashes |= {each.filename: each.sha256 for each in self._downloads}
         self._wrong = [name for name, sha256 in self._hashes.items() if self._stored_hash(name) != sha256]
         if afresh:
             self._wrong = [name for name in self._hashes if name in self._wrong or name in self._own]
@@ -95,6 +98,9 @@ class Changes:
             name = wheel.filename + METADATA
             if name in self._wrong:
                 yield Task(f"upload {name}", partial(self._put, name, self._checked.metadata[wheel.filename]))
+        for copy in self._downloads:
+            if copy.filename in self._wrong:
+                yield Task(f"upload {copy.filename}", partial(self._upload_wheel, copy))
 
     def _listing_tasks(self, name: str) -> Iterator[Task]:
         """Update the manifest or the checksums, so that a published release has a whole one at every moment."""
@@ -129,7 +135,6 @@ class Changes:
     def _put(self, name: str, content: bytes) -> None:
         self._target().upload_bytes(name, content)
 
-    def _upload_wheel(self, wheel: ReleasedWheel) -> None:
-        with self._checked.wheelhouse.path(wheel).open("rb") as content:
+    def _upload_wheel(self, wheel: WheelFile) -> None:
+        with self._checked.file(wheel) as path, path.open("rb") as content:
             self._target().upload(wheel.filename, content, wheel.sha256)
-        self._checked.wheelhouse.make_room()

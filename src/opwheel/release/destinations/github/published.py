@@ -5,7 +5,8 @@ from operator import itemgetter
 
 from packaging.version import Version
 
-from opwheel.formats.manifest import MANIFEST_NAME, METADATA, NEXT, Manifest, ReleasedWheel
+from opwheel.formats import WheelFile
+from opwheel.formats.manifest import MANIFEST_NAME, METADATA, NEXT, Manifest
 from opwheel.formats.site import StoredRelease
 from opwheel.net.github import GitHub
 from opwheel.net.github.releases import Release, each_release
@@ -51,12 +52,16 @@ def manifest_of(release: Release | None) -> Manifest | None:
 def read_manifest(release: Release, name: str) -> Manifest:
     """Read a manifest, and leave out the wheels that have been deleted or replaced by other bytes."""
     manifest = Manifest.parse(release.read(name), f"{name} of the release {release.tag}")
-    return replace(manifest, cells=tuple(cell for cell in manifest.cells if _holds(release, cell.wheel)))
+    cells = tuple(
+        cell for cell in manifest.cells if _holds(release, cell.wheel, cell.wheel.hashes(cell.wheel.filename))
+    )
+    downloads = tuple(each for each in manifest.downloads if _holds(release, each, {each.filename: each.sha256}))
+    return replace(manifest, cells=cells, downloads=downloads)
 
 
-def _holds(release: Release, wheel: ReleasedWheel) -> bool:
-    """Check a wheel and its metadata, which installers need too, by what GitHub lists and with no download."""
-    for name, sha256 in wheel.hashes(wheel.filename).items():
+def _holds(release: Release, wheel: WheelFile, hashes: dict[str, str]) -> bool:
+    """Check a wheel, and the files that installers need with it, by what GitHub lists and with no download."""
+    for name, sha256 in hashes.items():
         if not release.has(name) or release.assets[name].sha256 not in (None, sha256):
             return False
     return release.assets[wheel.filename].size == wheel.size

@@ -4,17 +4,26 @@ The wheels go first. A release is then published by one conditional write, of it
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from urllib.parse import quote
 
 from packaging.version import Version
 
 from opwheel.errors import UsageError, WheelFault
-from opwheel.formats.manifest import METADATA, ReleasedWheel
+from opwheel.formats import Manifest, WheelFile
+from opwheel.formats.manifest import METADATA
 from opwheel.formats.site import NIGHTLY_FOLDER, StoredRelease, release_path
 from opwheel.release.destinations import Task
-from opwheel.release.destinations.hosted.records import FILES, NIGHTLY_WHEEL, SiteRecords, held_wheels, wheel_path
-from opwheel.release.destinations.hosted.storage import Rewrite, WheelStorage, refuse_obstacle
+from opwheel.release.destinations.hosted.records import (
+    FILES,
+    NIGHTLY_WHEEL,
+    SiteRecords,
+    download_path,
+    held_wheels,
+    wheel_path,
+)
+from opwheel.release.destinations.hosted.storage import Rewrite, WheelStorage, not_ours, refuse_obstacle
 from opwheel.release.destinations.hosted.update import SiteUpdate
 from opwheel.release.gate.check import CheckedRelease
 from opwheel.release.site.address import public_url
@@ -40,6 +49,7 @@ class SiteUpload:
         if change := record.planned(self._storage):
             changes = (f"overwrite {self.address}/{record.path}",) if change == "overwrite" else ()
             tasks.append(Task(f"publish {self._manifest.tag}", partial(record.apply, self._storage), changes))
+        tasks += self._download_uploads(self._records.expected[path].manifest)
         # An old nightly's wheels go only once no page links to them.
         records, wheels = self._old_nightlies() if self._manifest.nightly else ([], [])
         return [*tasks, *records, *SiteUpdate(self._records, self._url).tasks(), *wheels]
@@ -78,6 +88,17 @@ class SiteUpload:
         self._refuse_damaged(damaged)
         return tasks
 
+    def _download_uploads(self, manifest: Manifest) -> Iterator[Task]:
+        """A guessed address has no hash in it, so these follow the record, which only one of two runs can write."""
+        for copy in self._checked.downloads_in(manifest):
+            path = download_path(manifest, copy)
+            stored = self._storage.sha256(path)
+            if stored is None:
+                refuse_obstacle(self._storage, path)
+                yield Task(f"upload {copy.filename}", partial(self._upload, copy, path))
+            elif stored != copy.sha256:
+                raise not_ours(self._storage, path)
+
     def _refuse_damaged(self, paths: list[str]) -> None:
         if paths:
             raise WheelFault(
@@ -85,12 +106,12 @@ class SiteUpload:
                 "include it; put it back, or publish again from the wheelhouse that has it"
             )
 
-    def _upload(self, wheel: ReleasedWheel, path: str) -> None:
+    def _upload(self, wheel: WheelFile, path: str) -> None:
         if path.endswith(METADATA):
             Rewrite(path, lambda _: self._checked.metadata[wheel.filename]).apply(self._storage)
         else:
-            self._storage.upload(path, self._checked.wheelhouse.path(wheel), wheel.sha256)
-            self._checked.wheelhouse.make_room()
+            with self._checked.file(wheel) as file:
+                self._storage.upload(path, file, wheel.sha256)
 
     def _old_nightlies(self) -> tuple[list[Task], list[Task]]:
         """Return the removals of this package's old nightlies: first of their records, and then of their wheels."""

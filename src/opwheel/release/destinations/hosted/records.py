@@ -14,6 +14,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from opwheel.errors import UsageError
 from opwheel.formats import Manifest, ReleasedWheel
+from opwheel.formats.manifest import Download
 from opwheel.formats.old_sites import old_wheel_path
 from opwheel.formats.site import (
     CATALOG_NAME,
@@ -190,6 +191,11 @@ def wheel_path(manifest: Manifest, wheel: ReleasedWheel) -> str:
     if not _is_named_for(manifest, wheel.filename) or not re.fullmatch("[0-9a-f]{64}", wheel.sha256):
         raise UsageError(f"{release_path(manifest)}.json names {wheel.filename!r}, which opwheel did not write")
     return f"{FILES}/{manifest.package}/{manifest.version}/{wheel.sha256[:16]}/{wheel.filename}"
+
+
+def download_path(manifest: Manifest, copy: Download) -> str:
+    """Return the path of a wheel's copy, which a script can guess."""
+    return f"{FILES}/{manifest.package}/{manifest.version}/{copy.filename}"
 
 
 def held_wheels(record: StoredRelease) -> dict[str, ReleasedWheel]:
