@@ -1,5 +1,6 @@
 """Makes the results the same at a desk and in a workflow, with or without PyTorch's own index."""
 
+import gc
 import os
 
 import pytest
@@ -16,6 +17,12 @@ def _environment():
                 patch.delenv(name)
         patch.setenv("OPWHEEL_TORCH_INDEX", f"{address}/whl")
         yield
+
+
+def pytest_collection_finish():
+    """Commands that run in this process get the collector's settings of the real command."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)

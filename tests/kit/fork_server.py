@@ -13,9 +13,12 @@ import socket
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import opwheel
-from opwheel.cli.app import main
+from opwheel.cli.app import main, make_parser
+from opwheel.matrix.model import Matrix
+from opwheel.smoke.probe_archive import write_probe
 
 # What opwheel imports only when it needs it.
 LIBRARIES = """
@@ -29,7 +32,13 @@ def import_everything():
             importlib.import_module(module.name)
     for name in LIBRARIES.split():
         importlib.import_module(name)
-    gc.freeze()
+
+
+def prepare_what_commands_share():
+    make_parser()
+    Matrix.model_rebuild()
+    with tempfile.TemporaryDirectory() as folder:
+        write_probe(Path(folder, "probe.py"))
 
 
 def serve(requests):
@@ -91,4 +100,6 @@ def leave(exit_code):
 
 if __name__ == "__main__":
     import_everything()
+    prepare_what_commands_share()
+    gc.freeze()
     serve(socket.socket(fileno=int(sys.argv[1])))

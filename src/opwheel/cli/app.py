@@ -9,8 +9,9 @@ import os
 import platform
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import TextIO
 
@@ -23,7 +24,8 @@ from opwheel.redact import redact
 _EXIT_CODES = "Exit codes: 0 good, 1 a wheel or build is at fault, 2 bad usage or matrix, 3 could not check."
 
 
-def make_parser(groups: Iterable[Callable[[Parser], None]] = COMMAND_GROUPS, description: str = __doc__) -> Parser:
+@cache
+def make_parser(groups: tuple[Callable[[Parser], None], ...] = COMMAND_GROUPS, description: str = __doc__) -> Parser:
     parser = Parser("opwheel", description=description, epilog=_EXIT_CODES, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"opwheel {__version__}")
     for add_commands in groups:
