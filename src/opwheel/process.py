@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -44,7 +44,9 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     timeout: float | None = None,
+    keep_waiting: Callable[[], bool] = lambda: False,
 ) -> Finished:
+    """Run the command. Each time that the timeout has passed, `keep_waiting` may grant it again."""
     arguments = [str(part) for part in command]
     stop_if_interrupted()
     try:
@@ -59,6 +61,8 @@ def run(
             _running.add(group)
         stop_if_interrupted()
         timed_out = group.wait(timeout) is None
+        while timed_out and keep_waiting():
+            timed_out = group.wait(timeout) is None
     finally:
         with _running_lock:
             _running.discard(group)

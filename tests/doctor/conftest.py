@@ -46,6 +46,10 @@ class UserEnvironment:
     def fixes(self, diagnosis):
         return find_fixes(diagnosis, print)
 
+    def is_fixed(self, name="my-ops", code="import ops"):
+        """By the first command that doctor offers."""
+        return self.works(code, after=self.fixes(self.doctor(name, imports=True)).commands[0])
+
     def works(self, code="import ops", after="true"):
         """In a shell, after that command."""
         path = f"{uv_program().parent}:{os.environ['PATH']}"

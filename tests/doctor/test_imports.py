@@ -204,7 +204,7 @@ def test_a_script_that_is_named_like_the_framework_is_a_fault_though_it_imports(
 
 def test_a_module_that_was_never_built(venv):
     venv.install("my-ops", "1", {"ops/__init__.py": "import ops._C"}, tag="py3-none-any")
-    assert "imports ops._C, which my-ops 1 does not have" in cause_of(venv).message
+    assert "has no ops._C, which ops/__init__.py asks for" in cause_of(venv).message
 
 
 def test_index_settings_that_cannot_be_read_cost_only_the_command(venv, monkeypatch):

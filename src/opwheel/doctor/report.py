@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
@@ -9,6 +10,8 @@ from packaging.requirements import Requirement
 from opwheel import __version__
 from opwheel.doctor.facts.binaries import PackageAnalysis
 from opwheel.doctor.facts.import_attempt import ImportAttempt
+from opwheel.doctor.facts.import_watch import Lock
+from opwheel.doctor.facts.installed import InstalledProvider
 from opwheel.frameworks import Installed
 from opwheel.install.environment import Environment
 from opwheel.verify import Finding, GpuSupport
@@ -17,6 +20,26 @@ from opwheel.verify import Finding, GpuSupport
 @dataclass(frozen=True)
 class Unset:
     variables: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SetVariable:
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Link:
+    """Replace one copy of a library by a link to another."""
+
+    copy: Path
+    original: Path
+    is_tried: bool = True
+
+
+@dataclass(frozen=True)
+class FreeLock:
+    lock: Lock
 
 
 @dataclass(frozen=True)
@@ -37,7 +60,29 @@ class ChangeWheel:
     framework_too: bool
 
 
-Action = Unset | Reinstall | Install | ChangeWheel
+@dataclass(frozen=True)
+class GetBinary:
+    """Install a wheel that has the package's native code, or build one."""
+
+    analysis: PackageAnalysis
+    needs: str  # for the build, in words
+
+
+@dataclass(frozen=True)
+class MatchBindings:
+    """Replace one of two packages by a build that has the ABI tag of the other."""
+
+    changes: tuple[tuple[PackageAnalysis, str], ...]  # each with the tag that it would need
+
+
+@dataclass(frozen=True)
+class KeepOne:
+    preferred: InstalledProvider
+    other: InstalledProvider
+
+
+ShellAction = Unset | SetVariable | Link | FreeLock
+Action = ShellAction | Reinstall | Install | ChangeWheel | GetBinary | MatchBindings | KeepOne
 
 
 @dataclass(frozen=True)
@@ -59,6 +104,7 @@ class Diagnosis:
     links: bool
     attempt: ImportAttempt | None  # None if nothing was imported
     problems: tuple[Problem, ...]  # the cause first
+    loaded_twice: tuple[tuple[Path, ...], ...] = ()  # the copies of each such library, if the import crashed
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -88,6 +134,7 @@ class Diagnosis:
             "gpu": self.gpu and vars(self.gpu),
             "links": self.links,
             "import": self.attempt and self.attempt.to_json(),
+            "loaded_twice": [list(map(str, copies)) for copies in self.loaded_twice],
             "ok": self.cause is None,
             "cause": self.cause and self.cause.to_json(),
             "fixes": fixes,

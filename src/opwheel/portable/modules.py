@@ -34,12 +34,16 @@ def modules_to_import(paths: Iterable[str], project: str = "") -> list[str]:
     """Return the Python modules that a package's users import. These import its extension modules themselves."""
     public = []
     for module in outermost_modules(path for path in paths if path.endswith(".py")):
-        is_private = any(part.startswith("_") or part in _STRAYS for part in module.split("."))
+        is_private = any(part.startswith("_") or is_stray(part) for part in module.split("."))
         if not is_private or is_named_after(module, project):
             public.append(module)
     # Beside a package, deeper ones are sources that came along, such as a vendored library's scripts.
     depth = min((module.count(".") for module in public), default=0)
     return [module for module in public if module.count(".") == depth]
+
+
+def is_stray(name: str) -> bool:
+    return name in _STRAYS
 
 
 def is_named_after(module: str, project: str) -> bool:

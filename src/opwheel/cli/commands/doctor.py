@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -10,27 +10,30 @@ from opwheel import __version__
 from opwheel.cli.output import say
 from opwheel.cli.reports.findings import describe_gpu_support, short_message
 from opwheel.doctor.diagnose import diagnose
-from opwheel.doctor.remedies.commands import Fixes, find_fixes
+from opwheel.doctor.facts.import_attempt import ImportAttempt
+from opwheel.doctor.remedies.commands import find_fixes
+from opwheel.doctor.remedies.shell import Fixes
 from opwheel.doctor.report import Diagnosis
 from opwheel.install.environment import describe_environment
-from opwheel.redact import redact
+from opwheel.redact import map_texts, redact
 from opwheel.verify import Finding
 
 _MOST_FINDINGS, _MOST_NOTES = 3, 2
 _MOST_ERROR_LINES, _LONGEST_NOTE, _LONGEST_CAUSE = 6, 200, 600
+_MOST_FRAMES, _MOST_THREADS = 8, 3
 
 Rows = Iterator[tuple[str, str]]
 
 
 def doctor(args: Namespace) -> int:
-    diagnosis = diagnose(
-        args.package, describe_environment(args.env, runs_its_code=not args.no_import), imports=not args.no_import
-    )
+    environment = describe_environment(args.env, runs_its_code=not args.no_import)
+    diagnosis = diagnose(args.package, environment, imports=not args.no_import, say=say)
     if not args.json:
         print_diagnosis(diagnosis)  # at once, since checking a fix may take a large download
     fixes = find_fixes(diagnosis, say, offline=args.offline)
     if args.json:
-        print(json.dumps(diagnosis.to_json(fixes.commands) | {"cautions": fixes.cautions}, indent=1))
+        report = diagnosis.to_json(fixes.commands) | {"cautions": fixes.cautions}
+        print(json.dumps(map_texts(report, redact), indent=1))
     else:
         print_fixes(fixes)
     return 1 if diagnosis.cause else 0
@@ -93,16 +96,30 @@ def _problem(diagnosis: Diagnosis) -> Rows:
     yield "", ""
     attempt = diagnosis.attempt
     if attempt and attempt.ok:
-        yield "import", f"`import {', '.join(attempt.modules)}` works, but its native code will not"
+        doubt = "may run another package's code" if cause.code == "shared-files" else "its native code will not"
+        yield "import", f"`import {', '.join(attempt.modules)}` works, but {doubt}"
     elif attempt:
-        yield "import", f"`import {attempt.failed}` fails"
-        yield from (("", line[:500]) for line in attempt.error.splitlines()[:_MOST_ERROR_LINES])
+        yield from _failure(attempt)
+    for copies in diagnosis.loaded_twice[:_MOST_FINDINGS]:
+        yield from _rows("twice", map(str, copies))
     yield "cause", _line(cause, _LONGEST_CAUSE)
     for finding in others[:_MOST_FINDINGS]:
         yield "also" if finding.blocks else "note", _line(finding, _LONGEST_NOTE)
     if len(others) > _MOST_FINDINGS:
         yield "", f"and {len(others) - _MOST_FINDINGS} more; --json lists all"
     yield "remedy", cause.remedy
+
+
+def _failure(attempt: ImportAttempt) -> Rows:
+    yield "import", f"`import {attempt.failed}` {'does not end' if attempt.hang else 'fails'}"
+    yield from (("", line[:500]) for line in attempt.error.splitlines()[:_MOST_ERROR_LINES])
+    yield from _rows("it said", attempt.last_words)
+    for number, stack in enumerate(attempt.hang.stacks[:_MOST_THREADS] if attempt.hang else ()):
+        yield from _rows("a thread" if number else "stack", map(str, stack[:_MOST_FRAMES]))
+
+
+def _rows(label: str, lines: Iterable[str]) -> Rows:
+    return (("" if number else label, line) for number, line in enumerate(lines))
 
 
 def _line(finding: Finding, longest: int) -> str:

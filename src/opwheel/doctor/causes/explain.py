@@ -1,12 +1,13 @@
 """Joins what an import did with what the files show, so that the true cause comes first."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from posixpath import basename
 
+from opwheel.doctor.causes import foreign_types
 from opwheel.doctor.causes.integrity import IntegrityCheck
+from opwheel.doctor.causes.unbuilt import behind_failure
 from opwheel.doctor.facts.binaries import PackageAnalysis
 from opwheel.doctor.facts.gpus import GPU_CODES
 from opwheel.doctor.facts.import_attempt import ImportAttempt
@@ -26,7 +27,6 @@ _ABOUT_THE_PYTHON = ("wrong-python", "python-abi", "not-importable")
 def after_success(analysis: PackageAnalysis, attempt: ImportAttempt) -> Iterator[Problem]:
     """Many packages import though their native code does not load. Others hold plugins that need not."""
     package, loaded = analysis.package, analysis.loaded
-    files = {path: Path(os.path.realpath(analysis.installed.locate(path))) for path in package.loadable}
     has_loaded_its_own = bool(loaded - package.bundled)
     seems_pure = not package.contents.source.loads_ops and not attempt.output.strip()
     for finding in analysis.findings:
@@ -36,14 +36,6 @@ def after_success(analysis: PackageAnalysis, attempt: ImportAttempt) -> Iterator
         if (is_plugin and not finding.concerns_framework) or (finding.code == "no-binary" and seems_pure):
             finding = finding.as_warning()
         yield with_advice(finding, analysis)
-
-    explained = {finding.file for finding in analysis.findings}
-    errors = {Path(os.path.realpath(file)): error for file, error in attempt.load_errors}
-    for path, file in files.items():
-        if path not in explained and file in errors:
-            message = f"does not load, and the package goes on: {errors[file]}"
-            finding = Finding("not-loadable", "warning" if has_loaded_its_own else "error", path, message)
-            yield Problem(with_advice(finding, analysis).finding)
 
 
 def after_failure(analysis: PackageAnalysis, failure: ImportAttempt, distributions: Distributions) -> Iterator[Problem]:
@@ -77,6 +69,8 @@ def after_failure(analysis: PackageAnalysis, failure: ImportAttempt, distributio
     named.sort(key=lambda problem: not any(name in failure.text for name in problem.finding.evidence))
 
     yield from (problem for problem in package_wide if problem.finding.code in ("missing-framework", "no-variant"))
+    yield from foreign_types.in_failure(failure, distributions)
+    yield from behind_failure(analysis, failure, distributions)
     yield from integrity.missing_module()
     yield from integrity.old_numpy_interface()
     yield from (problem for problem in named if problem.finding.concerns_framework)
@@ -114,6 +108,8 @@ def _pythons_error(failure: ImportAttempt, distributions: Distributions) -> Find
             where += f", after Python opened {failure.opened[-1]}"
         if failure.crash == "SIGILL":
             remedy = OTHER_CPU
+        elif failure.crash == "SIGKILL":
+            remedy = "Most often memory ran out. Give it more or, if it compiles, set a lower MAX_JOBS."
         return Finding("import-crashes", "error", path, f"crashes {where}", remedy, evidence=(failure.crash,))
 
     message = f"fails {where}: {failure.error.splitlines()[0]}"

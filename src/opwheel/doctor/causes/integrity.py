@@ -63,7 +63,7 @@ class IntegrityCheck:
             if not provider.is_as_recorded:
                 continue
             for path in provider.in_use:
-                change = self._is_file_involved(provider, path) and _change_in(provider, path)
+                change = self._is_file_involved(provider, path) and change_in(provider, path)
                 if not change:
                     continue
                 owners = self._distributions.owners_of(provider.root / path)
@@ -176,7 +176,7 @@ class IntegrityCheck:
         return is_nvidias or any(stem(name) in wanted.name for name in lacking if len(stem(name)) > 2)
 
 
-def _change_in(provider: InstalledProvider, path: str) -> str | None:
+def change_in(provider: InstalledProvider, path: str) -> str | None:
     file, (digest, size) = provider.root / path, provider.record[path]
     if not file.is_file():
         return "has gone"

@@ -124,6 +124,22 @@ class InstalledProvider(DiskProvider):
         is_by_pip = installed_text(self._distribution, "INSTALLER").strip() in ("pip", "uv")
         return is_by_pip and bool(self.record) and not self._in_source_tree
 
+    @cached_property
+    def origin(self) -> str | None:
+        """The folder, file or repository that it was installed from, as a requirement would name it."""
+        with suppress(json.JSONDecodeError):
+            match json.loads(installed_text(self._distribution, "direct_url.json")):
+                case {"url": str(url), "vcs_info": {"vcs": str(system), "commit_id": str(commit)}} as found:
+                    inside = f"#subdirectory={found['subdirectory']}" if "subdirectory" in found else ""
+                    return f"{system}+{url}@{commit}{inside}"
+                case {"url": str(url)} if (path := local_path(url)) is None or path.exists():
+                    return url
+        return None
+
+    @property
+    def is_editable(self) -> bool:
+        return bool(self._in_source_tree)
+
     @property
     def is_from_elsewhere(self) -> bool:
         """Whether it came from a folder or an address, so that the index's wheel of the same version may differ."""
@@ -209,7 +225,9 @@ class Distributions:
         if canonicalize_name(bare) in self.providers:
             return self.providers[canonicalize_name(bare)]
         owners = self.owners_of_module(bare) or self.owners_of_module(bare.partition(".")[0])
-        if len(owners) == 1:
+        # Editions that were installed over each other have files in common, and the parts of a namespace do not.
+        common = set.intersection(*(set(each.record) for each in owners)) if owners else set()
+        if len(owners) == 1 or any("__init__." not in path for path in common):
             return owners[0]
         close = [each.name for each in owners] or difflib.get_close_matches(canonicalize_name(bare), self.providers, 1)
         advice = f"did you mean {' or '.join(close)}?" if close else "name another environment with --env"

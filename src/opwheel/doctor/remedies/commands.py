@@ -1,9 +1,6 @@
 """The commands that put an environment right. Each is known to resolve, and its wheels to link."""
 
-import shlex
-import subprocess
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -12,12 +9,24 @@ from packaging.version import InvalidVersion, Version
 from opwheel.cache import Store
 from opwheel.cuda import CPU
 from opwheel.doctor.facts.binaries import PackageAnalysis
+from opwheel.doctor.facts.installed import InstalledProvider
 from opwheel.doctor.remedies.compatible_wheels import WheelSearch, framework_versions
-from opwheel.doctor.report import ChangeWheel, Diagnosis, Install, Reinstall, Unset
+from opwheel.doctor.remedies.shell import Fixes, quoted, shell_fixes
+from opwheel.doctor.report import (
+    ChangeWheel,
+    Diagnosis,
+    GetBinary,
+    Install,
+    KeepOne,
+    MatchBindings,
+    Reinstall,
+    ShellAction,
+)
 from opwheel.errors import OpwheelError
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.install.environment import Environment
 from opwheel.net.http import Unreachable
+from opwheel.net.project_page import files_on_index
 from opwheel.net.resolver import can_install
 from opwheel.portable.versions import admits_version
 from opwheel.wheel import Metadata, active_requirements
@@ -25,20 +34,13 @@ from opwheel.wheel import Metadata, active_requirements
 _REINSTALL = ("--force-reinstall", "--no-deps", "--no-cache-dir")  # uv's cache shares files with the environment
 
 
-@dataclass(frozen=True)
-class Fixes:
-    commands: list[str] = field(default_factory=list)  # alternatives, the one that changes least first
-    cautions: list[str] = field(default_factory=list)
-
-
 def find_fixes(diagnosis: Diagnosis, say: Callable[[str], None], *, offline: bool = False) -> Fixes:
     """No error comes from here: the diagnosis stands, and with it the exit code."""
     if diagnosis.cause is None or diagnosis.problems[0].action is None:
         return Fixes()
     action, environment = diagnosis.problems[0].action, diagnosis.environment
-    if isinstance(action, Unset):
-        is_windows = environment.platform.system == "windows"
-        return Fixes() if is_windows else Fixes([shlex.join(["unset", *action.variables])])
+    if isinstance(action, ShellAction):
+        return shell_fixes(action, environment)
 
     fixes, search = Fixes(), None
     try:
@@ -47,6 +49,17 @@ def find_fixes(diagnosis: Diagnosis, say: Callable[[str], None], *, offline: boo
             _reinstall(action.project, environment, store, fixes)
         elif isinstance(action, Install):
             _install(action.requirements, environment, store, fixes)
+        elif isinstance(action, KeepOne):
+            _keep(action.preferred, action.other, environment, store, fixes)
+            _keep(action.other, action.preferred, environment, store, fixes)
+        elif isinstance(action, GetBinary):
+            _change_package(WheelSearch(action.analysis, diagnosis.cause, store, say), environment, fixes)
+            _build(action.analysis, action.needs, store, fixes)
+        elif isinstance(action, MatchBindings):
+            for analysis, tag in action.changes:
+                _change_package(WheelSearch(analysis, diagnosis.cause, store, say, binding_tag=tag), environment, fixes)
+            analysis, tag = action.changes[0]
+            _build(analysis, f"a compiler and headers that give the tag {tag}", store, fixes)
         else:
             search = WheelSearch(action.analysis, diagnosis.cause, store, say)
             _change_package(search, environment, fixes)
@@ -72,6 +85,51 @@ def _reinstall(project: str, environment: Environment, store: Store, fixes: Fixe
         fixes.commands.append(_command(environment, [pin], _REINSTALL))
     else:
         fixes.cautions.append(f"your index does not have {pin}; take it from where you had it")
+
+
+def _keep(
+    kept: InstalledProvider, other: InstalledProvider, environment: Environment, store: Store, fixes: Fixes
+) -> None:
+    """Uninstalling one takes files of the other with it, so there must be a place to get that from again."""
+    source = f"{kept.name} @ {kept.origin}" if kept.origin else f"{kept.name}=={kept.version}"
+    if not kept.origin and not store.find_wheel(Requirement(source), environment.target):
+        fixes.cautions.append(f"your index does not have {source}; take it from where you had it")
+        return
+    removal = f"{_installer(environment, 'uninstall')}{' -y' * ('pip' in environment.distributions)} {other.name}"
+    fixes.commands.append(f"{removal} && {_command(environment, [source], _REINSTALL)}")
+    for name, distribution in environment.distributions.items():
+        needs = active_requirements(Metadata.of_installed(distribution).requirements, environment.target)
+        if any(canonicalize_name(each.name) == other.name for each in needs):
+            fixes.cautions.append(f"{name} requires {other.name}, so an update of it brings that back")
+
+
+def _build(analysis: PackageAnalysis, needs: str, store: Store, fixes: Fixes) -> None:
+    """Where no wheel helps, offer to compile the package from where it came, or from the index's sdist."""
+    installed, environment = analysis.installed, analysis.environment
+    if fixes.commands:
+        return
+    if installed.origin and not installed.origin.endswith(".whl"):
+        source = installed.origin if installed.is_editable else f"{installed.name} @ {installed.origin}"
+        options: tuple[str, ...] = ("-e",) * installed.is_editable
+    elif _has_sdist(installed, store):
+        source, options = f"{installed.name}=={installed.version}", ("--no-binary", installed.name)
+    else:
+        fixes.cautions.append(f"your index has no wheel that would help, and no sdist of {installed}")
+        return
+    steps = []
+    if analysis.framework:  # it must be compiled against that very one
+        options = ("--no-build-isolation", *options)
+        steps += [] if "setuptools" in environment.distributions else [_command(environment, ["setuptools"])]
+    steps.append(_command(environment, [source], (*_REINSTALL, *options)))
+    fixes.commands.append(" && ".join(steps))
+    fixes.cautions.append(f"that compiles {installed.name}, which was not tried; it needs {needs}")
+
+
+def _has_sdist(installed: InstalledProvider, store: Store) -> bool:
+    endings = tuple(f"-{installed.version}{suffix}" for suffix in (".tar.gz", ".zip"))
+    addresses = [] if store.offline else store.indexes.addresses
+    files = (file for address in addresses for file in files_on_index(store.network, address, installed.name))
+    return any(file.filename.endswith(endings) for file in files)
 
 
 def _install(requirements: tuple[Requirement, ...], environment: Environment, store: Store, fixes: Fixes) -> None:
@@ -124,7 +182,7 @@ def _change_cuda(analysis: PackageAnalysis, fixes: Fixes) -> None:
         framework, version = FRAMEWORKS[record.framework], Version(record.framework_version)
         command = framework.cuda_build_command(version, record.framework_specifier, record.cuda, environment.target)
         if command:
-            fixes.commands.append(command.format(python=_python(environment)))
+            fixes.commands.append(command.format(python=quoted(environment, environment.executable)))
             fixes.cautions.append(f"your index has no such build of {framework.name}, so that command was not checked")
 
 
@@ -133,12 +191,9 @@ def _pinned(versions: Mapping[str, str]) -> list[str]:
 
 
 def _command(environment: Environment, requirements: list[str], options: tuple[str, ...] = ()) -> str:
-    python = _python(environment)
-    has_pip = "pip" in environment.distributions
-    installer = f"{python} -m pip install" if has_pip else f"uv pip install --python {python}"
-    return " ".join([installer, *options, *(f'"{requirement}"' for requirement in requirements)])
+    return " ".join([_installer(environment, "install"), *options, *(f'"{each}"' for each in requirements)])
 
 
-def _python(environment: Environment) -> str:
-    join = subprocess.list2cmdline if environment.platform.system == "windows" else shlex.join
-    return join([str(environment.executable)])
+def _installer(environment: Environment, verb: str) -> str:
+    python = quoted(environment, environment.executable)
+    return f"{python} -m pip {verb}" if "pip" in environment.distributions else f"uv pip {verb} --python {python}"

@@ -13,6 +13,7 @@ from packaging.version import Version
 from opwheel.cache import Store
 from opwheel.cuda import CPU, cuda_major
 from opwheel.doctor.facts.binaries import PackageAnalysis
+from opwheel.doctor.facts.bindings import tags_in_wheel
 from opwheel.doctor.facts.installed import InstalledProvider
 from opwheel.doctor.facts.system_libraries import HostLibraries
 from opwheel.errors import UsageError, WheelFault
@@ -46,7 +47,11 @@ def framework_versions(environment: Environment) -> dict[str, str]:
 
 
 class WheelSearch:
-    def __init__(self, analysis: PackageAnalysis, cause: Finding, store: Store, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, analysis: PackageAnalysis, cause: Finding, store: Store, say: Callable[[str], None], binding_tag: str = ""
+    ) -> None:
+        """`binding_tag` is an ABI tag of pybind11 or nanobind that another wheel of the package must have."""
+        self._binding_tag = binding_tag
         self.analysis, self._cause, self._store, self._say = analysis, cause, store, say
         self._environment, self._target = analysis.environment, analysis.environment.target
         self._package = analysis.package
@@ -208,13 +213,16 @@ class WheelSearch:
         self._say(f"checking {wheel.name} {wheel.version}" + (f" beside {analysis.core}" if analysis.core else ""))
         with self._store.borrow(wheel) as path:
             read = read_wheel(path)
+            if self._binding_tag and self._binding_tag not in tags_in_wheel(path):
+                return False
         variant = self._environment.variant_of(read.contents.merged) if read.contents.merged else None
         if read.contents.merged and variant is None:
             return False
         package = Package(read.variants[variant.name] if variant else read.contents, self._target)
         if analysis.installed.merged and package.contents.record is None:  # it may be a stranger's, of the same name
             return False
-        has_what_it_needs = package.loadable or (is_pure(wheel.tags) and not package.contents.source.loads_ops)
+        may_be_pure = is_pure(wheel.tags) and not package.contents.source.loads_ops and self._cause.code != "no-binary"
+        has_what_it_needs = package.loadable or may_be_pure
         return bool(has_what_it_needs) and self._is_fixed(package, analysis.site, analysis.host)
 
     def _is_fixed(self, package: Package, site: Site, host: HostLibraries) -> bool:

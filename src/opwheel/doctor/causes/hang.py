@@ -1,0 +1,36 @@
+"""What an import that does not end is waiting for."""
+
+from opwheel.doctor.facts.import_watch import Hang, Lock
+from opwheel.doctor.facts.installed import Distributions, InstalledProvider
+from opwheel.doctor.report import FreeLock, Problem
+from opwheel.verify import Finding
+
+
+def explain_hang(hang: Hang, package: InstalledProvider, distributions: Distributions) -> Problem:
+    if hang.lock:
+        return _locked(hang.lock)
+    frames = [frame for stack in hang.stacks for frame in stack]
+    own = [(path, frame) for frame in frames for by, path in distributions.owners_of(frame.file) if by is package]
+    path, where = (own[0][0], f"at line {own[0][1].line}") if own else (str(package), "as it is imported")
+    message = f"stands still {where}, and nothing is being compiled"
+    if hang.children:
+        message += f"; it has started {', '.join(dict.fromkeys(child.name for child in hang.children))}"
+    if hang.polled:
+        message += f"; it keeps asking for {hang.polled[0]}{'' if hang.polled[0].exists() else ', which is not there'}"
+    remedy = f"Give it what the stack shows it waiting for, or send this report to the maintainers of {package.name}."
+    return Problem(Finding("import-hangs", "error", path, message, remedy))
+
+
+def _locked(lock: Lock) -> Problem:
+    if lock.holders:
+        holders = ", ".join(f"{each.pid} ({each.name})" for each in lock.holders)
+        message = f"is a lock that the import waits for; the process {holders} holds it, and compiles nothing"
+        remedy = "Let that process finish, or end it."
+    elif lock.is_the_systems:
+        message = "is a lock that the import waits for; another user, another machine or the import itself holds it"
+        remedy = "End the process that holds it."
+    else:
+        message = "is a stale lock: the import waits for it to go, and no build here is using it"
+        remedy = "Delete it. A build that is killed leaves its lock behind."
+    has_command = bool(lock.holders) or not lock.is_the_systems
+    return Problem(Finding("locked", "error", str(lock.path), message, remedy), FreeLock(lock) if has_command else None)
