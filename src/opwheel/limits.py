@@ -50,3 +50,7 @@ EXPANSION = 1100  # times the compressed size, for content past MEMBER; deflate 
 ANSWER = SizeLimit("a server's answer", 128 * _MIB)
 INDEX_PAGE = SizeLimit("an index page", 64 * _MIB)
 INDEX_PAGE_ITEMS = 1_000_000  # HTML tags or JSON objects
+
+
+def shown_size(size: int) -> str:
+    return f"{size / 2**20:.1f} MiB" if size >= 2**20 else f"{size / 2**10:.0f} KiB"

@@ -67,6 +67,9 @@ def add_build_commands(top: Parser) -> None:
     )
     parser.add_shared("--matrix", "--profile")
     parser.add_flag("--nightly", "For wheels whose version ends in .dev and the date.")
+    parser.add_option("--tag", "TAG", "Plan only what this published release lacks, from its own commit.")
+    parser.add_option("--to", "DIR|s3://BUCKET/PATH", "With --tag: the release is there, and not on GitHub.")
+    parser.add_shared("--repo", "--only")
     parser.add_shared("--json", "--offline")
 
     parser = top.add_command(
@@ -186,6 +189,13 @@ def add_release_commands(top: Parser) -> None:
     parser.add_shared("--repo")
     parser.add_option("--to", "DIR|s3://BUCKET/PATH", "Publish the wheels and their site there, and not on GitHub.")
     parser.add_option("--run", "ID", "Take wheels that the folder lacks from this run's artifacts.", type=int)
+    parser.add_path(
+        "--earlier",
+        "WHEEL",
+        "Verify and list wheels from before opwheel: these files or folders, or else those of GitHub's release --tag.",
+        nargs="*",
+    )
+    parser.add_option("--against", "REQUIREMENT", "With --earlier: the framework, for wheels that do not name theirs.")
     parser.add_shared("--commit", "--matrix", "--plan", "--dry-run")
 
 

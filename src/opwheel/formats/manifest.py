@@ -19,6 +19,8 @@ class ReleasedWheel(WheelFile):
     requires_python: str | None = None
     metadata_sha256: str  # of its METADATA, which lies beside it
     device_code: int | None = None  # as in its build's record
+    earlier: bool = False  # it is from before opwheel, so it was verified and passed no gate
+    renamed: bool = False  # its local version is only in its file name, for which pip refuses it from an index
 
     def hashes(self, path: str) -> dict[str, str]:
         """Return the sha256 of the wheel and of its metadata file, by path, for a wheel that is stored at `path`."""
@@ -95,6 +97,10 @@ class Manifest(Stored):
         """The release's wheels, each once, sorted by file name."""
         by_name = {cell.wheel.filename: cell.wheel for cell in self.cells}
         return [by_name[name] for name in sorted(by_name)]
+
+    @property
+    def has_earlier_wheels(self) -> bool:
+        return any(cell.wheel.earlier for cell in self.cells)
 
     @property
     def files(self) -> list[WheelFile]:

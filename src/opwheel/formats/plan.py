@@ -121,6 +121,7 @@ class Plan(Stored):
     kernel_groups: tuple[tuple[str, ...], ...] = ()  # builds that can share the device code of the first among them
     warnings: tuple[str, ...] = ()
     pypi_update: PypiUpdate | None = None
+    published_at: str | None = None  # of an addition by hand: the folder, bucket or repository that has the release
 
     @staticmethod
     def encoded(value: Any, indent: int | None) -> str:

@@ -90,7 +90,12 @@ def _of_cells(cells: list[ReleasedCell], url: str, missing: Iterable[MissingCell
     failed = [each for each in missing if each.failed and (each.os, each.framework, each.cuda) in kinds]
     failed_on = [(each.python, minor_of(Version(each.framework_version))) for each in failed]
     versions = sorted({Version(cell.framework_version) for cell in cells})
-    return Candidate(wheel, _serves(wheel, cells[0], versions, [cell.cuda for cell in cells], failed_on))
+    serves = _serves(wheel, cells[0], versions, [cell.cuda for cell in cells], failed_on)
+    if file.earlier:
+        verified_on = sorted({(minor_of(Version(cell.framework_version)), cell.cuda) for cell in cells})
+        pins = FRAMEWORKS[cells[0].framework].pins(versions[0], stable=len(set(serves.checked_minors)) > 1)
+        serves = replace(serves, specifier=pins.specifier, verified_on=tuple(verified_on))
+    return Candidate(wheel, serves)
 
 
 def _serves(

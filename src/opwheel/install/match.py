@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from opwheel.cuda import CPU, cuda_major, cuda_order, toolkit_facts
+from opwheel.cuda import CPU, cuda_major, cuda_order, cuda_tag, toolkit_facts
 from opwheel.errors import UsageError, WheelFault
 from opwheel.frameworks import NO_FRAMEWORK
 from opwheel.install.candidates import Candidate
 from opwheel.install.environment import Environment
 from opwheel.model.fit import Misfit, has_kernels_for
 from opwheel.model.platform import Platform
-from opwheel.model.serves import Serves, minor_of
+from opwheel.model.serves import ONLY_VERIFIED, Serves, minor_of
 from opwheel.model.tags import installs_on, is_for_platform, oldest_release
 from opwheel.portable.variants import VARIANT_VARIABLE
 
@@ -24,6 +24,7 @@ _EFFORTS = {
     Misfit.FRAMEWORK_CUDA: 2,
     Misfit.FRAMEWORK_VERSION: 3,
     Misfit.FAILED_HERE: 3,
+    Misfit.UNVERIFIED: 3,
     Misfit.PYTHON: 4,
     Misfit.OLD_DRIVER: 5,
     Misfit.OLD_GLIBC: 10,
@@ -188,6 +189,9 @@ def describe_misfit(misfit: Misfit, serves: Serves, environment: Environment) ->
             installed = environment.frameworks.get(framework or "")
             beside = f"with {framework} {minor_of(installed.version)} " if installed else ""
             return f"its release failed the checks {beside}on this Python"
+        case Misfit.UNVERIFIED:
+            builds = ", ".join(f"{minor}+{cuda_tag(cuda)}" for minor, cuda in serves.verified_on)
+            return f"is from before opwheel, and was verified only with {framework} {builds}"
         case Misfit.FRAMEWORK_CUDA:
             return f"needs a {framework} for CUDA {' or '.join(serves.cudas) if serves.is_for_cuda_minors else major}"
         case Misfit.OLD_DRIVER:
@@ -199,6 +203,8 @@ def describe_misfit(misfit: Misfit, serves: Serves, environment: Environment) ->
 def warnings_for(serves: Serves, environment: Environment) -> Iterator[str]:
     """Yield what the user of a fitting wheel should still know."""
     installed, machine = environment.frameworks.get(serves.framework or ""), environment.machine
+    if serves.verified_on:
+        yield f"this wheel {ONLY_VERIFIED}"
     if installed and serves.checked_minors and minor_of(installed.version) not in serves.checked_minors:
         checked = ", ".join(serves.checked_minors)
         yield f"this wheel should serve {serves.framework} {installed.version}, but was checked only with {checked}"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
+from opwheel.limits import shown_size
 from opwheel.merge.device_code import bytes_by_arch
 from opwheel.wheel import WheelArchive
 
@@ -16,8 +17,9 @@ def size_refusal(
     sizes = Counter({name: info.compress_size for name, info in archive.members.items()})
     everyone = {variant for variants in users.values() for variant in variants}
     unshared = {member: reason for member, reason in kept.items() if set(users[member]) != everyone}
+    size = archive.path.stat().st_size
     return [
-        f"{archive.path.name} would take {_shown(archive.path.stat().st_size)}, past PyPI's limit of {_shown(limit)}",
+        f"{archive.path.name} would take {shown_size(size)}, past PyPI's limit of {shown_size(limit)}",
         *_table("by variant", _by_variant(sizes, users, everyone)),
         *_table("device code by arch", _by_arch(archive)),
         *_table("the largest files", Counter(dict(sizes.most_common(_LISTED_FILES)))),
@@ -49,8 +51,4 @@ def _table(title: str, sizes: Counter[str]) -> Iterator[str]:
     if sizes:
         yield f"{title}:"
     for name, size in sizes.most_common():
-        yield f"{_shown(size):>12}  {name}"
-
-
-def _shown(size: int) -> str:
-    return f"{size / 2**20:.1f} MiB" if size >= 2**20 else f"{size / 2**10:.0f} KiB"
+        yield f"{shown_size(size):>12}  {name}"

@@ -37,6 +37,7 @@ class Misfit(Enum):
     FRAMEWORK_VERSION = auto()
     CXX_ABI = auto()
     FAILED_HERE = auto()
+    UNVERIFIED = auto()
     FRAMEWORK_CUDA = auto()
     OLD_DRIVER = auto()
     NO_KERNELS = auto()
@@ -55,7 +56,15 @@ def fit(serves: Serves, installed: Installation) -> list[Misfit]:
     minor = minor_of(installed.framework_version or serves.built_on)
     if not misfits and (str(installed.target.python), minor) in serves.failed_on:
         return [Misfit.FAILED_HERE]
+    if not misfits and serves.verified_on and not _is_verified(serves, minor, installed.framework_cuda):
+        return [Misfit.UNVERIFIED]
     return misfits
+
+
+def _is_verified(serves: Serves, minor: str, cuda: str) -> bool:
+    """Two builds of one framework release can differ in their C++ ABI, which such a wheel does not record."""
+    is_any_build = not (serves.has_cuda and serves.is_for_cuda_minors)
+    return any(minor == its_minor and (is_any_build or cuda == its_cuda) for its_minor, its_cuda in serves.verified_on)
 
 
 def has_kernels_for(serves: Serves, gpu: int) -> bool:

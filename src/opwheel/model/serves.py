@@ -21,10 +21,15 @@ class Serves:
     is_for_cuda_minors: bool = False  # its framework has a build for each minor, and it was checked on those alone
     checked_minors: tuple[str, ...] = ()  # of the framework; empty if unknown
     failed_on: tuple[tuple[str, str], ...] = ()  # the Pythons and framework minors where a check found it at fault
+    # Of a wheel from before opwheel, which promises nothing else: the framework minors and CUDAs where it links.
+    verified_on: tuple[tuple[str, str], ...] = ()
 
     @property
     def has_cuda(self) -> bool:
         return CPU not in self.cudas
+
+
+ONLY_VERIFIED = "is from before opwheel: it finds every library and symbol that it needs, but opwheel has never run it"
 
 
 def minor_of(version: Version) -> str:

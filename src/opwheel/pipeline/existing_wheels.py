@@ -7,6 +7,22 @@ from opwheel.formats import Build, BuildResult, result_path
 from opwheel.pipeline import checks, wheelhouse
 from opwheel.pipeline.build_state import BuildState
 from opwheel.pipeline.session import Session
+from opwheel.plan.pyproject import project_name
+from opwheel.release.destinations.published import destination_at
+from opwheel.release.gate.checkout import Checkout
+
+
+def recheck_published(session: Session, builds: Sequence[Build]) -> list[BuildState]:
+    """For an addition by hand, fetches and checks the wheels that the release has, which are never built again."""
+    plan = session.project.plan
+    if not (plan.published_at and plan.tag):
+        return []
+    if plan.commit and Checkout(session.project).head != plan.commit:
+        raise UsageError(f"{plan.tag} is of another commit; run `git switch --detach {plan.commit[:12]}` first")
+    published = destination_at(plan.published_at).find(plan.tag, project_name(session.project.package_dir))
+    if published is None:
+        raise UsageError(f"{plan.published_at} no longer has the release {plan.tag}")
+    return [recheck(session, result) for result in published.take(plan, builds, session.out)]
 
 
 def recheck(session: Session, earlier: BuildResult) -> BuildState:
@@ -18,7 +34,8 @@ def recheck(session: Session, earlier: BuildResult) -> BuildState:
     state.log.parent.mkdir(parents=True, exist_ok=True)
     wheel = session.out / earlier.wheel.filename
     checks.verify_cells(state, wheel)
-    checks.smoke_needed_cells(state, wheel)
+    if session.smokes(build):
+        checks.smoke_needed_cells(state, wheel)
     state.result().write(result_path(session.out, build.id))
     return state
 

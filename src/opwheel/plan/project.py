@@ -37,7 +37,7 @@ def load_project(
     if plan_file is None:
         matrix_file = matrix_file or DEFAULT_MATRIX
         matrix = load_matrix(matrix_file)
-        _note_addresses(matrix, store)
+        note_addresses(matrix, store)
         plan = make_plan(matrix, matrix_file.parent, store, profile or RELEASE)
         plan = replace(plan, matrix_file=matrix_file.name)
     elif matrix_file or profile:
@@ -45,7 +45,7 @@ def load_project(
     else:
         plan = _with_credentials(Plan.read(plan_file))
         matrix = matrix_of(plan, plan_file)
-        _note_addresses(matrix, store)
+        note_addresses(matrix, store)
     return Project(Path(plan.root).resolve(), matrix, plan)
 
 
@@ -56,7 +56,7 @@ def matrix_of(plan: Plan, source: object) -> Matrix:
         raise UsageError(f"{source} holds a matrix that this opwheel cannot read: {error}") from error
 
 
-def _note_addresses(matrix: Matrix, store: Store) -> None:
+def note_addresses(matrix: Matrix, store: Store) -> None:
     indexes = [settings.index for settings in matrix.frameworks.values() if settings.index]
     for address in indexes:
         store.links.add_index(address)

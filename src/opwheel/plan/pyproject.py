@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from opwheel.errors import UsageError
 from opwheel.frameworks import framework_of
@@ -34,6 +35,12 @@ def _value_at(table: dict[str, Any], name: str, default: Any) -> Any:
     for parent in parents:
         table = table.get(parent, {})
     return table.get(last, default)
+
+
+def project_name(package: Path) -> str | None:
+    """Return the normalized name that the pyproject.toml gives, if it gives one."""
+    name = _value_at(read_pyproject(package), "project.name", None)
+    return canonicalize_name(name) if isinstance(name, str) else None
 
 
 def framework_in_build_requirements(package: Path) -> str | None:

@@ -31,7 +31,8 @@ def published_cell(published: Manifest, build: Build) -> ReleasedCell | None:
     for served in published.cells:
         name = WheelRef(served.wheel.filename, "")
         python_tags = {f"{tag.interpreter}-{tag.abi}" for tag in name.tags}
-        if served.os == build.os and name.version == version and build.python_tag in python_tags:
+        is_same_name = served.os == build.os and name.version == version and build.python_tag in python_tags
+        if is_same_name and not served.wheel.earlier:
             return served
     return None
 
@@ -61,7 +62,8 @@ def add_to_release(published: Manifest, added: Manifest, commit: str | None) -> 
     if published.commit and not published.commit.startswith(commit or ""):
         raise WheelFault(
             f"the release {published.tag} holds wheels of the commit {published.commit[:12]}, and these are of "
-            "another; put the tag back on that commit and build them again, or tag a new version"
+            "another; put the tag back on that commit and build them again, or tag a new version. To add a framework "
+            f"version by hand, start with `opwheel plan --tag {published.tag}`"
         )
     if wheel := replaced_wheel(published, added):
         raise never_replaced(published.tag, wheel.filename, wheel.sha256)

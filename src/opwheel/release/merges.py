@@ -3,15 +3,14 @@
 The plan job, the jobs that merge and the gate all ask here, so they agree.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 from packaging.version import Version
 
 from opwheel.errors import WheelFault
-from opwheel.formats import Build, Cell, Plan
-from opwheel.formats.plan import PypiUpdate
+from opwheel.formats import Build, Cell, Coordinates, Manifest, Plan
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.matrix import Matrix
 from opwheel.plan.merges import Merge, plan_merges
@@ -63,7 +62,7 @@ def choose_merges(matrix: Matrix, plan: Plan, lacking: Collection[str] = ()) -> 
     if update and choice.builds <= set(update.held):
         return Choice(notes=notes)
     if update:
-        _refuse_losses(merges, update)
+        refuse_losses(update.served, _served(merges), update.version)
     good = [cell for cell in _served(planned) if cell.id not in lacking]
     _refuse_empty_places(merges, good, left_out)
     return choice
@@ -92,13 +91,20 @@ def _refuse_empty_places(merges: Sequence[Merge], good: Sequence[Cell], left_out
             )
 
 
-def _refuse_losses(merges: Sequence[Merge], update: PypiUpdate) -> None:
+def refuse_losses(before: Iterable[Coordinates], after: Sequence[Coordinates], version: str) -> None:
     """An installer takes the newest version, and would replace the framework of those whom it no longer serves."""
-    served = _served(merges)
-    ids, places = {cell.id for cell in served}, {(cell.os, cell.python) for cell in served}
-    for cell in update.served:
+    ids, places = {cell.id for cell in after}, {(cell.os, cell.python) for cell in after}
+    for cell in before:
         if cell.id not in ids and (cell.os, cell.python) in places:
             raise WheelFault(
-                f"PyPI serves {cell.id} now, and {update.version} would not; keep that framework version in the "
+                f"PyPI serves {cell.id} now, and {version} would not; keep that framework version in the "
                 "matrix with all its cells built, or leave the variant out of release.pypi.variant"
             )
+
+
+def served_on_pypi(matrix: Matrix, published: Manifest) -> Iterator[Coordinates]:
+    """Yield the cells that PyPI serves, unless release.pypi.variant has since let go of their variant."""
+    on_pypi = {cell for wheel in published.pypi for cell in wheel.cells}
+    for cell in published.cells:
+        if cell.id in on_pypi and matrix.release.pypi.names(cell.variant):
+            yield Coordinates(**cell.to_dict(Coordinates.field_names()))

@@ -1,16 +1,21 @@
 """What can be known of a release before anything is built, whichever host runs it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
+from packaging.version import Version
+
 from opwheel.build.sdist import build_sdist, builds_that_compile_sdist
 from opwheel.cache import Store
+from opwheel.cuda import CPU, cuda_major
 from opwheel.errors import CannotCheck, OpwheelError, UsageError
 from opwheel.formats import Build, Plan
 from opwheel.frameworks import FRAMEWORKS
+from opwheel.frameworks.catalog import known_cuda
 from opwheel.matrix import Matrix
 from opwheel.matrix.values import unknown
 from opwheel.model.platform import Platform
@@ -93,6 +98,23 @@ def pypi_warnings(matrix: Matrix, plan: Plan, wheelhouse: Path) -> Iterator[str]
     except UsageError as error:  # the other wheels can still be built
         yield str(error)
     yield from size_warnings(matrix, plan, sizes_in_wheelhouse(wheelhouse, plan))
+    yield from dict.fromkeys(_lacks_default_cuda(matrix, plan))
+
+
+def _lacks_default_cuda(matrix: Matrix, plan: Plan) -> Iterator[str]:
+    """Plain `pip install` brings PyPI's build of the framework, beside which only kernels of its CUDA major work."""
+    for merge in plan_merges(matrix, plan):
+        majors: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for cell in merge.cells:
+            if cell.cuda != CPU and FRAMEWORKS[cell.framework].built_per_cuda_minor:
+                majors[cell.framework, cell.framework_version].add(cuda_major(cell.cuda))
+        for (name, version), held in majors.items():
+            default = known_cuda(name, Version(version), merge.cells[0].target) or CPU
+            if default != CPU and cuda_major(default) not in held:
+                yield (
+                    f"PyPI's {name} {version} for {merge.os} is built for CUDA {default}, and the merged wheel has no "
+                    f"kernels for that; add CUDA {cuda_major(default)} to `cuda` and to release.pypi.variant"
+                )
 
 
 def check_pypi_variant(matrix: Matrix, plan: Plan) -> None:

@@ -18,15 +18,20 @@ class Wheelhouse:
     def path(self, wheel: WheelFile) -> Path:
         if Path(wheel.filename).name != wheel.filename:
             raise UsageError(f"a record in {self.folder} names {wheel.filename!r}, which is not a file name")
-        path = self.folder / wheel.filename
+        path = self.locate(wheel.filename)
         if not path.is_file():
             raise WheelFault(f"{wheel.filename} is missing, though its record says that it was built")
-        found = sha256_of(path)
-        if found != wheel.sha256:
-            raise WheelFault(
-                f"{wheel.filename} is not the file that was tested: its sha256 is {found}, not {wheel.sha256}"
-            )
+        refuse_other_bytes(path, wheel)
         return path
+
+    def locate(self, filename: str) -> Path:
+        return self.folder / filename
 
     def make_room(self) -> None:
         """Free disk, now that the paths handed out so far are no longer needed. A plain folder keeps its files."""
+
+
+def refuse_other_bytes(path: Path, wheel: WheelFile) -> None:
+    found = sha256_of(path)
+    if found != wheel.sha256:
+        raise WheelFault(f"{wheel.filename} is not the file that was tested: its sha256 is {found}, not {wheel.sha256}")

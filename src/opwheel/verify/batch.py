@@ -71,7 +71,7 @@ def verify_wheels(
         chosen_python = Python.parse(python) if python else None
     except ValueError as error:
         raise UsageError(f"--python: {error}") from error
-    wheels = list(dict.fromkeys(wheel for argument in arguments for wheel in _expand(argument)))
+    wheels = list(dict.fromkeys(wheel for argument in arguments for wheel in wheels_named(argument)))
     matrix = _load_matrix(matrix_file) if matrix_file else None
     reports = []
     for wheel in wheels:
@@ -96,7 +96,7 @@ def verify_wheels(
     return reports
 
 
-def _expand(argument: Path) -> list[Path]:
+def wheels_named(argument: Path) -> list[Path]:
     """A folder stands for its wheels. Windows shells leave patterns to the program."""
     if argument.is_file():
         return [argument]

@@ -55,7 +55,7 @@ def choose(contents: Contents, against: str | None, python: Python | None, store
     elif against.strip().lower().endswith(".whl") or Path(against).is_file():
         return [_of_file(contents, Path(against.strip()), targets, store)]
     else:
-        requirement = _parse(against)
+        requirement = parse_against(against)
 
     local_version = _CUDA_SUFFIX.search(str(requirement.specifier))
     try:
@@ -120,7 +120,7 @@ def describe_framework(against: WheelRef | None, target: Target, store: Store) -
     return f"{against.name} {against.version}{build}"
 
 
-def _parse(text: str) -> Requirement:
+def parse_against(text: str) -> Requirement:
     # People also write `torch 2.14`, `torch=2.14` and `torch2.14`.
     loose = re.fullmatch(r"\s*([A-Za-z][A-Za-z_-]*?)\s*[=@-]?\s*(\d+\.\d+[\w.+*]*)\s*", text)
     if loose:

@@ -15,10 +15,14 @@ from pathlib import Path
 import boto3
 import pytest
 
+from kit.earlier import earlier_wheel
 from kit.environments import Venv
-from kit.releases import run
+from kit.frameworks import add_torch
+from kit.pypi import ToPypi
+from kit.releases import list_torch, run
 from kit.s3 import StallingRelay, s3_server
 from kit.sites import night_to, release_to
+from kit.workbench import RELEASABLE
 from opwheel.cache.uv import uv_program
 from opwheel.formats import Manifest
 from opwheel.formats.site import StoredRelease
@@ -221,3 +225,47 @@ def test_a_download_from_a_bucket_that_stalls_is_resumed(bucket, server, monkeyp
     download(wheel, wheel.url, tmp_path / "a.whl", Network(offline=False))
     relay.close()
     assert relay.stalled.is_set() and (tmp_path / "a.whl").read_bytes() == content
+
+
+def test_an_addition_from_a_workflow_brings_what_the_site_lacks_of_githubs_release(planned, place, github):
+    project = ToPypi(planned).tag(variant="[]")
+    project.build().planned.publish("--tag=v1.0")
+    for version in ("2.12.0", "2.13.0"):
+        list_torch(planned.index, version)
+        project.start("*").build()
+        run_id = github.add_run()["id"]
+        for to in [], ["--to", place.address]:
+            planned.publish("--tag=v1.0", f"--run={run_id}", *to)
+        record = StoredRelease.parse(place.read("releases/tinyop-1.0.json").content, "the record")
+        assert record.manifest.wheels == project.manifest.wheels
+    held = {Path(path).name: place.read(path).content for path in place.sizes("files")}
+    assert len(held) == 8 and held.items() < github.files("v1.0").items()
+
+
+def test_an_addition_by_hand_takes_the_published_wheel_and_replaces_nothing(bench, bucket):
+    bench.write(matrix=RELEASABLE)
+    bench.commit()
+    bench.build()
+    bench.run("publish", "--to", bucket.address)
+    wheels = {path: bucket.read(path) for path in bucket.sizes("files")}
+    shutil.rmtree(bench.out)
+    add_torch(bench.index, "2.12.0")
+    (bench.root.parent / "plan.json").write_text(
+        bench.run("plan", "--tag=v1.0", "--to", bucket.address, "--json").stdout
+    )
+    assert "compile" not in bench.build("--plan=../plan.json").output
+    bench.run("publish", "--plan=../plan.json", "--to", bucket.address)
+    assert bucket.read("torch2.12-cpu/tinyop/index.html")
+    assert {path: bucket.read(path) for path in bucket.sizes("files")} == wheels
+
+
+def test_earlier_wheels_stay_on_the_site_as_later_releases_come(planned, place, tmp_path):
+    add_torch(planned.index, "2.8.0")
+    wheel = earlier_wheel(tmp_path, "pt28cpu")
+    planned.plan().build()
+    run("publish", "--earlier", wheel, "--to", place.address)
+    planned.publish("--to", place.address)
+    assert versions(place) == ["1.0", "0.9"]
+    venv = Venv(tmp_path / "env").add_torch("2.8.0")
+    assert "from before opwheel" in run("install", "tinyop", "--index", place.address, "--env", venv.python)
+    assert venv.versions()["tinyop"] == "0.9+pt28cpu"

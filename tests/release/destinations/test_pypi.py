@@ -1,6 +1,7 @@
 """Merged wheels reach PyPI only by their own evidence, and hold exactly the wheels of the release."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from kit.pypi import GATE, ToPypi
 from kit.releases import run
 from kit.repositories import git
 from opwheel.files import sha256_of
+from opwheel.formats import Plan
 from opwheel.formats.merged import MergedRecord
 from opwheel.wheel import WheelArchive
 
@@ -122,6 +124,32 @@ def test_a_post_release_that_was_merged_by_hand_passes_the_gate(project):
     run("merge", "--plan=plan.json", "--no-smoke", "--post=1")
     project.smoke().planned.publish("--tag=v1.0", "--merged=dist")
     assert [wheel.version for wheel in project.manifest.pypi] == ["1.0.post1"]
+
+
+def test_a_post_release_by_hand_must_keep_the_framework_versions_that_pypi_serves(project):
+    project.tag().finish()
+    project.write_matrix(frameworks="{torch: 2.11}")
+    Path("plan.json").write_text(run("plan", "--json"))
+    plan = replace(Plan.read(Path("plan.json")), commit=project.manifest.commit)
+    plan.write(Path("plan.json"))
+    run("merge", "--plan=plan.json", "--no-smoke", "--post=1", "--out=../later")
+    shutil.rmtree("dist")
+    Path("../later").rename("dist")
+    said = project.smoke().planned.publish("--tag=v1.0", "--merged=dist", expect=1)
+    assert "torch2.10-cpu now, and 1.0.post1 would not" in said
+    assert [wheel.version for wheel in project.manifest.pypi] == ["1.0"]
+
+
+def test_the_folder_of_merged_wheels_is_no_wheelhouse(project):
+    assert "name it with --merged" in project.tag().build().merge().planned.publish("--dir=dist", expect=2)
+
+
+def test_plan_says_when_no_variant_suits_the_torch_that_pypi_has(project):
+    project.index.add("torch", "2.11.0+cu128", under="cu128", tag="py3-none-manylinux_2_17_x86_64")
+    project.write_matrix('"*-cu128"', cuda="[12.8, 13.0]", frameworks="{torch: 2.11}")
+    assert "PyPI's torch 2.11.0 for linux-x86_64 is built for CUDA 13.0" in run("plan")
+    project.write_matrix("all", cuda="[12.8, 13.0]", frameworks="{torch: 2.11}")
+    assert "PyPI's torch" not in run("plan")
 
 
 def test_what_pypi_would_refuse_stops_the_whole_release(project):

@@ -34,10 +34,10 @@ def record_sizes(project, size, device_code):
     ("keys", "size", "device_code", "expected"),
     [
         ({}, 90, 85, None),
-        ({}, 90, 70, "110.0MiB"),
+        ({}, 90, 70, "110.0 MiB"),
         ({}, 90, None, None),
-        ({}, 101, None, "101.0MiB"),
-        ({"os": "windows"}, 60, None, "120.0MiB"),
+        ({}, 101, None, "101.0 MiB"),
+        ({"os": "windows"}, 60, None, "120.0 MiB"),
         ({"settings": "max_size: 200MiB"}, 90, 70, None),
         ({"variant": "torch2.11-cu130"}, 90, 70, None),
     ],
@@ -46,7 +46,7 @@ def test_plan_counts_device_code_once_where_it_is_shared(project, keys, size, de
     project.tag(cuda="13.0", **keys).build()
     record_sizes(project, size, device_code)
     warning = run("plan").partition("by the last known sizes")[2]
-    assert f"about {expected}, past PyPI's limit of 100.0MiB" in warning if expected else not warning
+    assert f"about {expected}, past PyPI's limit of 100.0 MiB" in warning if expected else not warning
 
 
 def test_a_version_that_was_never_built_counts_as_its_neighbour(project):
@@ -54,8 +54,8 @@ def test_a_version_that_was_never_built_counts_as_its_neighbour(project):
     record_sizes(project, 80, 65)
     assert "known sizes" not in run("plan")
     list_torch(project.index, "2.12.0")
-    assert "about 110.0MiB" in (printed := run("plan"))
-    assert "goes to: device code of CUDA 13.0 for 8.0 9.0 65.0MiB, torch2.1" in printed
+    assert "about 110.0 MiB" in (printed := run("plan"))
+    assert "goes to: device code of CUDA 13.0 for 8.0 9.0 65.0 MiB, torch2.1" in printed
 
 
 def test_preflight_and_the_plan_job_go_by_the_latest_release(project):
@@ -66,7 +66,7 @@ def test_preflight_and_the_plan_job_go_by_the_latest_release(project):
     assert "each fits PyPI's limit" in run("preflight", expect=1)
     device_code = max(wheel.device_code for wheel in project.manifest.wheels)
     project.write_matrix(cuda="13.0", gpu_archs="[8.0, 9.0]", settings="max_size: 1000", version="1.1")
-    expected = f"about {(2 * device_code + 200) / 1024:.1f}KiB"
+    expected = f"about {(2 * device_code + 200) / 1024:.0f} KiB"
     assert expected in project.start(tag="v1.1").log
     assert expected in run("preflight", expect=1)
 

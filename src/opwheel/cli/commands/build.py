@@ -15,8 +15,9 @@ from opwheel.formats.result import readable_results
 from opwheel.install.environment import Environment, describe_environment
 from opwheel.matrix import DEFAULT_MATRIX, load_matrix
 from opwheel.model.shard import Shard
+from opwheel.pipeline.build_state import BuildState
 from opwheel.pipeline.builds import run_builds, run_partial_builds
-from opwheel.pipeline.existing_wheels import run_smokes
+from opwheel.pipeline.existing_wheels import recheck_published, run_smokes
 from opwheel.pipeline.merge import run_merges
 from opwheel.pipeline.session import Session, local_builds, one_of_each_kind
 from opwheel.pipeline.standalone_smoke import Request, misfit, smoke_wheel, subjects_in
@@ -68,8 +69,15 @@ def build(args: Namespace) -> int:
         if value:
             again += [flag, str(value)]
     again += [flag for flag, is_given in (("--no-smoke", args.no_smoke), ("--offline", args.offline)) if is_given]
-    runs = run_builds(session, builds)
-    return report(runs, lambda run: [*again, f"--only={run.build.id}", f"--builder={run.builder}", "--keep"])
+    rechecked = recheck_published(session, builds)
+    published = {run.build.id for run in rechecked}
+
+    def repeat(run: BuildState) -> list[str]:
+        options = [] if run.build.id in published else [f"--builder={run.builder}", "--keep"]
+        return [*again, f"--only={run.build.id}", *options]
+
+    runs = run_builds(session, [each for each in builds if each.id not in published])
+    return report([*rechecked, *runs], repeat)
 
 
 def merge(args: Namespace) -> int:

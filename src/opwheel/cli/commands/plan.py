@@ -11,15 +11,24 @@ from pydantic.json_schema import GenerateJsonSchema
 from opwheel.cache import Store
 from opwheel.cli.output import print_table, warn
 from opwheel.cuda.facts import describe_gpus
+from opwheel.errors import UsageError
 from opwheel.formats import Build, Cell, GpuGap, Manifest, Plan
+from opwheel.matrix import DEFAULT_MATRIX, load_matrix
 from opwheel.matrix.schema import matrix_schema
-from opwheel.plan import load_project
+from opwheel.plan import Project, load_project
+from opwheel.plan.project import note_addresses
 from opwheel.release.preflight import pypi_warnings
-from opwheel.release.tags import as_nightly
+from opwheel.release.tags import as_nightly, clean_tag
 
 
 def plan(args: Namespace) -> None:
-    project = load_project(Store(offline=args.offline), args.matrix, profile=args.profile)
+    store = Store(offline=args.offline)
+    if args.tag is not None:
+        project = _addition(args, store)
+    elif args.to or args.repo or args.only:
+        raise UsageError("--to, --repo and --only are for an addition to a release; name that with --tag")
+    else:
+        project = load_project(store, args.matrix, profile=args.profile)
     plan = as_nightly(project.matrix, project.plan) if args.nightly else project.plan
     if args.json:
         print(plan.to_json(), end="")
@@ -27,6 +36,21 @@ def plan(args: Namespace) -> None:
         print_plan(plan)
     for warning in (*plan.warnings, *pypi_warnings(project.matrix, plan, Path("wheelhouse"))):
         warn(warning)
+
+
+def _addition(args: Namespace, store: Store) -> Project:
+    # These are slow to import.
+    from opwheel.release.addition_plan import TagPlanner
+    from opwheel.release.destinations.published import chosen_destination
+
+    if args.nightly or args.profile:
+        raise UsageError("--tag plans what a release lacks, so it goes with neither --nightly nor --profile")
+    file = args.matrix or DEFAULT_MATRIX
+    matrix = load_matrix(file)
+    note_addresses(matrix, store)
+    planner = TagPlanner(matrix, file, clean_tag(args.tag), store, warn)
+    plan = planner.by_hand(chosen_destination(args.to, args.repo), args.only or ())
+    return Project(file.parent.resolve(), matrix, plan)
 
 
 def schema(args: Namespace) -> None:

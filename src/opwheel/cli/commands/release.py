@@ -19,14 +19,20 @@ from opwheel.net.github import connect, default_repository
 from opwheel.pipeline.sdists import compile_sdist
 from opwheel.pipeline.session import Session
 from opwheel.plan import Project, load_project
+from opwheel.plan.project import note_addresses
 from opwheel.redact import redact
+from opwheel.release.additions import ADDITION
 from opwheel.release.destinations import Task
+from opwheel.release.destinations.catch_up import with_what_it_lacks
 from opwheel.release.destinations.github.published import published_releases
 from opwheel.release.destinations.github.upload import GitHubUpload
 from opwheel.release.destinations.hosted import storage_at
 from opwheel.release.destinations.hosted.mirror import mirror_tasks
 from opwheel.release.destinations.hosted.publish import SiteUpload
+from opwheel.release.destinations.published import chosen_destination
 from opwheel.release.destinations.pypi.prepare import refuse_taken_names
+from opwheel.release.earlier.joining import Joining
+from opwheel.release.earlier.sources import loose_wheels, wheels_of_release
 from opwheel.release.gate.check import CheckedRelease, pass_gate
 from opwheel.release.gate.checkout import commit_tagged
 from opwheel.release.gate.merged import pass_merged_gate, refuse_other_wheels
@@ -34,6 +40,7 @@ from opwheel.release.preflight import Checked
 from opwheel.release.site.ownership import is_own
 from opwheel.release.tags import clean_tag
 from opwheel.release.wheelhouse import Wheelhouse
+from opwheel.verify.framework_choice import parse_against
 
 _MANIFEST_OPENING = b'{\n "format": 1,\n "package": '
 _WORDS = {"ok": "ok", "note": "note", "fault": "FAULT", "unchecked": "could not check"}
@@ -75,22 +82,54 @@ def index(args: Namespace) -> None:
 
 
 def publish(args: Namespace) -> None:
+    if args.earlier is not None:
+        return _publish_earlier(args)
+    if args.against:
+        raise UsageError("--against goes with --earlier; a plan names the framework of every other wheel")
     project = load_project(Store(), args.matrix, args.plan)
     wheelhouse = RunWheelhouse(args.dir, project, connect(args.repo), args.run) if args.run else Wheelhouse(args.dir)
     checked = through_the_gate(project, wheelhouse, args.tag, args.commit, args.run, args.merged)
-    destination: GitHubUpload | SiteUpload
-    if args.to is not None:
-        destination = SiteUpload(checked, storage_at(args.to), project.matrix.release.site_url)
-    elif args.dry_run and not (args.repo or default_repository()):
+    if args.to is None and args.dry_run and not (args.repo or default_repository()):
         warn("no GitHub repository is known, so this is the work for a new release; name one with --repo")
-        destination = GitHubUpload(checked, None)
-    else:
-        destination = GitHubUpload(checked, connect(args.repo))
-    tasks = destination.tasks()
-    carry_out(tasks, dry_run=args.dry_run)
-    if destination.address and not (args.dry_run and tasks):
+        return _upload(GitHubUpload(checked, None), checked, dry_run=True)
+    destination = chosen_destination(args.to, args.repo)
+    if args.to is not None and args.run and project.plan.profile == ADDITION:
+        scratch = args.exit_stack.enter_context(Store().cache.scratch())
+        checked = with_what_it_lacks(checked, destination, connect(args.repo), scratch)
+    return _upload(destination.upload(checked), checked, dry_run=args.dry_run)
+
+
+def _upload(upload: GitHubUpload | SiteUpload, checked: CheckedRelease, *, dry_run: bool) -> None:
+    tasks = upload.tasks()
+    carry_out(tasks, dry_run=dry_run)
+    if upload.address and not (dry_run and tasks):
         done = "published" if tasks else "nothing to do; it is all published"
-        print(f"{'left as a draft' if project.plan.occasion == 'rehearsal' else done} at {destination.address}")
+        print(f"{'left as a draft' if checked.project.plan.occasion == 'rehearsal' else done} at {upload.address}")
+
+
+def _publish_earlier(args: Namespace) -> None:
+    if args.plan or args.merged or args.run or args.commit:
+        raise UsageError("--earlier takes wheels that no plan built, so not --plan, --merged, --run or --commit")
+    if args.earlier and args.to is None:
+        raise UsageError("files go to a folder or a bucket, with --to; on GitHub, give only their release's --tag")
+    file, store = args.matrix or DEFAULT_MATRIX, Store()
+    matrix = load_matrix(file)
+    note_addresses(matrix, store)
+    tag = clean_tag(args.tag) if args.tag else None
+    against = parse_against(args.against) if args.against else None
+    destination = chosen_destination(args.to, args.repo)
+    joining = Joining(matrix, file, destination, against, store, say)
+    with store.cache.scratch() as scratch:
+        if args.earlier:
+            wheels, names = loose_wheels(args.earlier)
+        elif tag:
+            destination.refuse_closed(tag)
+            wheels, names = wheels_of_release(connect(args.repo), tag, scratch)
+        else:
+            raise UsageError("--earlier needs the wheels, or the --tag of the GitHub release that has them")
+        for checked in joining.releases(wheels, names, tag):
+            _upload(destination.upload(checked), checked, dry_run=args.dry_run)
+    joining.report_left_out()
 
 
 def through_the_gate(

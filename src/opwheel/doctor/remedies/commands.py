@@ -25,6 +25,7 @@ from opwheel.doctor.report import (
 from opwheel.errors import OpwheelError
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.install.environment import Environment
+from opwheel.model.serves import ONLY_VERIFIED
 from opwheel.net.http import Unreachable
 from opwheel.net.project_page import files_on_index
 from opwheel.net.resolver import can_install
@@ -145,6 +146,8 @@ def _change_package(search: WheelSearch, environment: Environment, fixes: Fixes)
     if found is None:
         return
     wheel, requirement = found
+    if wheel in search.only_verified:
+        fixes.cautions.append(f"{wheel.filename} {ONLY_VERIFIED}")
     if wheel.version.public == search.analysis.package.version.partition("+")[0]:
         fixes.commands.append(_command(environment, [requirement], _REINSTALL))
     else:

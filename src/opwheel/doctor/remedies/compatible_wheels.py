@@ -55,6 +55,7 @@ class WheelSearch:
         self.analysis, self._cause, self._store, self._say = analysis, cause, store, say
         self._environment, self._target = analysis.environment, analysis.environment.target
         self._package = analysis.package
+        self.only_verified: set[WheelRef] = set()  # those on the package's site that are from before opwheel
         self._times: dict[str, dict[Version, datetime]] = {}
 
     def other_package(self) -> tuple[WheelRef, str] | None:
@@ -125,6 +126,8 @@ class WheelSearch:
         with suppress(UsageError, WheelFault):
             found = find_wheel(self._store, wanted, record.index, self._environment, framework=record.framework)
             wheel = found.candidate.wheel
+            if found.candidate.serves.verified_on:
+                self.only_verified.add(wheel)
             yield wheel, f"{wheel.name} @ {wheel.url}#sha256={wheel.sha256}"
 
     def _wheels_on_the_index(self) -> Iterator[tuple[WheelRef, str]]:

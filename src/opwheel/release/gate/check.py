@@ -21,6 +21,7 @@ from opwheel.release.downloads import downloads_of, public_copy
 from opwheel.release.gate.checkout import Checkout
 from opwheel.release.gate.proof import Verdict, by_problem, is_reused, judge
 from opwheel.release.gate.provenance import BuiltWheel, provenance_problems, version_hints
+from opwheel.release.merges import refuse_losses, served_on_pypi
 from opwheel.release.tags import version_of_tag
 from opwheel.release.wheelhouse import Wheelhouse
 from opwheel.verify import Policy, check_parity
@@ -44,6 +45,9 @@ class CheckedRelease:
         if published is None and self.project.plan.profile == ADDITION:
             raise WheelFault(f"this plan only adds to the release {self.manifest.tag}, which is not published")
         manifest = add_to_release(published, self.manifest, self.commit) if published else self.manifest
+        if published and self.manifest.pypi and manifest.pypi == self.manifest.pypi:
+            served = [cell for cell in manifest.cells if any(cell.id in wheel.cells for wheel in manifest.pypi)]
+            refuse_losses(served_on_pypi(self.project.matrix, published), served, manifest.pypi[0].version)
         listed = {wheel.filename for wheel in manifest.wheels}
         return manifest, [wheel for wheel in self.manifest.wheels if wheel.filename in listed]
 
@@ -75,6 +79,10 @@ def pass_gate(project: Project, wheelhouse: Wheelhouse, tag: str | None, commit:
     plan, matrix = project.plan, project.matrix
     if plan.profile not in (RELEASE, ADDITION):
         raise UsageError(f"this plan is of the {plan.profile} profile; a release needs that of `release`")
+    if any(result.merged_from for result in wheelhouse.results):
+        raise UsageError(
+            f"{wheelhouse.folder} holds merged wheels; name it with --merged, and `build`'s folder with --dir"
+        )
     checkout = Checkout(project, commit, wheelhouse.folder)
 
     verdicts = judge(project, wheelhouse.results, for_release=True, checkout=checkout)

@@ -11,7 +11,7 @@ from opwheel.cuda import CPU, cuda_order
 from opwheel.formats import Coordinates, Manifest, MissingCell, ReleasedCell
 from opwheel.frameworks import FRAMEWORKS, Framework
 from opwheel.model.platform import PLATFORMS, Python
-from opwheel.model.serves import minor_of
+from opwheel.model.serves import ONLY_VERIFIED, minor_of
 
 OS_LABELS = {
     "linux-x86_64": "Linux x86-64",
@@ -53,6 +53,8 @@ def selection_of(cell: Coordinates) -> dict[str, str]:
 
 
 def proof_text(cell: ReleasedCell) -> str:
+    if cell.wheel.earlier:
+        return ONLY_VERIFIED
     if cell.proof == "gpu" and cell.gpu:
         return f"ran on a GPU: {cell.gpu.name}, driver {cell.gpu.driver}; {cell.gpu.launches_seen}"
     return LEVELS[cell.proof][1]

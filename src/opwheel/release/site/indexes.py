@@ -57,6 +57,8 @@ def links_of(release: StoredRelease) -> dict[str, list[Link]]:
     offered = {(cell.index_path, cell.wheel.filename): cell for cell in release.manifest.cells if failed.allows(cell)}
     links: dict[str, list[Link]] = {}
     for (index, filename), cell in offered.items():
+        if cell.wheel.renamed:
+            continue
         attributes = {
             "data-requires-python": failed.requires_python(cell),
             # PEP 714 renamed the attribute; older installers know only PEP 658's name.

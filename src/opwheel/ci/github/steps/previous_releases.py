@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 from opwheel.ci.github.jobs import jobs_of
 from opwheel.ci.github.scheduling import COMPILED, EarlierWork, JobPart, find_part, shards_of
-from opwheel.formats import Build, Plan, result_path
+from opwheel.formats import Build, Plan
 from opwheel.net.github import GitHub, connect
 from opwheel.net.github.artifacts import artifacts_of, take_files
-from opwheel.net.github.releases import each_release, find_published, find_release
+from opwheel.net.github.releases import each_release, find_published
 from opwheel.plan import Project
 from opwheel.plan.kernel_groups import compiles_kernels_on_linux, group_key, version_key
 from opwheel.plan.project import matrix_of
-from opwheel.release.additions import reused_result
 from opwheel.release.destinations.github.published import manifest_of
+from opwheel.release.destinations.published import OnGitHub
 
 _MOST_RUNS = 5
 
@@ -96,17 +96,8 @@ def _read_run(github: GitHub, run: int) -> _ReleaseRun | None:
 def reuse_published(project: Project, job_name: str, tag: str, wheelhouse: Path) -> list[str]:
     """Download those of the job's wheels that the release has, and leave records that say only that they are built."""
     job = find_part(project, job_name).job
-    release = find_release(connect(), tag)
-    manifest = manifest_of(release)
-    if release is None or manifest is None:
+    published = OnGitHub(connect()).find(tag)
+    if published is None:
         return []
-    downloaded = []
-    for build in project.plan.builds:
-        if build.id not in job.builds or not build.resolved:
-            continue
-        result = reused_result(manifest, project.plan, build)
-        if result and result.wheel:
-            release.download(result.wheel.filename, wheelhouse / Path(result.wheel.filename).name, result.wheel.sha256)
-            result.write(result_path(wheelhouse, build.id))
-            downloaded.append(result.wheel.filename)
-    return downloaded
+    builds = [build for build in project.plan.builds if build.id in job.builds]
+    return [result.wheel.filename for result in published.take(project.plan, builds, wheelhouse) if result.wheel]

@@ -1,16 +1,13 @@
 """The first jobs of a release, for its plan and its sdist. They refuse what would fail after hours of building."""
 
 import os
-import tempfile
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from opwheel.build.sdist import build_sdist
-from opwheel.build.sources import git
 from opwheel.cache import Store
 from opwheel.ci.github import actions, markdown
 from opwheel.ci.github.repository_settings import Ref, RepositorySettings
@@ -18,24 +15,23 @@ from opwheel.ci.github.scheduling import EarlierWork, parts_of
 from opwheel.ci.github.steps.checkout import delete_other_tags
 from opwheel.ci.github.steps.plan_outputs import write_plan_outputs
 from opwheel.ci.github.steps.previous_releases import find_earlier_work
-from opwheel.errors import CannotCheck, OpwheelError, UsageError, WheelFault
+from opwheel.errors import CannotCheck, OpwheelError, WheelFault
 from opwheel.formats import Manifest, Plan
-from opwheel.formats.plan import PypiUpdate
 from opwheel.matrix import Matrix, load_matrix
 from opwheel.net.github import connect, default_repository
 from opwheel.net.github.releases import find_release
-from opwheel.plan import Project, make_plan, read_pyproject, select_builds
-from opwheel.release.additions import addition_plan, reused_result
+from opwheel.plan import Project, make_plan
+from opwheel.release.addition_plan import TagPlanner, commit_of
 from opwheel.release.destinations.github.nightlies import last_nightly
 from opwheel.release.destinations.github.published import latest_release, manifest_of
 from opwheel.release.destinations.github.upload import refuse_immutable
+from opwheel.release.destinations.published import OnGitHub
 from opwheel.release.destinations.pypi.prepare import compare_with_pypi, sdist_refusals
 from opwheel.release.destinations.pypi.rules import read_sdist
 from opwheel.release.destinations.pypi.sizes import size_warnings, sizes_in_manifest
-from opwheel.release.destinations.pypi.updates import NO_UPDATE, plan_update, why_no_post_release
 from opwheel.release.merges import goes_to_pypi
 from opwheel.release.preflight import Checked, check_pypi_variant, check_releasable
-from opwheel.release.tags import as_nightly, as_rehearsal, clean_tag, tag_fits, version_of_tag
+from opwheel.release.tags import as_nightly, as_rehearsal, clean_tag, tag_fits
 
 Report = Callable[[Iterable[Checked]], int]  # shows the checks, and returns their exit code
 
@@ -47,7 +43,8 @@ def plan_release(mode: str, matrix_file: Path, tag: str, cells: str | None, out:
     """
     matrix, store = load_matrix(matrix_file), Store()
     ref = Ref("branch", os.environ.get("GITHUB_REF_NAME", matrix.ci.branch))
-    commit = _commit_of(matrix_file, "HEAD")
+    commit = commit_of(matrix_file, "HEAD")
+    planner = TagPlanner(matrix, matrix_file, clean_tag(tag), store, actions.notice)
     if mode == "rehearsal":
         plan = as_rehearsal(matrix, make_plan(matrix, matrix_file.parent, store))
         check_pypi_variant(matrix, plan)
@@ -59,7 +56,7 @@ def plan_release(mode: str, matrix_file: Path, tag: str, cells: str | None, out:
             return None
     elif cells is None:
         ref = Ref("tag", clean_tag(tag))
-        plan = _plan_tag(matrix, matrix_file.parent, ref.name, store)
+        plan = planner.whole()
         release = find_release(connect(), ref.name) if default_repository() else None
         # GitHub's release page pushes the tag and publishes at once, and an immutable release then takes no wheels.
         published = manifest_of(release)
@@ -67,10 +64,13 @@ def plan_release(mode: str, matrix_file: Path, tag: str, cells: str | None, out:
             refuse_immutable(release)
         if published:
             every_build = [build.id for build in plan.builds]
-            plan = replace(plan, pypi_update=_pypi_update(matrix, matrix_file, plan, published, every_build, store))
+            plan = replace(plan, pypi_update=planner.pypi_update(plan, published, every_build))
     else:
-        plan = _plan_addition(matrix, matrix_file, clean_tag(tag), cells, store)
+        globs = [glob.strip("'\"") for glob in cells.replace(",", " ").split()]
+        plan = planner.for_workflow(OnGitHub(connect()), globs)
         commit = plan.commit
+        if not plan.builds:
+            actions.write_summary(markdown.text(f"Nothing to add: {plan.tag} has all of these cells."))
 
     if default_repository() and goes_to_pypi(matrix, plan):
         plan = _check_against_latest(matrix, plan)
@@ -85,27 +85,6 @@ def plan_release(mode: str, matrix_file: Path, tag: str, cells: str | None, out:
     # Later jobs go by the commit, since a tag can be moved while they run. `publish --commit` refuses an empty one.
     actions.set_outputs(tag=plan.tag, commit=commit or "", mode=mode)
     return plan
-
-
-def _plan_tag(matrix: Matrix, root: Path, tag: str, store: Store) -> Plan:
-    _check_version(root / matrix.package, tag, version_of_tag(matrix.release.tag, tag))
-    plan = make_plan(matrix, root, store)
-    check_pypi_variant(matrix, plan)
-    return replace(plan, tag=tag)
-
-
-def _plan_addition(matrix: Matrix, matrix_file: Path, tag: str, cells: str, store: Store) -> Plan:
-    version_of_tag(matrix.release.tag, tag)  # a tag of the wrong form is told so, and not that it is missing
-    with tempfile.TemporaryDirectory() as folder:
-        plan = _plan_tag(matrix, _root_at_tag(matrix, matrix_file.parent, tag, Path(folder)), tag, store)
-    globs = [glob.strip("'\"") for glob in cells.replace(",", " ").split()]
-    plan = _only_missing(matrix, matrix_file, plan, tag, globs, store)
-    return replace(plan, root=matrix_file.parent.as_posix(), commit=_commit_of(matrix_file, f"refs/tags/{tag}"))
-
-
-def _commit_of(matrix_file: Path, name: str) -> str | None:
-    checkout = git.checkout_of(matrix_file.parent.resolve())
-    return git.commit_of(checkout, name) if checkout else None
 
 
 def _has_every_cell(manifest: Manifest, plan: Plan) -> bool:
@@ -125,82 +104,6 @@ def _earlier_work(matrix: Matrix, plan: Plan, tag: str) -> dict[str, EarlierWork
     if not found:
         actions.notice("everything is compiled, as no earlier release's run still has work for these builds")
     return found
-
-
-def _root_at_tag(matrix: Matrix, root: Path, tag: str, folder: Path) -> Path:
-    """Make a stand-in for the matrix's folder at the tag, with the one file that planning reads."""
-
-    def show(path: str) -> bytes | None:
-        return git.look_up(root, "show", f"refs/tags/{tag}:{path}")
-
-    if show("") is None:
-        raise UsageError(f"the repository has no tag {tag}")
-    if show(f"./{matrix.package}") is None:
-        raise UsageError(f"the matrix's package is in {matrix.package}, which the tag {tag} does not have")
-    stand_in = folder.joinpath(*["up"] * (1 + matrix.package.count("..")))
-    package = (stand_in / matrix.package).resolve()
-    package.mkdir(parents=True, exist_ok=True)
-    stand_in.mkdir(parents=True, exist_ok=True)
-    (package / "pyproject.toml").write_bytes(show(f"./{matrix.package}/pyproject.toml") or b"")
-    return stand_in
-
-
-def _check_version(package: Path, tag: str, version: Version) -> None:
-    """A version that the build works out is compared by the gate, once there are wheels."""
-    declared = read_pyproject(package).get("project", {}).get("version")
-    try:
-        if declared and Version(Version(str(declared)).public) != version:
-            raise WheelFault(f"the tag is {tag}, but its pyproject.toml has the version {declared}")
-    except InvalidVersion as error:
-        raise UsageError(f"pyproject.toml: {error}") from error
-
-
-def _only_missing(matrix: Matrix, matrix_file: Path, plan: Plan, tag: str, globs: Sequence[str], store: Store) -> Plan:
-    asked = select_builds(plan, globs)
-    release = find_release(connect(), tag)
-    published = manifest_of(release)
-    known = {cell.id for cell in published.cells} if published else set()
-    matching = [cell for cell in plan.cells if any(fnmatchcase(cell.id, glob) for glob in globs or ["*"])]
-    wanted = {cell.build for cell in matching if cell.id not in known}
-    if published is None:
-        if release:
-            refuse_immutable(release)
-        if len(asked) < len(plan.builds):
-            raise UsageError(
-                f"{tag} has no published release to add to; to make the whole release, give the cells as *"
-            )
-        return plan
-    update = _pypi_update(matrix, matrix_file, plan, published, wanted, store)
-    # The wheels that are merged again are taken from the release, and checked again instead of being compiled.
-    wanted |= set(update.builds if update else ())
-    addition = replace(addition_plan(plan, wanted), pypi_update=update)
-    if release and wanted:
-        refuse_immutable(release)
-    for build in addition.builds:
-        reused_result(published, addition, build)  # refuses a published wheel that the matrix no longer describes
-    if not wanted:
-        message = f"Nothing to add: {tag} has all {len(matching)} of these cells."
-        actions.write_summary(markdown.text(message))
-    return addition
-
-
-def _pypi_update(
-    matrix: Matrix, matrix_file: Path, plan: Plan, published: Manifest, wanted: Collection[str], store: Store
-) -> PypiUpdate | None:
-    if not goes_to_pypi(matrix, plan):
-        return None
-    checkout = git.checkout_of(matrix_file.parent.resolve())
-    tags = git.ask(checkout, "tag", "--list").split() if checkout else []
-    tagged = filter(None, (tag_fits(matrix.release.tag, tag) for tag in tags))
-    if reason := why_no_post_release(Version(published.version), tagged):
-        actions.notice(f"PyPI gets no wheels from this run: {reason}")
-        return NO_UPDATE
-    update, choice = plan_update(matrix, plan, published, wanted, store)
-    for note in choice.notes:
-        actions.notice(note)
-    if choice.merges:
-        actions.notice(f"PyPI gets {len(choice.merges)} merged wheels of {published.package} {update.version}")
-    return update
 
 
 def _check_against_latest(matrix: Matrix, plan: Plan) -> Plan:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from itertools import chain
 
 from opwheel.errors import WheelFault
 from opwheel.formats import WheelFile
@@ -15,8 +16,6 @@ from opwheel.release.destinations.github.limits import past_limits
 from opwheel.release.destinations.github.ownership import own_assets
 from opwheel.release.destinations.github.published import manifest_of, read_manifest
 from opwheel.release.gate.check import CheckedRelease, Refused, checksums
-
-_LISTINGS = (CHECKSUMS_NAME, MANIFEST_NAME)
 
 
 def _waiting_update(release: Release, published: Manifest) -> Manifest | None:
@@ -50,6 +49,8 @@ class Changes:
             CHECKSUMS_NAME: checksums(self._manifest.files).encode(),
             MANIFEST_NAME: self._manifest.to_json().encode(),
         }
+        if self._manifest.has_earlier_wheels:  # such a release may have checksums of its own
+            del self._listings[CHECKSUMS_NAME]
         self._hashes = {name: hashlib.sha256(content).hexdigest() for name, content in self._listings.items()}
         for wheel in self._wheels:
             self._hashes |= wheel.hashes(wheel.filename)
@@ -57,10 +58,10 @@ class Changes:
         self._wrong = [name for name, sha256 in self._hashes.items() if self._stored_hash(name) != sha256]
         if afresh:
             self._wrong = [name for name in self._hashes if name in self._wrong or name in self._own]
-        self._to_write = [*self._wrong, *(name + NEXT for name in _LISTINGS if name in self._wrong)]
+        self._to_write = [*self._wrong, *(name + NEXT for name in self._listings if name in self._wrong)]
         self._refuse_replacing()
         self.removals = self._removals()
-        self.writes = [*self._wheel_tasks(), *self._listing_tasks(CHECKSUMS_NAME), *self._listing_tasks(MANIFEST_NAME)]
+        self.writes = [*self._wheel_tasks(), *chain.from_iterable(map(self._listing_tasks, self._listings))]
 
     @cached_property
     def _own(self) -> set[str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from operator import itemgetter
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -11,6 +12,30 @@ from opwheel.formats.site import StoredRelease
 from opwheel.net.github import GitHub
 from opwheel.net.github.releases import Release, each_release
 from opwheel.release.tags import tag_fits
+from opwheel.release.wheelhouse import Wheelhouse
+
+
+class AssetWheelhouse(Wheelhouse):
+    """Downloads a release's wheels into `folder` as they are asked for, unless the wheelhouse `own` has them."""
+
+    def __init__(self, folder: Path, release: Release, own: Wheelhouse | None = None) -> None:
+        self.folder, self.results = folder, own.results if own else ()
+        self._release, self._own = release, own
+        self._downloaded: list[Path] = []
+
+    def path(self, wheel: WheelFile) -> Path:
+        is_own = any(result.wheel and result.wheel.filename == wheel.filename for result in self.results)
+        return self._own.path(wheel) if self._own and is_own else super().path(wheel)
+
+    def locate(self, filename: str) -> Path:
+        self._downloaded.append(self._release.download(filename, self.folder / Path(filename).name))
+        return self._downloaded[-1]
+
+    def make_room(self) -> None:
+        while self._downloaded:
+            self._downloaded.pop().unlink(missing_ok=True)
+        if self._own:
+            self._own.make_room()
 
 
 def published_releases(github: GitHub) -> list[StoredRelease]:
@@ -25,7 +50,7 @@ def published_releases(github: GitHub) -> list[StoredRelease]:
 
 
 def latest_release(github: GitHub, tag_pattern: str) -> tuple[Release, Manifest] | None:
-    """Return the release that installers take, which is a pre-release only if there is no other."""
+    """Return the release that installers take, of those that opwheel made: a pre-release only if there is no other."""
     ranked = []
     for release in each_release(github):
         version = tag_fits(tag_pattern, release.tag)
@@ -33,7 +58,7 @@ def latest_release(github: GitHub, tag_pattern: str) -> tuple[Release, Manifest]
             ranked.append(((not version.is_prerelease, version), release))
     for _, release in sorted(ranked, key=itemgetter(0), reverse=True):
         manifest = manifest_of(release)
-        if manifest:
+        if manifest and not manifest.has_earlier_wheels:
             return release, manifest
     return None
 

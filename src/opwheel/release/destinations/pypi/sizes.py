@@ -5,11 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ByteSize
-
 from opwheel.cuda import CPU, cuda_major
 from opwheel.errors import UsageError
 from opwheel.formats import Build, BuildResult, Coordinates, Manifest, Plan, result_path
+from opwheel.limits import shown_size
 from opwheel.matrix import Matrix
 from opwheel.plan.merges import Merge, plan_merges
 
@@ -50,10 +49,11 @@ def size_warnings(matrix: Matrix, plan: Plan, known: Sequence[KnownSize]) -> Ite
             largest[merge.os] = merge, shares
     for merge, shares in largest.values():
         ranked = sorted(shares, key=shares.__getitem__, reverse=True)
-        room = ", ".join(f"{name} {_shown(shares[name])}" for name in ranked[:4])
+        room = ", ".join(f"{name} {shown_size(shares[name])}" for name in ranked[:4])
+        total = sum(shares.values())
         yield (
-            f"by the last known sizes, the merged wheel for {merge.id} will be about {_shown(sum(shares.values()))}, "
-            f"past PyPI's limit of {_shown(limit)}. The most room goes to: {room}. Name fewer variants in "
+            f"by the last known sizes, the merged wheel for {merge.id} will be about {shown_size(total)}, "
+            f"past PyPI's limit of {shown_size(limit)}. The most room goes to: {room}. Name fewer variants in "
             "release.pypi.variant, or fewer gpu_archs; or have PyPI raise the limit, and set release.pypi.max_size"
         )
 
@@ -91,7 +91,3 @@ def _most_alike(build: Build, known: Sequence[KnownSize]) -> KnownSize | None:
         )
 
     return max((each for each in known if kind(each.place) == kind(build)), key=likeness, default=None)
-
-
-def _shown(size: int) -> str:
-    return ByteSize(size).human_readable()

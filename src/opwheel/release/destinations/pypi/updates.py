@@ -12,12 +12,12 @@ from packaging.version import Version
 
 from opwheel.cache import Store
 from opwheel.errors import CannotCheck
-from opwheel.formats import Coordinates, Manifest, Plan
+from opwheel.formats import Manifest, Plan
 from opwheel.formats.plan import PypiUpdate
 from opwheel.matrix import Matrix
 from opwheel.release.additions import published_cell
 from opwheel.release.destinations.pypi.rules import PypiRelease, look_up_releases
-from opwheel.release.merges import Choice, choose_merges
+from opwheel.release.merges import Choice, choose_merges, served_on_pypi
 
 NO_UPDATE = PypiUpdate(version="", builds=())
 
@@ -37,7 +37,7 @@ def plan_update(
         version=str(_free_version(Version(published.version), on_pypi)),
         builds=tuple(build.id for build in plan.builds),
         held=tuple(build for build, filename in earlier.items() if filename in sources),
-        served=tuple(_still_named(matrix, published)),
+        served=tuple(served_on_pypi(matrix, published)),
     )
     choice = choose_merges(matrix, replace(plan, pypi_update=update), lacking)
     return replace(update, builds=tuple(sorted(choice.builds))), choice
@@ -91,11 +91,3 @@ def _free_version(version: Version, on_pypi: dict[Version, PypiRelease]) -> Vers
             if not on_pypi[version].is_closed:
                 return version
     return post_release(version, (newest.post or 0) + 1)
-
-
-def _still_named(matrix: Matrix, published: Manifest) -> Iterable[Coordinates]:
-    """Yield the cells that PyPI serves, unless release.pypi.variant has since let go of their variant."""
-    on_pypi = {cell for wheel in published.pypi for cell in wheel.cells}
-    for cell in published.cells:
-        if cell.id in on_pypi and matrix.release.pypi.names(cell.variant):
-            yield Coordinates(**cell.to_dict(Coordinates.field_names()))

@@ -1,0 +1,117 @@
+"""Makes releases of earlier wheels. These pass no gate, so only a version from before opwheel may have them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from opwheel.build.sources import git
+from opwheel.cache import Store
+from opwheel.errors import CannotCheck, OpwheelError, UsageError, WheelFault
+from opwheel.formats import Manifest, Plan, ReleasedCell
+from opwheel.matrix import Matrix, fill
+from opwheel.plan import RELEASE, Project, read_pyproject
+from opwheel.plan.pyproject import project_name
+from opwheel.release.addition_plan import commit_of
+from opwheel.release.destinations.published import Destination
+from opwheel.release.earlier.check import verify_earlier
+from opwheel.release.gate.check import CheckedRelease
+from opwheel.release.wheelhouse import Wheelhouse
+
+
+@dataclass
+class Joining:
+    matrix: Matrix
+    matrix_file: Path
+    destination: Destination
+    against: Requirement | None
+    store: Store
+    say: Callable[[str], None]
+    left_out: dict[str, OpwheelError] = field(default_factory=dict)  # by file name
+
+    def releases(self, wheels: Wheelhouse, names: Sequence[str], tag: str | None) -> Iterator[CheckedRelease]:
+        """Yield a release for each package and version among the wheels that pass."""
+        groups = self._by_version(names)
+        if tag and len(groups) > 1:
+            found = ", ".join(f"{package} {version}" for package, version in groups)
+            raise UsageError(f"{tag} can be the tag of one package and version, and the wheels are of {found}")
+        plan = Plan(
+            profile=RELEASE, root=self.matrix_file.parent.as_posix(), matrix={}, cells=(), builds=(), dropped=()
+        )
+        project = Project(self.matrix_file.parent.resolve(), self.matrix, plan)
+        for (package, version), group in groups.items():
+            own_tag = tag or fill(self.matrix.release.tag, {"version": str(version)})
+            if reason := self._why_not_earlier(package, version, own_tag):
+                refusal = WheelFault(f"{reason}, so its wheels must be built by opwheel and pass the gate")
+                self.left_out |= dict.fromkeys(group, refusal)
+                continue
+            cells, metadata = self._verified(wheels, group)
+            if cells:
+                manifest = Manifest(package=package, version=str(version), tag=own_tag, cells=cells)
+                yield CheckedRelease(project, wheels, manifest, metadata)
+
+    def report_left_out(self) -> None:
+        """Raise if a wheel did not join. A fault outranks a wheel that could not be checked."""
+        if self.left_out:
+            is_at_fault = any(isinstance(error, WheelFault) for error in self.left_out.values())
+            lines = [f"{name}: {error}" for name, error in self.left_out.items()]
+            raise (WheelFault if is_at_fault else CannotCheck)("\n  ".join(["these wheels did not join:", *lines]))
+
+    def _by_version(self, names: Sequence[str]) -> Mapping[tuple[str, Version], list[str]]:
+        """Group the names, each group with those first that an installer prefers."""
+        ranks = {}
+        for name in names:
+            try:
+                ranks[name] = parse_wheel_filename(name)[:3]
+            except (InvalidWheelFilename, InvalidVersion) as error:
+                self.left_out[name] = WheelFault(f"no installer takes a file of this name: {error}")
+        groups: dict[tuple[str, Version], list[str]] = {}
+        for name in sorted(ranks, key=ranks.__getitem__, reverse=True):
+            package, version, _ = ranks[name]
+            groups.setdefault((package, Version(version.public)), []).append(name)
+        return groups
+
+    def _verified(self, wheels: Wheelhouse, names: list[str]) -> tuple[tuple[ReleasedCell, ...], dict[str, bytes]]:
+        cells: dict[str, ReleasedCell] = {}
+        metadata = {}
+        for name in names:
+            self.say(f"verifying {name}")
+            try:
+                verified = verify_earlier(wheels.locate(name), self.against, self.matrix, self.store)
+            except OpwheelError as error:
+                self.left_out[name] = error if isinstance(error, CannotCheck) else WheelFault(str(error))
+                continue
+            finally:
+                wheels.make_room()
+            metadata[name] = verified.metadata
+            for note in verified.notes:
+                self.say(f"  it is not offered everywhere: {note}")
+            for cell in verified.cells:
+                first = cells.setdefault(cell.id, cell)
+                self.say(f"  {cell.id}: " + ("links" if first is cell else f"is left to {first.wheel.filename}"))
+        return tuple(cells.values()), metadata
+
+    def _why_not_earlier(self, package: str, version: Version, tag: str) -> str | None:
+        first = min((Version(each.version) for each in self._gated if each.package == package), default=None)
+        if first and version >= first:
+            return f"{version} is not older than {first}, which opwheel released"
+        root = self.matrix_file.parent
+        is_tagged = commit_of(self.matrix_file, f"refs/tags/{tag}") is not None
+        if is_tagged:
+            has_matrix = git.look_up(root, "show", f"refs/tags/{tag}:./{self.matrix_file.name}") is not None
+            return f"the tag {tag} has {self.matrix_file.name} already" if has_matrix else None
+        folder = root / self.matrix.package
+        with suppress(InvalidVersion):
+            current = Version(str(read_pyproject(folder).get("project", {}).get("version")))
+            if project_name(folder) == package and version >= current:
+                return f"{version} has no tag, and the project is at {current}"
+        return None
+
+    @cached_property
+    def _gated(self) -> list[Manifest]:
+        return [each for each in self.destination.manifests() if not (each.nightly or each.has_earlier_wheels)]
