@@ -196,6 +196,9 @@ def run_check(check: Check) -> tuple[bool, str]:
         script = Path(temporary, f"{check.name}.py")
         script.write_text(check.script.format(folder=str(HERE)), encoding="utf-8")
         command = [sys.executable, HERE / "probe.py", wheel, "--gpu", f"--script={script}", f"--timeout={TIMEOUT}"]
+        # As under opwheel, the steps after the driver's start then run in a namespace of their own.
+        (Path(temporary) / "build").mkdir()
+        command.append(f"--hide={temporary}/build")
         if check.script != SMOKE:  # the smoke checks load the binaries and import the package for all
             command.append("--half=script")
         variables = {**os.environ, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or one JAX takes most of the GPU

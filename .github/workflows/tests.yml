@@ -29,6 +29,7 @@ jobs:
         with:
           persist-credentials: false
       - uses: astral-sh/setup-uv@1db35dd8eee11c5894872e0b383ae6c406cf738d # v10.4.0
+      - run: sudo apt-get update -qq && sudo apt-get install -qq --no-install-recommends openssh-server
       - run: uvx nox
       - name: Builds with faults, and the workflows against a stand-in for GitHub, with the slow ones
         run: uvx nox -s e2e -- tests/e2e/pipeline tests/e2e/release -m ''

@@ -63,7 +63,7 @@ jobs:
     needs: [plan]
     if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.wave1 }}
     timeout-minutes: 360
-    runs-on: ${{ matrix.runner }}
+    runs-on: ${{ fromJSON(format(matrix.runner, github.run_id, github.run_attempt, github.run_number, strategy.job-index)) }}
     strategy: {fail-fast: false, matrix: "${{ fromJSON(needs.plan.outputs.wave1) }}"}
     continue-on-error: ${{ matrix.optional }}
     permissions:
@@ -113,7 +113,7 @@ jobs:
     needs: [plan, build]
     if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.wave2 }}
     timeout-minutes: 360
-    runs-on: ${{ matrix.runner }}
+    runs-on: ${{ fromJSON(format(matrix.runner, github.run_id, github.run_attempt, github.run_number, strategy.job-index)) }}
     strategy: {fail-fast: false, matrix: "${{ fromJSON(needs.plan.outputs.wave2) }}"}
     continue-on-error: ${{ matrix.optional }}
     permissions:

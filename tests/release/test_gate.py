@@ -163,6 +163,11 @@ def test_the_proof_that_is_demanded(planned, keys, proof, reason):
         assert {cell.proof for cell in manifest(planned).cells} == {proof}
 
 
+def test_a_release_that_ran_on_a_gpu_by_hand_does_not_say_that_it_had_none(planned):
+    planned.plan(ci="{gpu: none}").build().mark("cu130", 0, proof="gpu", gpu=T4)
+    assert not manifest(planned).no_gpu_runner
+
+
 def test_a_gpu_that_could_not_be_used_is_no_proof(planned):
     planned.plan(ci="{gpu_runners: t4}").build().mark("cu130", 0, status="unchecked", problem="there is no GPU")
     assert "there is no GPU" in refused(planned)

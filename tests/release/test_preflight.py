@@ -78,6 +78,12 @@ def test_one_runner_must_have_all_the_labels(preflight, github, monkeypatch, run
     assert ("none has these labels" in preflight(code, OWN_RUNNER)) == bool(code)
 
 
+@pytest.mark.parametrize("label", ["gpu--${{ github.run_id }}", "cirun-gpu", "runs-on"])
+def test_a_runner_that_is_made_on_demand_is_no_fault(preflight, github, monkeypatch, label):
+    monkeypatch.setenv("GH_TOKEN", github.token(actions="read", pages="read", administration="read"))
+    assert "it is made on demand" in preflight(0, f"gpu_runners: '{label}'")
+
+
 def test_only_an_owner_can_tell_whether_a_private_organization_may_attest(preflight, github, monkeypatch):
     vars(github.settings).update(private=True, owner="Organization", plan="enterprise")
     assert "could not check attestation" in preflight(3)

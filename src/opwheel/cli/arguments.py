@@ -35,7 +35,7 @@ _CI_STEPS = {
     "sdist": ("--plan --out", "Build the sdist, and check it against PyPI's rules."),
     "reuse": ("job --tag --plan --dir", "Download those of a job's wheels that the release already has."),
     "build": ("job --plan --dir --compiled --sdist", "Build, verify and smoke a job's wheels, or compile one shard."),
-    "gpu": ("job --plan --dir", "Run a job's wheels on this machine's GPU."),
+    "gpu": ("job --plan --dir", "Run a job's wheels on its runner's GPU."),
     "merge": ("job --plan --dir --merged --run", "Merge a job's wheels for PyPI, and verify the result."),
     "smoke-merged": ("job --plan --merged", "Run a job's merged wheels on this machine."),
     "summary": ("--plan --dir --out --results --skipped", "Summarize a pull request's run; fail unless it is good."),
@@ -146,6 +146,10 @@ def add_build_commands(top: Parser) -> None:
     )
     parser.add_argument("wheels", nargs="*", type=Path, metavar="WHEEL", help="[default: the plan's wheels in --dir]")
     parser.add_flag("--gpu", "Run the kernels. With no fitting GPU, exit code 3.")
+    parser.add_option(
+        "--via", "COMMAND", "Use another machine's GPU through this command, like 'ssh HOST' or 'srun -G1'."
+    )
+    parser.add_option("--secret", "NAME", "A variable with that command's credential. Repeatable.", action="append")
     parser.add_path("--env", "PYTHON", "Use this environment's framework, with no network and no change to it.")
     parser.add_path("--script", "FILE", "With WHEEL or --env, a script instead of the matrix's.")
     parser.add_path("--dir", "DIR", "What `build` or `merge` wrote.", default="wheelhouse")

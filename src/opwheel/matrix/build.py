@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, ByteSize, Field, PositiveInt, model_valida
 
 from opwheel.finding_codes import codes_of
 from opwheel.matrix.placeholders import VARIABLE_PLACEHOLDERS, template
+from opwheel.matrix.runners import Labels
 from opwheel.matrix.selector import Selector
 from opwheel.matrix.values import (
     Archs,
@@ -113,8 +114,8 @@ class Override(Section):
     """Added to `build.system_packages`."""
     image: str | None = None
     """Replaces `build.image`."""
-    runner: Strings = ()
-    """The labels of the CI runner that builds these cells."""
+    runner: Labels = ()
+    """The labels of the CI runner that builds these cells, written as in `ci.gpu_runners`."""
     gpu_archs: Archs = ()
     """Replaces `gpu_archs`."""
     toolkit: CudaVersion | None = None

@@ -5,19 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from opwheel.matrix.selector import Selectors
+from opwheel.matrix.runners import GpuRunner, workflow_text
 from opwheel.matrix.values import Listed, Lowercase, Section, cleaned, matching, unknown
 
 _STEP_KEYS = "name id if uses run shell working-directory with env continue-on-error timeout-minutes"
 _WORDS_FOR_NONE = ("none", "false", "off", "no")
 _NO_FILE_NAME = "goes into file names, so it can hold only letters, digits, - and _"
-
-
-def workflow_text(text: str) -> str:
-    """Check text that goes into a workflow, where it must not become an expression."""
-    if "${{" in text or not text.strip().isprintable() or not text.strip():
-        raise ValueError(f"{text!r} must be one line of plain text, without ${{{{ }}}}")
-    return text.strip()
 
 
 def _parse_source(text: str) -> str:
@@ -68,17 +61,6 @@ Step = Annotated[
 ]
 
 
-class GpuRunner(Section):
-    """A label alone stands for `labels`."""
-
-    shorthand = (str,)
-
-    labels: Annotated[tuple[Text, ...], Listed, Field(min_length=1)]
-    """The runner's labels."""
-    match: Selectors = ()
-    """The CUDA builds that it tries, by their oldest cell. The default is those for linux-x86_64."""
-
-
 class PullRequestSettings(Section):
     label: Text | None = None
     """Build only the pull requests with this label."""
@@ -106,7 +88,7 @@ class CiSettings(Section):
     pull_request: PullRequestSettings = PullRequestSettings()
     """Which pull requests are built, and how."""
     gpu_runners: Annotated[tuple[GpuRunner, ...], Listed] = ()
-    """Runners with a GPU; a build goes to the first that matches."""
+    """Runners that have a GPU, or reach one; a build goes to the first that matches."""
     gpu: Annotated[Literal["none"], BeforeValidator(_no_is_none)] | None = None
     """`none` says that the project has no GPU runner. Releases then demand no run on a GPU, and the site says so."""
     time_budget: Annotated[int, Field(ge=1, le=7000)] = 320

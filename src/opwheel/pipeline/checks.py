@@ -1,6 +1,6 @@
 """The verify and smoke stages of one build."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -83,27 +83,32 @@ def verify_cells(state: BuildState, wheel: Path) -> None:
             state.record(cell, "verify", "ok")
 
 
-def smoke_needed_cells(
-    state: BuildState, wheel: Path, gpu: bool = False, every: bool = False, at_once: int = 1
-) -> None:
-    """Smoke-tests the cells that stand for the others, or all of them once the wheel has failed somewhere."""
+def rounds_of_smoke(state: BuildState, gpu: bool, every: bool) -> Iterator[list[Cell]]:
+    """Yields the cells that stand for the others, and then the rest if the wheel has failed in one of those."""
     failures = state.result().failures
     unlinked = {failure.cell for failure in failures if failure.check == "verify"}
 
-    def smoke(wanted: Sequence[Cell]) -> None:
-        cells = [cell for cell in wanted if state.has_passed(cell) and cell.id not in unlinked]
-        if cells and all(cell.optional or state.has_passed(cell) for cell in state.planned):
-            smoke_cells(state, wheel, cells, gpu, at_once)
+    def worth_trying(wanted: Sequence[Cell]) -> list[Cell]:
+        if not all(cell.optional or state.has_passed(cell) for cell in state.planned):
+            return []
+        return [cell for cell in wanted if state.has_passed(cell) and cell.id not in unlinked]
 
     first = smoked_cells(state.session.project, state.build, every or bool(failures), gpu)
-    smoke(first)
+    yield worth_trying(first)
     if any(run.outcome == "failed" for run in state.runs):
-        smoke([cell for cell in state.planned if cell not in first])
+        yield worth_trying([cell for cell in state.planned if cell not in first])
+
+
+def smoke_needed_cells(
+    state: BuildState, wheel: Path, gpu: bool = False, every: bool = False, at_once: int = 1
+) -> None:
+    for cells in filter(None, rounds_of_smoke(state, gpu, every)):
+        smoke_cells(state, wheel, cells, gpu, at_once)
 
 
 def smoke_cells(state: BuildState, wheel: Path, cells: Sequence[Cell], gpu: bool, at_once: int) -> None:
     session = state.session
-    test = _smoke_test_of(state, wheel, gpu)
+    test = smoke_test_of(state, wheel, gpu)
     script = script_digest(session.project)
     if script != state.script:  # it was edited while the compiler ran
         state.script, state.checks = script, None
@@ -133,18 +138,24 @@ def smoke_in(session: Session, test: SmokeTest, cell: Cell, log: Path) -> SmokeR
 
 
 def _smoke_cell(state: BuildState, test: SmokeTest, cell: Cell, log: Path) -> None:
-    session = state.session
     with state.recording_errors(cell, check=test.check, device=test.device):
-        if not cell.resolved:
-            raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
-        outcome = smoke_in(session, test, cell, log)
-        refuse_edited(test.script, state.script)
-        state.record(cell, outcome.check_of(test), "ok", test.device, **outcome.details_of(test))
-        for module in outcome.deferred:
-            session.notice(f"`import {module}` needs a GPU, so it is left to `opwheel smoke --gpu`")
+        refuse_unresolved(cell)
+        record_pass(state, test, cell, smoke_in(state.session, test, cell, log))
 
 
-def _smoke_test_of(state: BuildState, wheel: Path, gpu: bool) -> SmokeTest:
+def refuse_unresolved(cell: Cell) -> None:
+    if not cell.resolved:
+        raise CannotCheck(f"{cell.variant} is unresolved: {cell.note}")
+
+
+def record_pass(state: BuildState, test: SmokeTest, cell: Cell, outcome: SmokeResult) -> None:
+    refuse_edited(test.script, state.script)
+    state.record(cell, outcome.check_of(test), "ok", test.device, **outcome.details_of(test))
+    for module in outcome.deferred:
+        state.session.notice(f"`import {module}` needs a GPU, so it is left to `opwheel smoke --gpu`")
+
+
+def smoke_test_of(state: BuildState, wheel: Path, gpu: bool) -> SmokeTest:
     project, build = state.session.project, state.build
     settings = project.matrix.smoke
     if gpu:

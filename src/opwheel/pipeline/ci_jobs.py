@@ -27,6 +27,7 @@ from opwheel.release.gate.check import Refused
 from opwheel.release.gate.proof import by_problem, is_reused, judge
 from opwheel.release.merges import choose_merges
 from opwheel.release.wheelhouse import Wheelhouse
+from opwheel.smoke.remote.command import Via
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class JobRunner:
     def smoke_on_gpu(self, name: str) -> int:
         job = find_part(self.session.project, name).job
         command = ["smoke", "--gpu", f"--plan={self.plan_file}", f"--dir={self.session.out}", "--low-disk"]
+        if job.gpu_runner and job.gpu_runner.via:
+            command += [f"--via={job.gpu_runner.via}", *(f"--secret={name}" for name in job.gpu_runner.secrets)]
         return self._for_required_cells(job, self.run_command(command + _only(job.builds)))
 
     def _build(self, part: JobPart, sdist_folder: Path | None) -> int:
@@ -136,13 +139,14 @@ def smoke_for_job(session: Session, name: str) -> list[BuildState]:
     if not results:  # there was nothing to merge
         return []
     merged = recorded_project(project, results)
-    parts = []
+    runner, parts = job.gpu_runner, []
     for part in merged.plan.builds:
-        if not job.is_on_gpu or gpu_runner_of(project.matrix, part) == job.runner:
+        if runner in (None, gpu_runner_of(project.matrix, part)):
             parts.append(part)
         else:
             # This job's copy would replace the record that another runner adds its evidence to.
             result_path(session.out, part.id).unlink()
     if not parts:
         return []
-    return run_smokes(replace(session, project=merged), parts, gpu=job.is_on_gpu, every=False, named=True)
+    via = Via.parse(runner.via, runner.secrets) if runner and runner.via else None
+    return run_smokes(replace(session, project=merged), parts, gpu=bool(runner), every=False, named=True, via=via)

@@ -6,10 +6,12 @@ from opwheel.errors import CannotCheck, UsageError, WheelFault
 from opwheel.formats import Build, BuildResult, result_path
 from opwheel.pipeline import checks, wheelhouse
 from opwheel.pipeline.build_state import BuildState
+from opwheel.pipeline.remote_smoke import smoke_through
 from opwheel.pipeline.session import Session
 from opwheel.plan.pyproject import project_name
 from opwheel.release.destinations.published import destination_at
 from opwheel.release.gate.checkout import Checkout
+from opwheel.smoke.remote.command import Via
 
 
 def recheck_published(session: Session, builds: Sequence[Build]) -> list[BuildState]:
@@ -40,7 +42,9 @@ def recheck(session: Session, earlier: BuildResult) -> BuildState:
     return state
 
 
-def run_smokes(session: Session, builds: Sequence[Build], gpu: bool, every: bool, named: bool) -> list[BuildState]:
+def run_smokes(
+    session: Session, builds: Sequence[Build], gpu: bool, every: bool, named: bool, via: Via | None = None
+) -> list[BuildState]:
     """Runs `opwheel smoke` for a plan. A build without a wheel is an error only if it was `named`."""
     checks.smoke_script(session.project.matrix, session.project.root)
     wanted = [build for build in builds if build.toolkit or not gpu]
@@ -50,10 +54,20 @@ def run_smokes(session: Session, builds: Sequence[Build], gpu: bool, every: bool
         kind = "CUDA wheel" if gpu else "wheel"
         raise UsageError(f"{session.out} holds no {kind} of this plan; run `opwheel build` first")
     (session.out / "logs").mkdir(parents=True, exist_ok=True)
-    return [_smoke(session, build, result, gpu, every) for build, result in results]
+    states = [_resumed(session, build, result) for build, result in results]
+    ready = [state for state in states if state.wheel]
+    if via:
+        smoke_through(via, session, ready, every)
+    for state in ready:
+        with state.recording_errors(*state.planned):
+            if state.wheel and not via:
+                checks.smoke_needed_cells(state, session.out / state.wheel.filename, gpu=gpu, every=every)
+            wheelhouse.add_evidence(session.out, state.build.id, state.runs)
+    return states
 
 
-def _smoke(session: Session, build: Build, earlier: BuildResult | None, gpu: bool, every: bool) -> BuildState:
+def _resumed(session: Session, build: Build, earlier: BuildResult | None) -> BuildState:
+    """The state has a wheel only if the folder holds the one of the record."""
     state = BuildState(session, build, script=checks.script_digest(session.project))
     with state.recording_errors(*state.planned):
         if earlier is None or earlier.wheel is None:
@@ -61,6 +75,4 @@ def _smoke(session: Session, build: Build, earlier: BuildResult | None, gpu: boo
         if not wheelhouse.holds(session.out, earlier.wheel):
             raise WheelFault(f"{earlier.wheel.filename} is missing, or is not the file that was built and verified")
         state.resume_from(earlier)
-        checks.smoke_needed_cells(state, session.out / earlier.wheel.filename, gpu=gpu, every=every)
-        wheelhouse.add_evidence(session.out, build.id, state.runs)
     return state

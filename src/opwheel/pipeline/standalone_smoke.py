@@ -1,5 +1,6 @@
 """`opwheel smoke` for wheels that are named, or for an existing environment. Neither needs a plan."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from opwheel.pipeline import wheelhouse
 from opwheel.pipeline.checks import refuse_edited, smoke_script
 from opwheel.release.gate.stale_evidence import check_settings
 from opwheel.smoke.environment import clean_environment
+from opwheel.smoke.remote.command import Via
+from opwheel.smoke.remote.run import plan_trial, run_trials
 from opwheel.smoke.run import SmokeResult, SmokeTest, run_in_clean, run_in_existing
 from opwheel.verify.framework_choice import choose
 from opwheel.verify.targets import candidate_targets, framework_project
@@ -52,6 +55,8 @@ class Request:
     log: Path
     gpu: bool
     script: Path | None = None
+    via: Via | None = None
+    say: Callable[[str], None] = print
     settings: SmokeSettings = field(default_factory=SmokeSettings)
     optional: tuple[str, ...] = ()
     is_proof: bool = False  # only the matrix's own script speaks for a release
@@ -141,13 +146,18 @@ def _in_environment(subject: Subject, environment: Environment, request: Request
 
 def _in_clean_environment(subject: Subject, request: Request) -> SmokeResult:
     store, record = request.store, subject.record
-    target, offer = _offer(subject, store)
+    target, offer = _offer(subject, store, is_here=request.via is None)
     if not offer.is_resolved:
         raise CannotCheck(f"its framework cannot be had: {offer.note}")
     requires = [*offer.requires, *(offer.gpu_requires if request.gpu else ())]
     test = request.test(subject, _framework(subject, target))
-    with clean_environment(store, target.python, offer.wheel, requires, request.log) as environment:
-        outcome = run_in_clean(test, environment)
+    if request.via:
+        archs = record.gpu_archs if record else ()
+        trial = plan_trial(str(subject), test, target, offer.wheel, requires, archs, store)
+        (outcome,) = run_trials([trial], request.via, store, request.say)
+    else:
+        with clean_environment(store, target.python, offer.wheel, requires, request.log) as environment:
+            outcome = run_in_clean(test, environment)
     if record and request.is_proof:
         place = CheckEnvironment(
             target.platform.name, str(target.python), record.framework, record.framework_version, offer.cuda
@@ -156,11 +166,11 @@ def _in_clean_environment(subject: Subject, request: Request) -> SmokeResult:
     return outcome
 
 
-def _offer(subject: Subject, store: Store) -> tuple[Target, Offer]:
+def _offer(subject: Subject, store: Store, is_here: bool) -> tuple[Target, Offer]:
     """Return the framework that the wheel was built on or, without a record, the one that an installer would take."""
     contents, record = read_wheel(subject.wheel).contents, subject.record
     targets = candidate_targets(contents)
-    if targets[0].platform != Platform.host():
+    if is_here and targets[0].platform != Platform.host():
         raise CannotCheck(f"it is for {targets[0].platform.name}, and this machine is {Platform.host().name}")
     if record is None:
         choice = choose(contents, None, None, store)[-1]

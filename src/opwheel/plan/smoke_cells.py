@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from opwheel.cuda import CPU
 from opwheel.formats import Build, Cell
 from opwheel.matrix import Matrix, Selector
+from opwheel.matrix.runners import GpuRunner
 
 
 def axis_values(cell: Cell) -> tuple[str, str]:
@@ -40,12 +41,13 @@ def _cover(start: Sequence[Cell], cells: Sequence[Cell]) -> list[Cell]:
     return chosen
 
 
-def gpu_runner_of(matrix: Matrix, build: Build) -> tuple[str, ...]:
-    """Return the runner's labels, or none if the build is not to be tested on a GPU."""
+def gpu_runner_of(matrix: Matrix, build: Build) -> GpuRunner | None:
+    """Return None if the build is not to be tested on a GPU."""
     if build.cuda == CPU or not (matrix.smoke.script or matrix.smoke.gpu_imports):
-        return ()
+        return None
     for runner in matrix.ci.gpu_runners:
         selectors = runner.match or [Selector(os=("linux-x86_64",))]
-        if any(selector.matches(build) for selector in selectors):
-            return runner.labels
-    return ()
+        can_reach = not runner.via or build.platform.system == "linux"
+        if can_reach and any(selector.matches(build) for selector in selectors):
+            return runner
+    return None

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 # It leads the group, and ends it when its input closes, which also happens if we are killed.
 # SIGTERM comes first: ninja gives each compiler a group of its own, and passes that signal on to them.
@@ -37,10 +37,12 @@ CREATE_SUSPENDED, EXTENDED_LIMITS, KILL_ON_JOB_CLOSE, BREAKAWAY_OK = 0x4, 9, 0x2
 class ProcessGroup:
     """A process group, or a job object on Windows. `output` gives what its members write to stdout and stderr."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str] | None, cwd: Path | None) -> None:
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str] | None, cwd: Path | None, stdin: BinaryIO | None = None
+    ) -> None:
         reading, writing = os.pipe()
         self.output = os.fdopen(reading, "rb")
-        options = {"stdin": subprocess.DEVNULL, "stdout": writing, "stderr": writing, "env": env, "cwd": cwd}
+        options = {"stdin": stdin or subprocess.DEVNULL, "stdout": writing, "stderr": writing, "env": env, "cwd": cwd}
         try:
             self.child = self._start(command, options)
         except BaseException:

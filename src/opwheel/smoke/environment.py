@@ -1,7 +1,6 @@
 """A clean environment with one exact framework file, outside the checkout and under an awkward path."""
 
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from opwheel.cache.uv import make_environment, uv_install
 from opwheel.errors import CannotCheck, WheelFault
 from opwheel.model.platform import Python
 from opwheel.process import Finished
+from opwheel.smoke.probe.environment import modules_by_project, undeclared_modules
 from opwheel.smoke.probe.session import AWKWARD_NAME
 from opwheel.wheel import WheelArchive, WheelRef
 
@@ -38,34 +38,22 @@ class CleanEnvironment:
 
     def add_for_script(self, wheel: Path, requires: Sequence[str]) -> list[str]:
         """Install what only the script needs. Return the modules that came with it, and that no user is told of."""
-        before = self._modules_by_project()
+        declared = {*modules_by_project(self.python), *required_projects(wheel)}
         finished = self._install(wheel, *requires)
         if not finished.ok:
             raise CannotCheck(f"cannot install smoke.requires: {_last_words(finished)}")
-        with WheelArchive(wheel) as archive:
-            in_extras = {canonicalize_name(each.name) for each in archive.metadata.requirements}
-        declared: set[str] = set()
-        added: set[str] = set()
-        for project, modules in self._modules_by_project().items():
-            if project in before or project in in_extras:
-                declared |= modules
-            else:
-                added |= modules
-        return sorted(added - declared)
+        return undeclared_modules(self.python, declared)
 
     def _install(self, wheel: Path, *requires: str) -> Finished:
         # With the framework named again, a wheel that would replace it is an error rather than an upgrade.
         wanted = (*self.framework, str(wheel.resolve()), *requires)
         return uv_install(self.store, "--python", self.python, *wanted, log=self.log)
 
-    def _modules_by_project(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {}
-        site = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
-        for record in self.python.parent.parent.glob(f"{site}/*.dist-info/RECORD"):
-            lines = record.read_text(encoding="utf-8").splitlines()
-            tops = {re.split(r"[/.,]", line, maxsplit=1)[0] for line in lines}
-            found[canonicalize_name(record.parent.name.partition("-")[0])] = set(filter(str.isidentifier, tops))
-        return found
+
+def required_projects(wheel: Path) -> set[str]:
+    """Return the projects that a wheel requires, in its extras too."""
+    with WheelArchive(wheel) as archive:
+        return {canonicalize_name(each.name) for each in archive.metadata.requirements}
 
 
 @contextmanager

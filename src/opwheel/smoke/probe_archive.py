@@ -24,11 +24,11 @@ def write_probe(path: Path) -> None:
     if not is_free_or_opens_with(path, _SIGNATURE):
         raise NotOurs(path, "name another file")
     with replacing(path) as partial:
-        partial.write_bytes(_archive())
+        partial.write_bytes(probe_archive())
 
 
 @cache
-def _archive() -> bytes:
+def probe_archive() -> bytes:
     members = {"__main__.py": "import opwheel.smoke.probe.__main__\n"}
     for pattern in _PACKED:
         for source in _SOURCE.glob(pattern):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from opwheel import process
-from opwheel.cache import Store
+from opwheel.cache import Cache, Store
 from opwheel.cache.directory import is_nearly_full
 from opwheel.cache.ownership import KINDS, SCRATCH
 from opwheel.cuda import provision_toolkit
@@ -80,7 +80,7 @@ class SmokeResult:
 
 def run_in_existing(test: SmokeTest, python: Path, store: Store, log: Path) -> SmokeResult:
     """Run the test with this Python, and leave its environment untouched."""
-    return _result_of(_run_probe(test, [python, "-I", "-B"], [], store, log))
+    return result_of(_run_probe(test, [python, "-I", "-B"], [], store, log))
 
 
 def run_in_clean(test: SmokeTest, environment: CleanEnvironment) -> SmokeResult:
@@ -103,7 +103,7 @@ def run_in_clean(test: SmokeTest, environment: CleanEnvironment) -> SmokeResult:
         options += [f"--undeclared={module}" for module in undeclared]
         options += [f"--gpu-import={module}" for module in report["deferred"]]
         report |= _run_probe(test, python, [*options, "--half=script"], store, log)
-    return _result_of(report)
+    return result_of(report)
 
 
 def _run_probe(
@@ -112,10 +112,10 @@ def _run_probe(
     cache = store.cache
     with cache.scratch() as folder:
         write_probe(folder / "probe.py")
-        command = [*python, folder / "probe.py", *_arguments(test), *options, "--report", folder / "report"]
-        for kind in sorted(KINDS.keys() - _IN_USE):
-            if (cache.root / kind).is_dir() and not Path(python[0]).is_relative_to(cache.root / kind):
-                command.append(f"--hide={cache.root / kind}")
+        command = [*python, folder / "probe.py", test.wheel.resolve(), *probe_options(test), *options]
+        command += [*hiding_options(cache, Path(python[0])), "--report", folder / "report"]
+        if test.script:
+            command.append(f"--script={test.script.resolve()}")
         variables = smoke_variables(test.settings.environment_pass)
         variables |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(folder))
         # The log gets the command but not its output, since CI uploads logs.
@@ -130,20 +130,26 @@ def _run_probe(
     if report["status"] == "ok":
         return report
     process.note(log, f"{report['problem']}\nWhat it printed is shown on the terminal, and kept in no file.")
-    return report | {"output": _output_tail(finished, report.get("detail"))}
+    return report | {"output": shown_output(finished.output, report.get("detail"))}
 
 
-def _output_tail(finished: process.Finished, detail: str | None) -> str:
+def hiding_options(cache: Cache, python: Path = Path()) -> list[str]:
+    """Return the probe's options that hide the cache from the wheel, except for the part that this Python lies in."""
+    folders = [cache.root / kind for kind in sorted(KINDS.keys() - _IN_USE)]
+    return [f"--hide={folder}" for folder in folders if folder.is_dir() and not python.is_relative_to(folder)]
+
+
+def shown_output(output: str, detail: str | None) -> str:
     """Return the end of the output, and the cause if it is not in there: a script may swallow what its tests print."""
-    lines = [line[:_SHOWN_WIDTH] for line in finished.tail(_SHOWN_LINES).splitlines()]
+    lines = [line[:_SHOWN_WIDTH] for line in output.splitlines()[-_SHOWN_LINES:]]
     if detail and not any(detail in line for line in lines):
         lines.append(redact(detail))
     return "\n".join(lines)
 
 
-def _arguments(test: SmokeTest) -> list[str]:
+def probe_options(test: SmokeTest) -> list[str]:
     settings = test.settings
-    arguments = [str(test.wheel.resolve()), f"--framework={test.framework}", f"--timeout={settings.timeout}"]
+    arguments = [f"--framework={test.framework}", f"--timeout={settings.timeout}"]
     arguments += [f"--optional={glob}" for glob in test.optional]
     arguments += [f"--system-library={glob}" for glob in settings.system_libraries]
     arguments += [f"--gpu-import={module}" for module in settings.gpu_imports]
@@ -154,12 +160,10 @@ def _arguments(test: SmokeTest) -> list[str]:
         arguments.append(f"--variant={test.variant}")
     if test.gpu:
         arguments.append("--gpu")
-    if test.script:
-        arguments.append(f"--script={test.script.resolve()}")
     return arguments
 
 
-def _result_of(report: dict[str, Any]) -> SmokeResult:
+def result_of(report: dict[str, Any]) -> SmokeResult:
     version, ran_on = report.get("framework_version"), report.get("ran_on")
     gpu = GpuRun(**report["gpu"], framework_version=version or "") if ran_on == "gpu" else None
     deferred = tuple(dict.fromkeys(report.get("deferred", ())))

@@ -1,12 +1,15 @@
+import json
 import re
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
+from kit.actions.expressions import interpolate
 from kit.releases import run
 from kit.rigs import REPOSITORY
 from opwheel.adopt.generate import find_drift
+from opwheel.ci.github.jobs import gpu_matrix, jobs_of
 
 SOURCE = f"git+https://example.org/acme/opwheel@{'a' * 40}"
 FOLDER = Path(".github/workflows")
@@ -146,6 +149,13 @@ def test_without_a_source_the_workflows_say_so_and_install_nothing(planned):
         ("{schedule: weekly}", "five cron fields"),
         ("{before_build: [{rnu: ls}]}", "did you mean 'run'"),
         ("{before_build: [{name: nothing}]}", "either `run` or `uses`"),
+        ("{gpu_runners: 'gpu-${{ github.head_ref }}'}", "cannot use 'github.head_ref'"),
+        ("{gpu_runners: 'gpu-${{ github.run_id || secrets.KEY }}'}", "may be github.run_id,"),
+        ("{gpu_runners: 'gpu-${{ github.run_id'}", "plain text"),
+        ("{gpu_runners: {via: 'ssh -i ${{ secrets.KEY }} box'}}", "name a secret"),
+        ("{gpu_runners: {labels: t4, secrets: KEY}}", "there is none"),
+        ("{gpu_runners: {via: ssh box, secrets: GITHUB_TOKEN}}", "cannot start with GITHUB_"),
+        ("{gpu_runners: {match: {cuda: 13}}}", "give the runner's `labels`"),
         ("{gpu_runners: none}", "write `gpu: none`"),
         ("{gpu: no, gpu_runners: t4}", "keep one key"),
     ],
@@ -206,3 +216,34 @@ def test_a_tag_here_releases_opwheel_and_linscan_has_tags_of_its_own():
         for name in ("release.yml", "wheels-release.yml")
     }
     assert tags == {"release.yml": ["v[0-9]*"], "wheels-release.yml": ["linscan-v[0-9]*"]}
+
+
+def gpu_job_as_run(planned, cuda):
+    """The labels and the variables that GitHub would give the GPU job for that CUDA."""
+    project, job = planned.project, workflow("release")["jobs"]["gpu"]
+    entries = json.loads(gpu_matrix(jobs_of(project.matrix, project.plan)))["include"]
+    context = {
+        "matrix": next(entry for entry in entries if cuda in entry["job"]),
+        "github": {"run_id": 77, "run_attempt": 2, "run_number": 5},
+        "strategy": {"job-index": 0},
+        "runner": {"temp": ""},
+        "secrets": {"KEY": "its key", "OTHER": "another key"},
+    }
+    variables = {name: interpolate(value, context) for name, value in job["steps"][-2]["env"].items()}
+    return interpolate(job["runs-on"], context), variables
+
+
+def test_a_labels_expressions_are_evaluated_and_the_rest_of_it_stays_text(planned):
+    labels = ["runs-on=${{ github.run_id }}-${{github.RUN_ATTEMPT}}-${{ strategy.job-index }}/runner=gpu", '{0} }} "\\']
+    planned.plan(ci=json.dumps({"gpu_runners": {"labels": labels}}))
+    run("generate")
+    assert gpu_job_as_run(planned, "cu130")[0] == ["runs-on=77-2-0/runner=gpu", labels[1]]
+
+
+def test_only_the_job_that_calls_a_command_gets_its_secret(planned):
+    others = {"via": "ssh other", "secrets": "${{ secrets.OTHER }}"}
+    planned.plan(ci=json.dumps({"gpu_runners": [{"via": "ssh -i {KEY} box", "secrets": "KEY"}, others]}))
+    run("generate")
+    labels, variables = gpu_job_as_run(planned, "cu130")
+    assert (labels, variables["KEY"], variables["OTHER"]) == (["ubuntu-24.04"], "its key", "")
+    assert [name for name, job in workflow("release")["jobs"].items() if "secrets.KEY" in str(job)] == ["gpu"]

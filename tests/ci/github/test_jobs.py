@@ -27,7 +27,7 @@ def test_each_build_has_a_job_on_the_runner_of_its_os(planned):
     runners = [list(job.runner) for job in jobs]
     assert runners == [["ubuntu-24.04"], ["ubuntu-24.04"], ["windows-2022"], ["big"], ["macos-15"]]
     assert json.loads(gpu_matrix(jobs))["include"] == [
-        {"job": jobs[1].name, "runner": ["own", "t4"], "optional": False}
+        {"job": jobs[1].name, "runner": '["own","t4"]', "optional": False}
     ]
     assert gpu_matrix(jobs[2:]) == ""
 

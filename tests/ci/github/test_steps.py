@@ -83,6 +83,12 @@ def test_a_fork_needs_approval_for_the_projects_own_runners(planned, plan_pr, ke
     assert ("approval" in plan_pr(fork=True)) == needs_approval
 
 
+def test_a_fork_goes_without_a_gpu_that_needs_a_secret(planned, plan_pr):
+    planned.write_matrix(ci="{gpu_runners: {via: ssh box, secrets: KEY}}")
+    assert plan_pr()["gpu"]
+    assert not (fork := plan_pr(fork=True))["gpu"] and "approval" not in fork
+
+
 @pytest.mark.parametrize(
     ("keys", "code", "reason"),
     [

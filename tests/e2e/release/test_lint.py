@@ -17,7 +17,9 @@ EVERYTHING = """
 overrides: {match: {cuda: 13}, runner: [self-hosted, big]}
 ci:
   source: ../tools/opwheel
-  gpu_runners: t4
+  gpu_runners:
+    - {labels: "runs-on=${{ github.run_id }}/runner=gpu", match: {os: linux-aarch64}}
+    - {via: "ssh -i {GPU_KEY} box", secrets: [GPU_KEY, GPU_TOKEN]}
   pull_request: {label: "it's ready", paths: src}
   before_build: [{run: make protos, timeout-minutes: 5, continue-on-error: true}]
   after_publish: ['echo "$TAG"']

@@ -91,7 +91,7 @@ def test_a_fork_reaches_the_gpu_runner_only_after_approval(pull_request):
     results, runners = pull_request.rejected
     assert (results["build"], results["gpu"], results["check"]) == ("success", "skipped", "failure")
     assert not any(GPU_LABEL in labels for labels in runners)
-    assert pull_request.run.job("gpu .*").labels == ["self-hosted", GPU_LABEL]
+    assert pull_request.run.job("gpu .*").labels == [f"runs-on={pull_request.run.record['id']}-3", GPU_LABEL]
 
 
 @pytest.mark.slow
@@ -207,7 +207,8 @@ def test_pypi_gets_the_sdist_and_a_merged_wheel_that_ran_on_the_gpu(project, fir
     assert re.fullmatch(r"tinyop-1\.0-py3-none-manylinux.*\.whl", merged.filename)
     assert {name for name in project.hosting.pypi if "-1.0" in name} == {merged.filename, "tinyop-1.0.tar.gz"}
     assert (hashlib.sha256(project.hosting.pypi[merged.filename]).hexdigest(), len(merged.cells)) == (merged.sha256, 4)
-    assert first_tag.run.job("merged .*").labels == ["self-hosted", GPU_LABEL]
+    # The plan is that of the first attempt, and this job could only run in the third.
+    assert first_tag.run.job("merged .*").labels == [f"runs-on={first_tag.run.record['id']}-3", GPU_LABEL]
     for name in ("merge .*", "merged .*"):
         assert "write" not in first_tag.run.job(name).permissions.values()
 

@@ -8,7 +8,8 @@ _EMBEDDED = re.compile(r"\$\{\{(.*?)\}\}", re.DOTALL)
 _FUNCTIONS = {
     "fromJSON": json.loads,
     "join": lambda items, separator: separator.join(items),
-    "contains": lambda items, item: item in items,
+    "contains": lambda items, item: item in (items or ()),
+    "format": lambda text, *values: text.format(*map(as_text, values)),
     "always": lambda: True,
     "cancelled": lambda: False,
 }

@@ -1,11 +1,14 @@
 """A repository on the stand-in for GitHub, with a tiny CUDA op and the workflows that opwheel generates for it."""
 
+import json
+
 from kit.actions.repository import HostedRepository
 from kit.frameworks import add_installed, add_torch, index_environment, shared_library
 from kit.projects import write_files, write_tinyop
 from kit.repositories import git, repository
 
 GPU_LABEL = "t4"
+ON_DEMAND = {"labels": ["runs-on=${{ github.run_id }}-${{ github.run_attempt }}", GPU_LABEL]}
 
 _DRIVER = """
 #include <string.h>
@@ -36,7 +39,7 @@ build: {{builder: host, environment_pass: GIVE_UP_ON_CUDA, environment: {{TINYOP
 release: {{site_url: "{site}", pypi: {{variant: all}}}}
 ci:
   source: "{source}"
-  gpu_runners: [{{labels: [self-hosted, {gpu}]}}]
+  gpu_runners: {gpu_runners}
   pull_request: {{paths: [package]}}
   before_build: ['echo "int generated;" > package/generated.c']
   after_publish: [{{name: Announce, run: 'echo "announcing $TAG"'}}]
@@ -66,11 +69,11 @@ class HostedProject(HostedRepository):
         repository(folder / "vendor", {"kernel.cu": "__global__ void triple(int *x) { *x *= 3; }\n"})
         git(self.root, "submodule", "add", (folder / "vendor").as_uri(), "package/vendor")
 
-    def commit(self, version="1.0", *, matrix="", files=None):
-        settings = _MATRIX.format(site=self.github.site_url, source=self.source, gpu=GPU_LABEL)
+    def commit(self, version="1.0", *, matrix="", files=None, gpu_runner=ON_DEMAND):
+        settings = _MATRIX.format(site=self.github.site_url, source=self.source, gpu_runners=json.dumps(gpu_runner))
         write_tinyop(self.root, version=version, matrix=settings + matrix)
         _replace(self.root / "build_matrix.yaml", "cuda: cpu", "cuda: [cpu, 13.0]")
-        _replace(self.root / "package/backend.py", '    tag = "py3-none-"', _COMPILE_KERNEL + '    tag = "py3-none-"')
+        add_kernel(self.root)
         write_files(self.root, {"smoke.py": _SMOKE, **(files or {})})
         return self.generate_and_commit()
 
@@ -78,6 +81,11 @@ class HostedProject(HostedRepository):
         write_files(self.root, {"package/generated.c": ""})
         super().download_toolkit()
         (self.root / "package/generated.c").unlink()
+
+
+def add_kernel(root):
+    """Has tinyop compile generated.c and, if TINYOP_CUDA is 1, vendor/kernel.cu."""
+    _replace(root / "package/backend.py", '    tag = "py3-none-"', _COMPILE_KERNEL + '    tag = "py3-none-"')
 
 
 def _replace(file, old, new):

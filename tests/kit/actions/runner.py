@@ -123,7 +123,7 @@ class WorkflowRun:
 
     def _run_job(self, key, job, *, only_failed):
         github = {"event_name": self.event_name, "ref": self.ref, "ref_name": self.ref.split("/", 2)[2]}
-        github |= {"run_id": self.record["id"], "run_attempt": self.attempt, "event": self.event}
+        github |= {"run_id": self.record["id"], "run_attempt": self.attempt, "run_number": 1, "event": self.event}
         needs = {need: {"result": self.results[need], "outputs": self.outputs[need]} for need in self._needs(key)}
         context = {"github": github, "inputs": self.inputs, "needs": needs, "matrix": {}}
         context["secrets"] = {} if self.fork else self.hosting.secrets
@@ -134,9 +134,8 @@ class WorkflowRun:
             return
         entries = interpolate(job["strategy"]["matrix"], context)["include"] if "strategy" in job else [{}]
         assert 0 < len(entries) <= _MAX_JOBS
-        contexts = {
-            interpolate(job["name"], context | {"matrix": each}): context | {"matrix": each} for each in entries
-        }
+        of_entries = [context | {"matrix": each, "strategy": {"job-index": at}} for at, each in enumerate(entries)]
+        contexts = {interpolate(job["name"], each): each for each in of_entries}
         assert len(contexts) == len(entries)
         due = [name for name in contexts if not (only_failed and name in self.jobs and not self.jobs[name].failed)]
         with ThreadPoolExecutor(self.hosting.jobs_at_once) as pool:

@@ -1,5 +1,6 @@
 """Merged wheels reach PyPI only by their own evidence, and hold exactly the wheels of the release."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -33,7 +34,7 @@ def contents(wheel):
 
 def test_each_platform_gets_one_wheel_which_the_manifest_lists(project):
     project.tag(os="[linux, windows]")
-    assert [job["runner"] for job in project.jobs("merge")] == [["ubuntu-24.04"], ["windows-2022"]]
+    assert [json.loads(job["runner"]) for job in project.jobs("merge")] == [["ubuntu-24.04"], ["windows-2022"]]
     assert project.finish() == [LINUX, "tinyop-1.0-py3-none-win_amd64.whl"]
     assert contents(project.index.folder / LINUX) == (["torch2.10.cpu", "torch2.11.cpu"], ["2.10", "2.11"])
     manifest = project.manifest
@@ -64,7 +65,7 @@ def test_the_evidence_on_its_sources_does_not_count(project):
 
 def test_it_must_have_run_on_a_gpu_where_its_sources_must(project):
     project.tag(cuda="13.0", ci="{gpu_runners: [{labels: old, match: {framework_version: 2.10}}, t4]}")
-    assert [(job["runner"], job["wheels"]) for job in project.jobs("merge_gpu")] == [
+    assert [(json.loads(job["runner"]), job["wheels"]) for job in project.jobs("merge_gpu")] == [
         ([label], "linux-x86_64-py3-none") for label in ("old", "t4")
     ]
     project.build(proof="gpu").merge().smoke("2.10-cu130", "gpu")

@@ -9,6 +9,7 @@ from itertools import chain
 from opwheel.errors import UsageError
 from opwheel.formats import Build, Plan
 from opwheel.matrix import Matrix
+from opwheel.matrix.runners import EXPRESSION, LABEL_CONTEXTS, GpuRunner
 from opwheel.plan import Project
 from opwheel.plan.kernel_groups import version_key
 from opwheel.plan.smoke_cells import gpu_runner_of
@@ -28,7 +29,7 @@ class WorkflowJob:
     builds: tuple[str, ...]
     os: str
     runner: tuple[str, ...]
-    gpu_runner: tuple[str, ...]
+    gpu_runner: GpuRunner | None
     optional: bool
 
     @property
@@ -41,7 +42,7 @@ class WorkflowJob:
         return f"wheels-{self.name}"
 
     def matrix_entry(self, runner: tuple[str, ...]) -> dict[str, object]:
-        return {"job": self.name, "runner": runner, "optional": self.optional}
+        return {"job": self.name, "runner": runs_on(runner), "optional": self.optional}
 
 
 def jobs_of(matrix: Matrix, plan: Plan) -> list[WorkflowJob]:
@@ -77,7 +78,28 @@ def artifact_by_build(project: Project) -> dict[str, str]:
 
 
 def gpu_matrix(jobs: Sequence[WorkflowJob]) -> str:
-    return as_matrix([job.matrix_entry(job.gpu_runner) for job in jobs if job.gpu_runner])
+    return as_matrix([job.matrix_entry(job.runner) | gpu_entry(job.gpu_runner) for job in jobs if job.gpu_runner])
+
+
+def gpu_entry(runner: GpuRunner) -> dict[str, object]:
+    """Return what a job's matrix says of its GPU runner. The workflow hands a job only the secrets that this names."""
+    return {"runner": runs_on(labels_of(runner))} | ({"secrets": runner.secrets} if runner.secrets else {})
+
+
+def labels_of(runner: GpuRunner) -> tuple[str, ...]:
+    return runner.labels or (HOSTED_RUNNERS["linux-x86_64"],)
+
+
+def runs_on(labels: Sequence[str]) -> str:
+    """Return the labels as JSON for a workflow's `format`, with {N} for the Nth of the contexts that they may use.
+
+    GitHub evaluates nothing in a job's output. Filling them in here would not do, as a job that is run again keeps the
+    first attempt's plan.
+    """
+    pieces = EXPRESSION.split(json.dumps(labels, separators=(",", ":")))
+    pieces[::2] = [text.replace("{", r"\u007b").replace("}", r"\u007d") for text in pieces[::2]]
+    pieces[1::2] = [f"{{{LABEL_CONTEXTS.index(context.lower())}}}" for context in pieces[1::2]]
+    return "".join(pieces)
 
 
 def as_matrix(include: list[dict[str, object]]) -> str:

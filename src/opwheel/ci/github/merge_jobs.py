@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from opwheel.ci.github.jobs import HOSTED_RUNNERS, as_matrix
+from opwheel.ci.github.jobs import HOSTED_RUNNERS, as_matrix, gpu_entry, labels_of, runs_on
 from opwheel.errors import UsageError
 from opwheel.formats import Plan
 from opwheel.matrix import Matrix
+from opwheel.matrix.runners import GpuRunner
 from opwheel.plan.merges import Merge
 from opwheel.plan.smoke_cells import gpu_runner_of
 from opwheel.release.merges import choose_merges, goes_to_pypi
@@ -18,11 +19,15 @@ class MergeJob:
     name: str
     wheels: str  # the name of the job that merges them
     runner: tuple[str, ...]
-    is_on_gpu: bool
+    gpu_runner: GpuRunner | None  # None for the job that merges
     optional: bool
 
     def takes(self, merge: Merge) -> bool:
         return _job_name(merge) == self.wheels
+
+    def matrix_entry(self) -> dict[str, object]:
+        where = gpu_entry(self.gpu_runner) if self.gpu_runner else {"runner": runs_on(self.runner)}
+        return {"job": self.name, "wheels": self.wheels, **where, "optional": self.optional}
 
 
 def merge_jobs(matrix: Matrix, plan: Plan) -> list[MergeJob]:
@@ -33,10 +38,10 @@ def merge_jobs(matrix: Matrix, plan: Plan) -> list[MergeJob]:
     for name, merges in by_name.items():
         parts = [merge.part(build) for merge in merges for build in merge.builds]
         optional = all(cell.optional for merge in merges for cell in merge.cells)
-        jobs.append(MergeJob(name, name, parts[0].runner or (HOSTED_RUNNERS[parts[0].os],), False, optional))
+        jobs.append(MergeJob(name, name, parts[0].runner or (HOSTED_RUNNERS[parts[0].os],), None, optional))
         gpu_runners = dict.fromkeys(filter(None, (gpu_runner_of(matrix, part) for part in parts)))
         for number, runner in enumerate(gpu_runners, 1):
-            jobs.append(MergeJob(f"{name}-gpu{number}", name, runner, True, optional))
+            jobs.append(MergeJob(f"{name}-gpu{number}", name, labels_of(runner), runner, optional))
     return jobs
 
 
@@ -48,10 +53,7 @@ def find_merge_job(matrix: Matrix, plan: Plan, name: str) -> MergeJob:
 
 
 def merge_matrix(jobs: Sequence[MergeJob], *, gpu: bool) -> str:
-    chosen = [job for job in jobs if job.is_on_gpu == gpu]
-    return as_matrix(
-        [{"job": job.name, "wheels": job.wheels, "runner": job.runner, "optional": job.optional} for job in chosen]
-    )
+    return as_matrix([job.matrix_entry() for job in jobs if bool(job.gpu_runner) == gpu])
 
 
 def _job_name(merge: Merge) -> str:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from opwheel.cache import Store
 from opwheel.ci.github import pages
-from opwheel.ci.github.jobs import jobs_of
+from opwheel.ci.github.jobs import jobs_of, labels_of
 from opwheel.ci.github.workflows.render import APPROVAL_ENVIRONMENT
 from opwheel.errors import CannotCheck
 from opwheel.formats import Plan
@@ -21,6 +21,9 @@ from opwheel.release.preflight import Checked, Remark, checking
 
 PAGES_ENVIRONMENT = "github-pages"
 _STANDARD_RUNNER = re.compile(r"(ubuntu|windows|macos)-(latest|slim|[\d.]+)(-arm|-intel|-x?large)?")
+
+# Labels that are new for each run, and those of RunsOn and Cirun. GitHub lists such a runner only while a job has it.
+_ON_DEMAND = re.compile(r"\$\{\{|^runs-on\b|^cirun-", re.IGNORECASE)
 
 
 class Ref(NamedTuple):
@@ -65,7 +68,7 @@ class RepositorySettings:
         if self.matrix.release.attest:
             yield from checking("attestation", self._attestation)
         jobs = jobs_of(self.matrix, self.plan)
-        runners = {job.runner for job in jobs} | {job.gpu_runner for job in jobs if job.gpu_runner}
+        runners = {job.runner for job in jobs} | {labels_of(job.gpu_runner) for job in jobs if job.gpu_runner}
         for labels in sorted(runners):
             if len(labels) > 1 or not _STANDARD_RUNNER.fullmatch(labels[0]):
                 yield from checking(f"runner {', '.join(labels)}", partial(self._runner, labels))
@@ -146,6 +149,9 @@ class RepositorySettings:
             yield Remark("fault", "a private repository needs GitHub Enterprise Cloud; set release.attest to false")
 
     def _runner(self, labels: tuple[str, ...]) -> Iterator[Remark]:
+        if any(map(_ON_DEMAND.search, labels)):
+            yield Remark("note", "it is made on demand, so only a run can show that it starts")
+            return
         wanted = {label.lower() for label in labels}
         try:
             is_there = any(wanted <= {label.lower() for label in offered} for offered in self._runners())

@@ -19,6 +19,7 @@ from opwheel.pipeline.build_state import BuildState
 from opwheel.pipeline.builds import run_builds, run_partial_builds
 from opwheel.pipeline.existing_wheels import recheck_published, run_smokes
 from opwheel.pipeline.merge import run_merges
+from opwheel.pipeline.remote_smoke import remote_builds
 from opwheel.pipeline.session import Session, local_builds, one_of_each_kind
 from opwheel.pipeline.standalone_smoke import Request, misfit, smoke_wheel, subjects_in
 from opwheel.plan import load_project
@@ -26,6 +27,7 @@ from opwheel.plan.merges import recorded_project
 from opwheel.plan.project import matrix_of
 from opwheel.repair.standalone import repair_wheel
 from opwheel.smoke.probe_archive import write_probe
+from opwheel.smoke.remote.command import Via
 from opwheel.smoke.run import SmokeResult
 from opwheel.wheel import WheelRef
 
@@ -97,20 +99,32 @@ def smoke(args: Namespace) -> int:
     if args.write_probe:
         write_probe(args.write_probe)
         return 0
+    via = _via(args)
     store = Store(offline=args.offline or args.env is not None)
     args.exit_stack.enter_context(running(store.cache))
     if args.wheels or args.env:
         if args.only or args.profile or args.all:
             raise UsageError("--only, --profile and --all choose among a plan's cells, so not with WHEEL or --env")
-        return _smoke_without_plan(args, store)
+        return _smoke_without_plan(args, store, via)
     if args.script:
         raise UsageError("--script goes with WHEEL or --env; a plan's wheels are proven by the matrix's own script")
     project = recorded_project(load_project(store, args.matrix, args.plan, args.profile), readable_results(args.dir))
     session = Session(project, store, args.dir, say, low_disk=args.low_disk)
-    return report(run_smokes(session, local_builds(session, args.only), args.gpu, args.all, named=bool(args.only)))
+    builds = remote_builds(session, args.only) if via else local_builds(session, args.only)
+    return report(run_smokes(session, builds, args.gpu, args.all, named=bool(args.only), via=via))
 
 
-def _smoke_without_plan(args: Namespace, store: Store) -> int:
+def _via(args: Namespace) -> Via | None:
+    if args.via is None:
+        if args.secret:
+            raise UsageError("--secret is for the command of --via")
+        return None
+    if args.env or not args.gpu:
+        raise UsageError("--via makes clean environments on a machine with a GPU, so it goes with --gpu and not --env")
+    return Via.parse(args.via, args.secret or ())
+
+
+def _smoke_without_plan(args: Namespace, store: Store, via: Via | None) -> int:
     if args.script and not args.script.is_file():
         raise UsageError(f"--script: {args.script} does not exist")
     for wheel in args.wheels:
@@ -121,7 +135,7 @@ def _smoke_without_plan(args: Namespace, store: Store) -> int:
         wheels = _fitting_wheels(args.dir, environment, args.gpu)
     statuses = []
     with store.cache.scratch() as scratch:
-        request = Request(store, scratch / "log", args.gpu, args.script)
+        request = Request(store, scratch / "log", args.gpu, args.script, via, say)
         if args.plan:
             plan = Plan.read(args.plan)
             request = request.with_matrix(matrix_of(plan, args.plan), Path(plan.root))

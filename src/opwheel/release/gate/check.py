@@ -113,7 +113,7 @@ def pass_gate(project: Project, wheelhouse: Wheelhouse, tag: str | None, commit:
         commit=built_from if len(origins) == len(wheels) else None,
         dirty=any(origin.dirty for origin in origins),
         nightly=plan.occasion == "nightly",
-        no_gpu_runner=matrix.ci.gpu == "none",
+        no_gpu_runner=matrix.ci.gpu == "none" and not any(verdict.outcome.proof == "gpu" for verdict in verdicts),
         cells=tuple(_released_cell(verdict, matrix, metadata) for verdict in passed),
         missing=tuple(_missing_cell(verdict) for verdict in verdicts if verdict.problem),
         downloads=tuple(downloads),

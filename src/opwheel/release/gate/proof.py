@@ -17,7 +17,9 @@ from opwheel.plan.smoke_cells import axis_values, gpu_runner_of
 from opwheel.release.gate.checkout import Checkout
 from opwheel.release.gate.stale_evidence import StalePasses, drop_stale_evidence, not_repeated
 
-GPU_ADVICE = "list a runner in ci.gpu_runners, or say that the project has none with `gpu: none` under `ci`"
+GPU_ADVICE = (
+    "list a runner or a command in ci.gpu_runners, or say that the project has none with `gpu: none` under `ci`"
+)
 PUBLISHED = "published"  # in a record instead of a builder, if the wheel was taken from the release
 _NEVER_VERIFIED = "its wheel was never verified against it"
 
@@ -187,7 +189,7 @@ def _proof_problem(verdicts: list[Verdict], stale: StalePasses, matrix: Matrix) 
         if demanded == "gpu":
             causes += [reason for run, reason in stale if run.device == "gpu"]
             if matrix.release.proof == "auto" and not gpu_runner_of(matrix, build):
-                causes.append(GPU_ADVICE)
+                causes.append(f"run `opwheel smoke --gpu`, with --via if the GPU is elsewhere; or {GPU_ADVICE}")
         problem = f'its proof is "{PROOF_WORDS[best]}", but a release demands "{PROOF_WORDS[demanded]}"'
         return f"{problem}; {causes[0]}" if causes else problem
 

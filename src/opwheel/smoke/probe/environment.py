@@ -1,4 +1,4 @@
-"""What the running Python's environment has installed, and what its process has loaded."""
+"""What a Python's environment has installed, and what this process has loaded."""
 
 from __future__ import annotations
 
@@ -63,3 +63,27 @@ def loaded_libraries() -> list[str]:
 def installed_cuda_majors() -> set[str]:
     paths = find_installed("nvidia/*/*/*cudart*", "nvidia/*/bin/*/*cudart*", "*/lib/*cudart*")
     return set(re.findall(r"(?:\.so\.|64_)(\d\d)", " ".join(path.name for path in paths)))
+
+
+def modules_by_project(python: Path) -> dict[str, set[str]]:
+    """Return the top-level modules of each project in a virtual environment."""
+    found: dict[str, set[str]] = {}
+    folder = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
+    for record in python.parent.parent.glob(f"{folder}/*.dist-info/RECORD"):
+        lines = record.read_text(encoding="utf-8").splitlines()
+        tops = {re.split(r"[/.,]", line, maxsplit=1)[0] for line in lines}
+        project = re.sub(r"[_.]+", "-", record.parent.name.partition("-")[0]).lower()
+        found[project] = set(filter(str.isidentifier, tops))
+    return found
+
+
+def undeclared_modules(python: Path, declared_projects: set[str]) -> list[str]:
+    """Return the modules of a virtual environment that only other projects than these have."""
+    declared: set[str] = set()
+    added: set[str] = set()
+    for project, modules in modules_by_project(python).items():
+        if project in declared_projects:
+            declared |= modules
+        else:
+            added |= modules
+    return sorted(added - declared)

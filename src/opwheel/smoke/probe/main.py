@@ -13,7 +13,7 @@ from opwheel.smoke import probe
 from opwheel.smoke.probe.errors import CannotCheck, ProbeError
 from opwheel.smoke.probe.script_checks import check_encoding, check_script
 from opwheel.smoke.probe.session import AWKWARD_NAME, Session
-from opwheel.smoke.probe.wheel_checks import check_gpu, check_imports, check_libraries
+from opwheel.smoke.probe.wheel_checks import NOTHING_FOR_A_GPU, check_gpu, check_imports, check_libraries
 
 
 def parse_options() -> argparse.Namespace:
@@ -45,7 +45,7 @@ def parse_options() -> argparse.Namespace:
 
 def run_checks(options: argparse.Namespace, home: Path, report: dict[str, Any]) -> None:
     if options.gpu and not options.script and not options.gpu_import:
-        raise CannotCheck("only a smoke script can run the kernels, and there is none")
+        raise CannotCheck(NOTHING_FOR_A_GPU)
     if options.script:
         check_encoding(options.script)
     session = Session(options, home, report)

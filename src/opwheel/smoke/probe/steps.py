@@ -73,7 +73,9 @@ def run_step(task: Task, variables: dict[str, str], timeout: float | None = None
         if task.trace_loader:
             variables = {**variables, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(folder / "trace")}
         command = [sys.executable, *flags, str(ZIPAPP), "--step", temporary]
-        code = run_process(command, variables, task.home / "work", timeout)
+        code, output = run_captured(command, variables, task.home / "work", timeout)
+        sys.stderr.buffer.write(output)
+        sys.stderr.flush()
         has_answered = (folder / "result").exists()
         result = StepResult(**json.loads((folder / "result").read_bytes())) if has_answered else StepResult()
         result.traces = [os.fsdecode(file.read_bytes()) for file in folder.glob("trace.*")]
@@ -86,8 +88,10 @@ def run_step(task: Task, variables: dict[str, str], timeout: float | None = None
     return result
 
 
-def run_process(command: list[str], variables: dict[str, str], folder: Path, timeout: float) -> int | None:
-    """Print the end of its output, and return its exit code, or None if it hung. It leaves no process running."""
+def run_captured(
+    command: list[str], variables: dict[str, str], folder: Path, timeout: float | None
+) -> tuple[int | None, bytes]:
+    """Return its exit code, or None if it hung, and the end of its output. It leaves no process running."""
     if sys.platform == "linux":
         # A descendant that has left the step's group then becomes our child, once its parent is gone.
         ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
@@ -101,9 +105,7 @@ def run_process(command: list[str], variables: dict[str, str], folder: Path, tim
         group.close(at_once=sys.platform == "linux")
         kill_orphans()
     reader.join(5)
-    sys.stderr.buffer.write(bytes(output))
-    sys.stderr.flush()
-    return code
+    return code, bytes(output)
 
 
 def keep_tail(stream: BinaryIO, kept: bytearray) -> None:

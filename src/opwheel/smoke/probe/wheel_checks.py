@@ -13,6 +13,8 @@ from opwheel.smoke.probe.session import Session
 from opwheel.smoke.probe.worker.gpu import DRIVER, framework_sees_gpu, refuse_other_gpu
 from opwheel.smoke.probe.worker.load import import_module, load_each_library
 
+NOTHING_FOR_A_GPU = "only a smoke script can run the kernels, and there is none"
+
 
 def check_gpu(session: Session) -> None:
     gpu, record = session.report["gpu"], session.wheel.record

@@ -13,10 +13,18 @@ from opwheel.release.destinations.pypi.prepare import has_sdist
 
 
 def write_plan_outputs(
-    matrix: Matrix, matrix_file: Path, plan: Plan, out: Path, earlier: dict[str, EarlierWork], *, gpu: bool
+    matrix: Matrix,
+    matrix_file: Path,
+    plan: Plan,
+    out: Path,
+    earlier: dict[str, EarlierWork],
+    *,
+    gpu: bool,
+    secrets: bool = True,
 ) -> None:
+    """`gpu` says whether the run uses GPUs, and `secrets` whether GitHub gives it the repository's secrets."""
     replace(plan, matrix_file=matrix_file.name).write(out / "plan.json")
-    jobs = jobs_of(matrix, plan)
+    jobs = [job for job in jobs_of(matrix, plan) if job.gpu_runner and (secrets or not job.gpu_runner.secrets)]
     actions.set_outputs(gpu=gpu_matrix(jobs) if gpu else "")
     first, second, third = wave_matrices(parts_of(matrix, plan), earlier)
     actions.set_outputs(wave1=first, wave2=second, wave3=third)

@@ -26,7 +26,9 @@ def plan_pull_request(matrix_file: Path, out: Path) -> Plan | None:
         actions.set_outputs(skipped=reason)
         return None
     plan = make_plan(matrix, matrix_file.parent, Store(), PULL_REQUEST)
-    on_gpu = matrix.ci.pull_request.gpu and any(gpu_runner_of(matrix, build) for build in plan.builds)
+    has_secrets = not _is_from_fork(event) and event.get("sender", {}).get("login") != "dependabot[bot]"
+    runners = filter(None, (gpu_runner_of(matrix, build) for build in plan.builds))
+    on_gpu = matrix.ci.pull_request.gpu and any(has_secrets or not runner.secrets for runner in runners)
     if _is_from_fork(event) and (on_gpu or any(build.runner for build in plan.builds)):
         if not has_reviewers(connect()):
             raise UsageError(
@@ -34,7 +36,7 @@ def plan_pull_request(matrix_file: Path, out: Path) -> Plan | None:
                 f"environment {APPROVAL_ENVIRONMENT} required reviewers, under Settings > Environments"
             )
         actions.set_outputs(approval="needed")
-    write_plan_outputs(matrix, matrix_file, plan, out, {}, gpu=on_gpu)
+    write_plan_outputs(matrix, matrix_file, plan, out, {}, gpu=on_gpu, secrets=has_secrets)
     return plan
 
 

@@ -18,6 +18,7 @@ from opwheel.ci.github.scheduling import wave_count
 from opwheel.ci.github.workflows import pins
 from opwheel.errors import UsageError
 from opwheel.matrix import DEFAULT_MATRIX, Matrix
+from opwheel.matrix.runners import LABEL_CONTEXTS
 from opwheel.release.tags import tag_filter
 
 WORKFLOWS = ".github/workflows"
@@ -68,6 +69,8 @@ def render_workflows(matrix: Matrix, matrix_path: str, has_lfs: bool = False) ->
         # In a filter, these characters would make a pattern.
         "branch_filter": re.sub(r"[*?+\[\]!\\]", r"\\\g<0>", matrix.ci.branch),
         "hosted": HOSTED_RUNNERS["linux-x86_64"],
+        "label_contexts": ", ".join(LABEL_CONTEXTS),
+        "gpu_secrets": sorted({name for runner in matrix.ci.gpu_runners for name in runner.secrets}),
         "source": source_from_root(matrix, matrix_path),
         "no_source": _NO_SOURCE,
         "matrix_option": "" if matrix_path == str(DEFAULT_MATRIX) else f" --matrix={shlex.quote(matrix_path)}",
