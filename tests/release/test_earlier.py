@@ -1,6 +1,7 @@
 """`publish --earlier`: wheels from before opwheel join a site once they are verified."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,9 @@ from kit.frameworks import add_torch
 from kit.native.fatbins import library
 from kit.releases import run
 from kit.repositories import commit_all, git
-from kit.sites import files_in
+from kit.sites import built, files_in
+from kit.wheels import read_member
+from opwheel.formats import RECORD_NAME
 from opwheel.formats.site import StoredRelease
 
 
@@ -102,6 +105,30 @@ def test_a_wheel_that_fails_verify_never_joins_and_stops_no_other(project, old):
     assert [path.name for path in Path("site").rglob("*.whl")] == [good.name]
 
 
+def test_doctor_says_that_the_wheel_which_it_offers_was_only_verified(project, old, tmp_path):
+    wheel = old("pt28cpu")
+    join(wheel)
+    record = {"index": Path("site").resolve().as_uri(), "package": "tinyop"}
+    (cell,) = built(tmp_path, "1.0", "torch", ["2.9.0"], "cpu", record=record)
+    stamp = {"tinyop/" + RECORD_NAME: read_member(tmp_path / cell.wheel.filename, RECORD_NAME)}
+    newer = earlier_wheel(
+        tmp_path, "torch2.9.cpu", version="1.0", calls="newer", files=stamp, requires=["torch==2.9.*"]
+    )
+    venv = Venv(tmp_path / "env")
+    for each in newer, *project.index.folder.glob("torch-2.8.0-*"):
+        shutil.unpack_archive(each, venv.site, "zip")
+    said = " ".join(run("doctor", "tinyop", "--env", venv.python, "--no-import", expect=1).split())
+    assert f"{wheel.name} is from before opwheel" in said
+
+
+def test_a_cell_keeps_its_wheel_and_a_file_its_bytes(project, old):
+    first = old("pt28cpu")
+    join(first)
+    assert f"is served by {first.name} already" in join(old("torch2.8.cpu"))
+    assert "never replaced" in join(old("pt28cpu", files={"tinyop/new.py": ""}), expect=1)
+    assert served() == {"torch2.8-cpu": "0.9+pt28cpu"}
+
+
 def test_only_a_local_version_may_differ_from_what_the_wheel_holds(project, old):
     wheel = old("pt28cpu", version="0.8", renamed=True)
     assert "[metadata-mismatch]" in join(wheel.rename(str(wheel).replace("-0.8+", "-0.9+")), expect=1)
@@ -125,7 +152,7 @@ def test_it_is_no_way_around_the_gate(project, old):
 @pytest.mark.parametrize("lists_digests", [True, False])
 def test_a_release_on_github_keeps_its_files_and_is_on_every_later_site(project, old, github, lists_digests):
     github.lists_digests = lists_digests
-    wheels = old("pt28cpu"), old("pt29cpu", calls="gone")
+    wheels = old("pt28cpu"), old("pt29cpu", calls="gone"), old("pt29cpu", version="0.8")
     theirs = {wheel.name: wheel.read_bytes() for wheel in wheels} | {"SHA256SUMS": b"theirs"}
     github.add_release("v0.9", theirs)
     run("publish", "--earlier", "--tag=v0.9", "--dry-run", expect=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
@@ -108,8 +109,9 @@ class OnSite:
         return (record.manifest for record in self._records())
 
     def find(self, tag: str, package: str | None = None) -> PublishedRelease | None:
-        found = [each for each in self._records() if each.manifest.tag == tag]
-        found = [each for each in found if package in (None, each.manifest.package)]
+        tagged = (each for each in self._records() if each.manifest.tag == tag)
+        named = (each for each in tagged if package in (None, each.manifest.package))
+        found = list(islice(named, 1 if package else 2))
         if len(found) > 1:
             packages = " and ".join(each.manifest.package for each in found)
             raise UsageError(f"{self.address} has a {tag} of {packages}; name the package in its pyproject.toml")

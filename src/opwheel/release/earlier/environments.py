@@ -17,7 +17,7 @@ from opwheel.cuda import CPU, cuda_major
 from opwheel.errors import CannotCheck, WheelFault
 from opwheel.formats import Coordinates
 from opwheel.formats.plan import OsName
-from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Catalog, Framework, Offer, framework_of
+from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Catalog, Framework, Listing, Offer, framework_of
 from opwheel.matrix import Matrix
 from opwheel.model.platform import PLATFORMS, Target
 from opwheel.model.serves import minor_of
@@ -46,17 +46,18 @@ def environments_of(wheel: Wheel, against: Requirement | None, matrix: Matrix, s
     local = Version(wheel.contents.version).local or ""
     if re.search("rocm|hip", local):
         raise WheelFault("it is for ROCm, which opwheel does not check")
-    framework, specifier = _framework(wheel, targets[0], local, against)
+    framework, specifier = _claimed_framework(wheel, targets[0], local, against)
     settings = matrix.frameworks.get(framework.name)
     catalog = Catalog(store, settings.index if settings else None)
-    versions = _versions(framework, specifier, catalog, is_asked=against is not None)
+    versions = _versions(framework, specifier, catalog, against)
     found: list[Environment] = []
     for target in targets:
         for version in versions:
             cudas = _cudas(Package(wheel.contents, target), local, framework, catalog, version)
             found += _existing(framework, catalog, version, target, cudas)
     if not found:
-        raise WheelFault(f"{framework.name}{specifier} has no build for its platform, Python and CUDA")
+        release = f"{framework.name} {versions[0]}"
+        raise WheelFault(f"{release} has no build for {targets[0]} with the CUDA that the wheel was made with")
     return found
 
 
@@ -69,8 +70,10 @@ def _targets(wheel: Wheel, matrix: Matrix) -> list[Target]:
     return sorted(each for each in targets if str(each.python) in matrix.python) or targets[:1]
 
 
-def _framework(wheel: Wheel, target: Target, local: str, against: Requirement | None) -> tuple[Framework, SpecifierSet]:
-    """Return the wheel's framework, and the versions that all who say anything of it agree on."""
+def _claimed_framework(
+    wheel: Wheel, target: Target, local: str, against: Requirement | None
+) -> tuple[Framework, SpecifierSet]:
+    """Return the wheel's framework, and the versions that both its name and its requirements admit."""
     named = _FRAMEWORK.search(local)
     by_name = named and ("torch" if named[1] == "pt" else named[1])
     project = framework_project(wheel.contents, target) or by_name or (against and against.name)
@@ -80,28 +83,36 @@ def _framework(wheel: Wheel, target: Target, local: str, against: Requirement | 
     specifier = required_specifier(wheel.contents, framework.distributions[0], target) or SpecifierSet()
     if named:
         specifier &= f"=={named[2]}.{int(named[3])}.{named[4] or '*'}"
-    if against and framework_of(against.name) is not framework:
-        raise WheelFault(f"it is for {framework.name}, and --against names {against.name}")
-    if against:
-        specifier &= against.specifier
-    # A pin may name one build, as in ==2.8.0+cu128. Which builds it serves is found by checking them.
-    return framework, SpecifierSet(re.sub(r"\+[^,]*", "", str(specifier)))
+    return framework, specifier
 
 
-def _versions(framework: Framework, specifier: SpecifierSet, catalog: Catalog, is_asked: bool) -> list[Version]:
-    """Return the newest patch of each minor. Only the maintainer can say that one wheel serves several."""
+def _versions(
+    framework: Framework, claimed: SpecifierSet, catalog: Catalog, against: Requirement | None
+) -> list[Version]:
+    """Return the one minor that the wheel claims, or else those that the maintainer names."""
     listing = framework.releases(catalog)
     if listing.problem:
         raise CannotCheck(listing.problem)
-    by_minor = {minor_of(version): version for version in specifier.filter(listing.available_versions())}
-    if not by_minor:
-        raise WheelFault(f"no release meets {framework.name}{specifier}")
-    is_bounded = any(each.operator in ("==", "~=", "<", "<=") for each in specifier)
-    if framework.is_installable and not is_asked and (len(by_minor) > 1 or not is_bounded):
+    versions = _newest_patches(listing, claimed)
+    if not versions:
+        raise WheelFault(f"its name and its requirements ask for {framework.name}{claimed}, which no release meets")
+    is_bounded = any(each.operator in ("==", "~=", "<", "<=") for each in claimed)
+    if not framework.is_installable or (is_bounded and len(versions) == 1):
+        return versions
+    if against is None or framework_of(against.name) is not framework:
         raise CannotCheck(
             f"neither its name nor its requirements say which {framework.name} it was built on; say so with --against"
         )
-    return list(by_minor.values())
+    versions = _newest_patches(listing, claimed & against.specifier)
+    if not versions:
+        raise WheelFault(f"no release meets both {against} and its own {framework.name}{claimed}")
+    return versions
+
+
+def _newest_patches(listing: Listing, specifier: SpecifierSet) -> list[Version]:
+    # A pin may name one build, as in ==2.8.0+cu128. Which builds it serves is found by checking them.
+    public = SpecifierSet(re.sub(r"\+[^,]*", "", str(specifier)))
+    return list({minor_of(version): version for version in public.filter(listing.available_versions())}.values())
 
 
 def _cudas(package: Package, local: str, framework: Framework, catalog: Catalog, version: Version) -> list[str]:

@@ -1,6 +1,6 @@
 """Makes releases of earlier wheels. These pass no gate, so only a version from before opwheel may have them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from opwheel.build.sources import git
 from opwheel.cache import Store
-from opwheel.errors import CannotCheck, OpwheelError, UsageError, WheelFault
+from opwheel.errors import CannotCheck, OpwheelError, WheelFault
 from opwheel.formats import Manifest, Plan, ReleasedCell
 from opwheel.matrix import Matrix, fill
 from opwheel.plan import RELEASE, Project, read_pyproject
@@ -21,7 +21,10 @@ from opwheel.release.addition_plan import commit_of
 from opwheel.release.destinations.published import Destination
 from opwheel.release.earlier.check import verify_earlier
 from opwheel.release.gate.check import CheckedRelease
+from opwheel.release.tags import tag_fits
 from opwheel.release.wheelhouse import Wheelhouse
+
+_Groups = dict[tuple[str, Version], list[str]]  # file names, by package and public version
 
 
 @dataclass
@@ -38,8 +41,7 @@ class Joining:
         """Yield a release for each package and version among the wheels that pass."""
         groups = self._by_version(names)
         if tag and len(groups) > 1:
-            found = ", ".join(f"{package} {version}" for package, version in groups)
-            raise UsageError(f"{tag} can be the tag of one package and version, and the wheels are of {found}")
+            groups = self._of_tag(groups, tag)
         plan = Plan(
             profile=RELEASE, root=self.matrix_file.parent.as_posix(), matrix={}, cells=(), builds=(), dropped=()
         )
@@ -50,7 +52,8 @@ class Joining:
                 refusal = WheelFault(f"{reason}, so its wheels must be built by opwheel and pass the gate")
                 self.left_out |= dict.fromkeys(group, refusal)
                 continue
-            cells, metadata = self._verified(wheels, group)
+            published = self.destination.find(own_tag, package)
+            cells, metadata = self._verified(wheels, group, published.manifest.cells if published else ())
             if cells:
                 manifest = Manifest(package=package, version=str(version), tag=own_tag, cells=cells)
                 yield CheckedRelease(project, wheels, manifest, metadata)
@@ -62,7 +65,7 @@ class Joining:
             lines = [f"{name}: {error}" for name, error in self.left_out.items()]
             raise (WheelFault if is_at_fault else CannotCheck)("\n  ".join(["these wheels did not join:", *lines]))
 
-    def _by_version(self, names: Sequence[str]) -> Mapping[tuple[str, Version], list[str]]:
+    def _by_version(self, names: Sequence[str]) -> _Groups:
         """Group the names, each group with those first that an installer prefers."""
         ranks = {}
         for name in names:
@@ -70,15 +73,27 @@ class Joining:
                 ranks[name] = parse_wheel_filename(name)[:3]
             except (InvalidWheelFilename, InvalidVersion) as error:
                 self.left_out[name] = WheelFault(f"no installer takes a file of this name: {error}")
-        groups: dict[tuple[str, Version], list[str]] = {}
+        groups: _Groups = {}
         for name in sorted(ranks, key=ranks.__getitem__, reverse=True):
             package, version, _ = ranks[name]
             groups.setdefault((package, Version(version.public)), []).append(name)
         return groups
 
-    def _verified(self, wheels: Wheelhouse, names: list[str]) -> tuple[tuple[ReleasedCell, ...], dict[str, bytes]]:
-        cells: dict[str, ReleasedCell] = {}
-        metadata = {}
+    def _of_tag(self, groups: _Groups, tag: str) -> _Groups:
+        """A release is of one package and version: the tag's version, and the package with the most wheels."""
+        tagged = tag_fits(self.matrix.release.tag, tag)
+        kept = max(groups, key=lambda key: (key[1] == tagged, len(groups[key])))
+        refusal = WheelFault(f"the release {tag} is one of {kept[0]} {kept[1]}")
+        for key in groups.keys() - {kept}:
+            self.left_out |= dict.fromkeys(groups[key], refusal)
+        return {kept: groups[kept]}
+
+    def _verified(
+        self, wheels: Wheelhouse, names: list[str], published: Sequence[ReleasedCell]
+    ) -> tuple[tuple[ReleasedCell, ...], dict[str, bytes]]:
+        """Return the cells that these wheels serve, and each one's METADATA. A cell keeps its first wheel."""
+        owners = {cell.id: cell.wheel.filename for cell in published}
+        cells, metadata = [], {}
         for name in names:
             self.say(f"verifying {name}")
             try:
@@ -92,9 +107,12 @@ class Joining:
             for note in verified.notes:
                 self.say(f"  it is not offered everywhere: {note}")
             for cell in verified.cells:
-                first = cells.setdefault(cell.id, cell)
-                self.say(f"  {cell.id}: " + ("links" if first is cell else f"is left to {first.wheel.filename}"))
-        return tuple(cells.values()), metadata
+                if owners.setdefault(cell.id, name) == name:
+                    cells.append(cell)
+                    self.say(f"  {cell.id}: links")
+                else:
+                    self.say(f"  {cell.id}: links, but is served by {owners[cell.id]} already")
+        return tuple(cells), metadata
 
     def _why_not_earlier(self, package: str, version: Version, tag: str) -> str | None:
         first = min((Version(each.version) for each in self._gated if each.package == package), default=None)
