@@ -142,6 +142,8 @@ def all_lines():
 
 def test_the_commands_that_compile_nothing_run_on_the_tutorials_package(tmp_path):
     def is_cheap(arguments):
+        if "--tag" in arguments:  # it needs a published release
+            return False
         return arguments[0] in ("init", "generate", "plan", "schema", "cache") or "--write-probe" in arguments[:-1]
 
     with LocalIndex(tmp_path / "index") as index:  # once it is down, releases come from the shipped facts

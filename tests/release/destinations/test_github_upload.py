@@ -136,7 +136,7 @@ def test_a_file_that_github_stored_wrongly_is_taken_back(planned, github):
     asset = {"name": "renamed.whl", "state": "uploaded", "browser_download_url": "", "id": 2, "size": 1}
     github.add_release("v1.0", {"renamed.whl": b"x"}, draft=True)
     url = f"{github.api.url}/repos/acme/ops/releases/assets/{github.release('v1.0')['assets'][0]['id']}"
-    github.fail("POST", "assets", Answer(201, asset | {"url": url}))
+    github.fail("POST", "assets", Answer(201, asset | {"url": url, "created_at": "2026-01-01T00:00:00Z"}))
     assert "as renamed.whl" in planned.plan().build().publish(expect=1)
     assert (github.files("v1.0"), github.release("v1.0")["draft"]) == ({}, True)
 
