@@ -3,7 +3,9 @@ import pytest
 from kit.projects import write_files
 from opwheel.cuda import GpuArch, cuda_order, cuda_tag, known_toolkits, parse_cuda, toolkit_facts
 from opwheel.cuda.archs import for_cmake, for_nvcc
+from opwheel.cuda.components import libraries_on
 from opwheel.cuda.toolkit import arrange_for_windows
+from opwheel.model.platform import PLATFORMS
 
 
 @pytest.mark.parametrize("text", ["12", "cu12", "12,8", "gpu", "", "1.2"])
@@ -54,6 +56,12 @@ def test_facts():
     assert (old.gcc_max, new.gcc_max) == (13, 15)
     assert toolkit_facts("12.7") == old
     assert toolkit_facts("99.0").version == list(known_toolkits())[-1]
+
+
+def test_one_list_of_libraries_serves_every_os():
+    listed = ["nccl", "cufile", "culibos", "cusolver_static", "nvrtc_static"]
+    assert libraries_on(PLATFORMS["windows-amd64"], listed) == {"cusolver", "nvrtc_static"}
+    assert libraries_on(PLATFORMS["linux-x86_64"], listed) == {*listed, "cublas_static", "cusparse_static"}
 
 
 def test_on_windows_cccl_is_put_where_compilers_look(tmp_path):

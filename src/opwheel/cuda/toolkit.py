@@ -6,43 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from opwheel.cache import Store
-from opwheel.cache.conda import conda_prefix
+from opwheel.cache.conda import can_install, conda_prefix
+from opwheel.cuda.components import CULIBOS, LIBRARIES, STATIC, libraries_on
+from opwheel.cuda.facts import known_toolkits
 from opwheel.errors import CannotCheck
-from opwheel.model.accelerator import cuda_order
-from opwheel.model.platform import Platform
+from opwheel.model.accelerator import cuda_major, cuda_order
+from opwheel.model.platform import Platform, Python, Target
+from opwheel.wheel import WheelArchive
 
 OLDEST_PROVISIONED = "12.0"  # conda-forge has no compiler for earlier ones
-
-# The name that a matrix uses, and the package with that library's headers.
-LIBRARIES = {
-    "cublas": "libcublas-dev",
-    "cudnn": "libcudnn-dev",
-    "cufft": "libcufft-dev",
-    "cufile": "libcufile-dev",
-    "cupti": "cuda-cupti-dev",
-    "curand": "libcurand-dev",
-    "cusolver": "libcusolver-dev",
-    "cusparse": "libcusparse-dev",
-    "driver": "cuda-driver-dev",
-    "nccl": "nccl",
-    "npp": "libnpp-dev",
-    "nvjitlink": "libnvjitlink-dev",
-    "nvjpeg": "libnvjpeg-dev",
-    "nvml": "cuda-nvml-dev",
-    "nvrtc": "cuda-nvrtc-dev",
-    "nvtx": "cuda-nvtx-dev",
-    "profiler": "cuda-profiler-api",
-}
-# Headers and link names that do not start with their library's name.
-_OTHER_NAMES = {"cuda_profiler_api": "profiler", "nvtoolsext": "nvtx", "nvidia-ml": "nvml"}
-
-
-def library_with(file: str) -> str | None:
-    """The library that has this header or link name, like `curand` for curand_kernel.h."""
-    name = file.lower().removeprefix("lib")
-    by_start = {library: library for library in LIBRARIES if library not in ("driver", "profiler")} | _OTHER_NAMES
-    return next((library for start, library in by_start.items() if name.startswith(start)), None)
 
 
 @dataclass(frozen=True)
@@ -65,20 +40,55 @@ def provision_toolkit(
 ) -> Toolkit:
     """Install nvcc, the runtime, CCCL, the driver's stub and `libraries`; of `headers`, leave the binaries out."""
     platform = platform or Platform.host()
-    specs = [f"cuda-version {version}.*", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static"]
-    # The driver's stub is a package of its own on Linux, and comes with the runtime on Windows.
-    named = {*libraries, *headers, "driver"} - ({"driver"} if platform.system == "windows" else set())
-    specs += sorted(LIBRARIES[name] for name in named)
-    left_out = {LIBRARIES[name].removesuffix("-dev") for name in headers if name not in libraries}
+    linked = libraries_on(platform, libraries)
+    static = {name for name in linked if name.endswith(STATIC) or name == CULIBOS}
+    shared = linked - static
+    headers = [*headers, *(name.removesuffix(STATIC) for name in static - {CULIBOS})]
+    specs = _specs(version, platform, [*libraries, *headers])
+    left_out = {LIBRARIES[name].removesuffix("-dev") for name in headers if name not in shared}
     needed_by_libraries = {"cuda-nvrtc", "libnvjitlink"}
-    left_out = left_out - needed_by_libraries if libraries else left_out | needed_by_libraries
+    left_out = left_out - needed_by_libraries if linked else left_out | needed_by_libraries
     # conda's own C++ runtime must stay out: linked by accident, it is too new for manylinux.
     only = "".join(f"(?!{name}$)" for name in sorted(left_out)) + "(cuda-|libcu|libnv|libnpp|nccl)"
     if platform.system == "windows":
         home = conda_prefix(store, "toolkits", specs, platform, only, arrange_for_windows, "2") / "Library"
         return Toolkit(version, home, home / "bin" / "nvcc.exe")
-    home = conda_prefix(store, "toolkits", specs, platform, only, _arrange_for_linux)
+
+    def finish(prefix: Path) -> None:
+        _arrange_for_linux(prefix)
+        if static:
+            _add_culibos(store, version, platform, prefix / "lib64")
+
+    home = conda_prefix(store, "toolkits", specs, platform, only, finish, CULIBOS if static else "")
     return Toolkit(version, home, home / "bin" / "nvcc")
+
+
+def toolkit_with(store: Store, cuda: str, platform: Platform, libraries: Sequence[str]) -> str | None:
+    """Return the oldest toolkit that serves this CUDA and that the channel has with these libraries."""
+    for version in dict.fromkeys([cuda, *known_toolkits()]):
+        serves = cuda_major(version) == cuda_major(cuda) and cuda_order(version) >= cuda_order(cuda)
+        if serves and can_install(store, _specs(version, platform, libraries), platform):
+            return version
+    return None
+
+
+def _specs(version: str, platform: Platform, libraries: Sequence[str]) -> list[str]:
+    packages = {"cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static"}
+    packages |= {LIBRARIES[name] for name in libraries_on(platform, [*libraries, "driver"])}
+    return [f"cuda-version {version}.*", *sorted(packages)]
+
+
+def _add_culibos(store: Store, version: str, platform: Platform, folder: Path) -> None:
+    """From CUDA 13 on, the runtime's package does not hold it, and NVIDIA has a wheel of it."""
+    library = folder / f"lib{CULIBOS}.a"
+    if library.exists():
+        return
+    wanted = Requirement(f"nvidia-cuda-culibos=={version}.*")
+    wheel = store.find_wheel(wanted, Target(platform, Python.running()))
+    if wheel is None:
+        raise CannotCheck(f"static CUDA libraries need {wanted}, which the index does not have")
+    with WheelArchive(store.fetch(wheel)) as archive:
+        library.write_bytes(archive.read(f"nvidia/cu{cuda_major(version)}/lib/{library.name}"))
 
 
 def _arrange_for_linux(prefix: Path) -> None:
