@@ -76,7 +76,8 @@ def _framework_site(recipe: Recipe, store: Store, log: Path) -> Path:
 
     def install(folder: Path) -> None:
         place: process.Command = ["--python", find_python(store, target.python), "--target", folder]
-        finished = uv_install(store, *place, store.fetch(framework), *options, log=log)
+        companions = recipe.cell.companions if kind == "installed" else ()
+        finished = uv_install(store, *place, *map(store.fetch, [framework, *companions]), *options, log=log)
         if not finished.ok:
             raise tool_error(finished, f"installing {framework.filename}")
 

@@ -45,6 +45,7 @@ class Cell(Coordinates):
     framework_file: WheelRef | None = None  # None while unresolved, and with no framework
     framework_cuda: str = "cpu"  # what that file is built for; a cpu cell may have to take a CUDA build
     framework_index: str | None = None  # where that file is, if not on the user's default index
+    companions: tuple[WheelRef, ...] = ()  # what that file requires, and only its own index has
     requires: tuple[str, ...] = ()  # installed along with that file
     gpu_requires: tuple[str, ...] = ()  # and these, for the framework to use a GPU
     note: str | None = None

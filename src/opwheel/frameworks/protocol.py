@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from opwheel.cache import Store
-from opwheel.cuda import CPU, GpuArch, cuda_tag
+from opwheel.cuda import CPU, GpuArch, cuda_order, cuda_tag
 from opwheel.errors import CannotCheck
 from opwheel.frameworks.catalog import Catalog, Listing
 from opwheel.frameworks.linkage import Linkage
@@ -32,6 +32,7 @@ class Offer:
     gpu_requires: tuple[str, ...] = ()
     note: str | None = None
     needs_no_file: bool = False
+    companions: tuple[WheelRef, ...] = ()  # what that file requires, and only its own index has
 
     @property
     def is_resolved(self) -> bool:
@@ -67,6 +68,15 @@ class Installed:
         return f"{self.distribution} {self.version} ({'no CUDA' if self.cuda == CPU else f'CUDA {self.cuda}'})"
 
 
+@dataclass(frozen=True)
+class Removal:
+    """A package that uses this on import can be built for later releases, but not imported beside them."""
+
+    what: str
+    since: str
+    pattern: str  # finds such a use in Python code
+
+
 class Framework(ABC):
     name: str  # in ids, and the module that users import
     title: str  # in text for people
@@ -83,6 +93,9 @@ class Framework(ABC):
     built_per_cuda_minor = False  # otherwise one release serves a whole CUDA major
     import_pattern: str  # finds a build script that imports it
     usage_pattern: str  # finds a package that is an op for it
+    # The GPUs that its builds for x86 have code for, by the first CUDA that each list is for.
+    gpu_archs: tuple[tuple[str, str], ...]
+    removals: tuple[Removal, ...] = ()
     old_abi_symbol: tuple[str, bytes] | None = None  # a library, and a symbol that it has only on the old string ABI
     standard_source: tuple[str, str] | None = None  # a file, and a pattern for the C++ standard in it
 
@@ -139,6 +152,11 @@ class Framework(ABC):
         site = next((place for place in places if (place / self.folder).is_dir()), places[0])
         found = Installed(self.name, name, version, CPU, site)
         return replace(found, cuda=self.installed_cuda(found, distributions, target))
+
+    def archs_for(self, cuda: str) -> list[GpuArch]:
+        """Return the GPUs that its own build for this CUDA is compiled for."""
+        lists = [archs for first, archs in self.gpu_archs if cuda_order(first) <= cuda_order(cuda)]
+        return [GpuArch.parse(arch) for arch in (lists[-1] if lists else self.gpu_archs[0][1]).split()]
 
     def build_variables(self, archs: Sequence[GpuArch]) -> dict[str, str]:
         """Return the variables that the framework's build helpers read. `archs` is empty for a cpu build."""

@@ -131,7 +131,8 @@ def smoke_cells(state: BuildState, wheel: Path, cells: Sequence[Cell], gpu: bool
 def smoke_in(session: Session, test: SmokeTest, cell: Cell, log: Path) -> SmokeResult:
     session.make_room_for(cell)
     requires = [*cell.requires, *(cell.gpu_requires if test.gpu else ())]
-    with clean_environment(session.store, cell.target.python, cell.framework_file, requires, log) as environment:
+    store, python = session.store, cell.target.python
+    with clean_environment(store, python, cell.framework_file, requires, log, cell.companions) as environment:
         outcome = run_in_clean(test, environment)
         outcome.raise_unless_ok()
         return outcome
@@ -185,5 +186,8 @@ def prefetch_for_checks(session: Session, build: Build) -> None:
 
 def _download_environment(store: Store, cell: Cell, requires: list[str]) -> None:
     python = cell.target.python
-    with store.cache.scratch() as logs, clean_environment(store, python, cell.framework_file, requires, logs / "log"):
+    with (
+        store.cache.scratch() as logs,
+        clean_environment(store, python, cell.framework_file, requires, logs / "log", cell.companions),
+    ):
         pass

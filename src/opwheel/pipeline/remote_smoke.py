@@ -51,9 +51,8 @@ def _trial_of(state: BuildState, cell: Cell) -> Trial | None:
     with state.recording_errors(cell, check=test.check, device="gpu"):
         checks.refuse_unresolved(cell)
         requires = [*cell.requires, *cell.gpu_requires]
-        trial = plan_trial(
-            cell.id, test, cell.target, cell.framework_file, requires, state.build.gpu_archs, session.store
-        )
+        archs, store = state.build.gpu_archs, session.store
+        trial = plan_trial(cell.id, test, cell.target, cell.framework_file, requires, archs, store, cell.companions)
         if (trial.hashes["wheel"], trial.hashes.get("script")) != (state.sha256, state.script):
             raise CannotCheck("the wheel or the script was changed meanwhile; run it again")
         return trial

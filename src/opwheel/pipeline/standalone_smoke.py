@@ -153,10 +153,11 @@ def _in_clean_environment(subject: Subject, request: Request) -> SmokeResult:
     test = request.test(subject, _framework(subject, target))
     if request.via:
         archs = record.gpu_archs if record else ()
-        trial = plan_trial(str(subject), test, target, offer.wheel, requires, archs, store)
+        trial = plan_trial(str(subject), test, target, offer.wheel, requires, archs, store, offer.companions)
         (outcome,) = run_trials([trial], request.via, store, request.say)
     else:
-        with clean_environment(store, target.python, offer.wheel, requires, request.log) as environment:
+        python, log = target.python, request.log
+        with clean_environment(store, python, offer.wheel, requires, log, offer.companions) as environment:
             outcome = run_in_clean(test, environment)
     if record and request.is_proof:
         place = CheckEnvironment(

@@ -97,6 +97,7 @@ def _make_cell(matrix: Matrix, candidate: Candidate, build: str) -> Cell:
         framework_file=offer.wheel,
         framework_cuda=offer.cuda,
         framework_index=offer.index,
+        companions=offer.companions,
         requires=offer.requires,
         gpu_requires=offer.gpu_requires,
         note=offer.note,

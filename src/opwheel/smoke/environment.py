@@ -58,12 +58,18 @@ def required_projects(wheel: Path) -> set[str]:
 
 @contextmanager
 def clean_environment(
-    store: Store, python: Python, framework: WheelRef | None, requires: Sequence[str], log: Path
+    store: Store,
+    python: Python,
+    framework: WheelRef | None,
+    requires: Sequence[str],
+    log: Path,
+    companions: Sequence[WheelRef] = (),
 ) -> Iterator[CleanEnvironment]:
     """Make a temporary environment. Its files are hard links into uv's cache, so it costs next to no disk."""
     key = key_of(framework and framework.identity, python)[:10]  # short, for Windows' path limit
     folder = store.cache.root / "smoke" / key
-    wanted = (str(store.fetch(framework)), *requires) if framework else tuple(requires)
+    files = [str(store.fetch(wheel)) for wheel in (framework, *companions) if wheel]
+    wanted = (*files, *requires)
     with store.cache.locked("smoke", key), store.cache.mutable_folder("bytecode", key) as bytecode:
         remove_tree(folder)
         try:

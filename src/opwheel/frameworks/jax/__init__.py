@@ -26,6 +26,8 @@ class Jax(Framework):
     build_only = ("jax",)
     import_pattern = r"\b(?:import|from)\s+jax(?:lib)?\b"
     usage_pattern = r"\bffi\.include_dir\b|\bregister_ffi_target\b|#\s*include\s*[<\"]xla/ffi/"
+    # See HERMETIC_CUDA_COMPUTE_CAPABILITIES in its .bazelrc.
+    gpu_archs = (("12.0", "5.0 6.0 7.0 8.0 9.0 10.0 12.0"), ("13.0", "7.5 8.0 9.0 10.0 12.0"))
     # An FFI library links none of this: it is handed a table of functions at each call.
     linkage = Linkage(
         loads=("jaxlib/_jax.*", "jaxlib/xla_extension.*"),

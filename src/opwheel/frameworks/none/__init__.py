@@ -27,6 +27,7 @@ class NoFramework(Framework):
     folder = ""
     linkage = Linkage(loads=())
     import_pattern = usage_pattern = r"(?!)"  # matches nothing
+    gpu_archs = (("12.0", "7.5 8.0 9.0 10.0 12.0"),)  # one for each major that every toolkit in use still compiles
 
     def variant(self, version: Version, cuda: str) -> str:
         return cuda_tag(cuda)

@@ -43,6 +43,8 @@ class TensorFlow(Framework):
     folder = "tensorflow"
     import_pattern = r"\b(?:import|from)\s+tensorflow\b"
     usage_pattern = r"\b(?:tf|tensorflow)\.sysconfig\b|\bload_op_library\b|#\s*include\s*[<\"]tensorflow/"
+    # See HERMETIC_CUDA_COMPUTE_CAPABILITIES in its .bazelrc.
+    gpu_archs = (("12.0", "6.0 7.0 8.0 8.9 9.0"), ("13.0", "7.5 8.0 9.0 10.0 12.0"))
     old_abi_symbol = ("tensorflow/libtensorflow_framework.so*", b"_ZN10tensorflow12OpDefBuilder4AttrESs")
     standard_source = ("tensorflow/include/absl/base/policy_checks.h", r"versions less than C\+\+(\d\d)")
     # See its `python/pywrap_tensorflow.py`. It opens CUDA's libraries only later.

@@ -14,7 +14,16 @@ from opwheel.cuda import CPU, GpuArch, cuda_major, cuda_order, cuda_tag, parse_c
 from opwheel.cuda.libraries import required_cuda
 from opwheel.frameworks.catalog import Catalog, Listing, known_cuda
 from opwheel.frameworks.linkage import Linkage
-from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_specifier, read_if_there
+from opwheel.frameworks.protocol import (
+    Framework,
+    Installed,
+    Offer,
+    Pins,
+    Removal,
+    Unavailable,
+    minor_specifier,
+    read_if_there,
+)
 from opwheel.frameworks.torch import own_index
 from opwheel.model.platform import Target
 from opwheel.wheel import Metadata, WheelRef, active_requirements
@@ -35,7 +44,17 @@ class Torch(Framework):
     cmake_prefix = "torch/share/cmake"
     built_per_cuda_minor = True
     import_pattern = r"\b(?:import|from)\s+torch\b"
-    usage_pattern = r"\btorch\.utils\b|find_package\s*\(\s*Torch\b|#\s*include\s*[<\"](?:torch|ATen)/"
+    usage_pattern = (
+        r"\btorch\.utils\b.*\b(?:cpp_extension|cmake_prefix_path)\b"
+        r"|find_package\s*\(\s*Torch\b|#\s*include\s*[<\"](?:torch|ATen)/"
+    )
+    # See PYTORCH_RELEASES_CODE_CC in its `cuda/__init__.py`.
+    gpu_archs = (
+        ("12.0", "5.0 6.0 7.0 7.5 8.0 8.6 9.0"),
+        ("12.8", "7.0 7.5 8.0 8.6 9.0 10.0 12.0"),
+        ("13.0", "7.5 8.0 8.6 9.0 10.0 12.0"),
+    )
+    removals = (Removal("torch.jit.script", "2.16", r"(?m)^(?:@|\w+ = )torch\.jit\.script\b"),)
     old_abi_symbol = ("torch/lib/libc10.so", b"_ZN3c105ErrorC2ENS_14SourceLocationESs")
     standard_source = ("torch/utils/cpp_extension.py", r"std[=:]c\+\+(\d\d)")
     # See `_load_global_deps` and `_load_dll_libraries` in its `__init__.py`.
@@ -156,7 +175,9 @@ class Torch(Framework):
             return Offer(None, cuda, address, note=listing.problem) if exists else None
         # CPU builds for macOS and older ones for Arm carry no local version.
         wheel = listing.wheel(version, target, (CPU, None) if cuda == CPU else (cuda_tag(cuda),))
-        return Offer(wheel, cuda, address) if wheel else None
+        if wheel is None:
+            return None
+        return Offer(wheel, cuda, address, companions=own_index.companions(catalog, wheel, cuda, target))
 
 
 def _cuda_in(version: Version) -> str | None:

@@ -16,10 +16,13 @@ from opwheel.cache.uv import uv_environment, uv_program
 from opwheel.cuda import CPU, cuda_order, cuda_tag, known_toolkits, parse_cuda
 from opwheel.files import write_text
 from opwheel.frameworks.catalog import Catalog, Listing, offline_listing, shipped_facts
-from opwheel.model.platform import Platform
+from opwheel.model.platform import Platform, Target
 from opwheel.model.serves import minor_of
 from opwheel.net.http import Unreachable, is_unattended
 from opwheel.redact import HIDDEN, TORCH_INDEX_VARIABLE, redact
+from opwheel.wheel import WheelRef, active_requirements
+
+_FIRST_WITH_PUBLIC_ARM_TRITON = (2, 9)  # it requires triton 3.5
 
 
 def build_listing(catalog: Catalog, cuda: str) -> tuple[Listing, str | None]:
@@ -36,6 +39,16 @@ def build_listing(catalog: Catalog, cuda: str) -> tuple[Listing, str | None]:
                 listing = catalog.listing("torch", address)
             catalog.sub_indexes[cuda] = listing, _public_address(catalog, address)
     return catalog.sub_indexes[cuda]
+
+
+def companions(catalog: Catalog, wheel: WheelRef, cuda: str, target: Target) -> tuple[WheelRef, ...]:
+    """Return the triton that a CUDA build for Arm requires, if the default index has no such file."""
+    if cuda == CPU or target.platform.arch != "aarch64" or wheel.version.release >= _FIRST_WITH_PUBLIC_ARM_TRITON:
+        return ()
+    store, address = catalog.store, below(base_address(catalog), cuda_tag(cuda))
+    required = active_requirements(store.requirements(wheel), target)
+    found = [store.find_wheel(each, target, address) for each in required if each.name.endswith("triton")]
+    return tuple(filter(None, found))
 
 
 def _public_address(catalog: Catalog, address: str) -> str:

@@ -50,11 +50,12 @@ def lock_environment(
     framework: WheelRef | None,
     requires: Sequence[str],
     script_requires: Sequence[str],
+    companions: Sequence[WheelRef],
 ) -> Lock:
     uv = store.find_wheel(Requirement(f"uv<={version('uv')}"), target)
     if uv is None:
         raise CannotCheck(f"the index has no uv for {target.platform.name}, which the GPU machine installs with")
-    given = [wheel, framework] if framework else [wheel]
+    given = [wheel, framework, *companions] if framework else [wheel]
     with store.cache.scratch() as folder:
         wanted = [*(_only_metadata(store, each, folder).as_uri() for each in given), *requires]
         resolve = partial(_resolve, store, target, given, folder)

@@ -62,13 +62,15 @@ def plan_trial(
     requires: Sequence[str],
     gpu_archs: tuple[str, ...],
     store: Store,
+    companions: Sequence[WheelRef],
 ) -> Trial:
     if target.platform.system != "linux":
         raise CannotCheck(f"--via reaches only Linux machines, and the wheel is for {target.platform.name}")
     if not test.script and not test.settings.gpu_imports:
         raise CannotCheck(NOTHING_FOR_A_GPU)
     wheel = WheelRef.of_file(test.wheel)
-    lock = lock_environment(store, target, wheel, framework, requires, test.settings.requires if test.script else ())
+    for_script = test.settings.requires if test.script else ()
+    lock = lock_environment(store, target, wheel, framework, requires, for_script, companions)
     hashes = {"wheel": str(wheel.sha256)} | ({"script": sha256_of(test.script)} if test.script else {})
     return Trial(name, test, target, gpu_archs, lock, hashes)
 
