@@ -60,6 +60,7 @@ class Job:
     defaults: dict[str, str] = field(default_factory=dict)  # the user's own settings replace these
     variables: dict[str, str] = field(default_factory=dict)  # these replace the user's
     prefixes: dict[str, list[str]] = field(default_factory=dict)  # these go in front of a list of paths
+    end_of_path: str = ""  # folders whose programs count only if no others are found
     config_settings: list[str] = field(default_factory=list)  # as key=value
     library_paths: list[str] = field(default_factory=list)
     before_build: list[str] = field(default_factory=list)  # shell commands, for a container

@@ -107,6 +107,7 @@ def _instructions(job: Job, site: PurePath) -> Instructions:
     asked = job.share(cache / "backends", "backends", writable=True)
     settings = [build.to_dict(), recipe.settings.inputs, recipe.shell_inputs]
     asked_with = key_of(recipe.sources.scripts.text, settings, recipe.patch_digests)
+    facts = recipe.toolkit_facts
     return Instructions(
         project=str(job.project),
         package=str(job.project / recipe.sources.package),
@@ -127,6 +128,8 @@ def _instructions(job: Job, site: PurePath) -> Instructions:
         cxx_floor=recipe.framework.cxx_floor(job.dependencies.framework_site) if build.abi != "stable" else None,
         gpu_targets=build.nvcc_targets,
         trim_archs=recipe.project.matrix.build.trim_archs,
+        toolkit_targets=sorted(facts.sm_targets) if facts and facts.version == build.toolkit else None,
+        chooses_cmake_archs=any("CUDA_ARCHITECTURES" in text for text in recipe.sources.scripts.all_texts),
         own_folders=_own_folders(job, cache),
         host_mounts=list(host_mounts(recipe)),
         sdist=str(job.share(recipe.sdist, "sdist")) if recipe.sdist else None,

@@ -38,7 +38,7 @@ def run_builds(session: Session, builds: Sequence[Build]) -> list[BuildState]:
     waves = wave_by_build(project.matrix, builds)
     done: dict[str, BuildState] = {}
     with session.snapshot() as snapshot:
-        (session.out / "logs").mkdir(parents=True, exist_ok=True)
+        session.make_out()
         for wave in WAVES:
             runs = _run_together(session, [build for build in builds if waves[build.id] == wave], snapshot)
             done |= {run.build.id: run for run in runs}
@@ -176,10 +176,10 @@ def run_partial_builds(
     """Runs `--check` or `--shard`, which leave no wheel. The output folder gets only their logs."""
     passes = []
     with session.snapshot() as snapshot:
+        session.make_out()
         for build in builds:
             state, outcome = BuildState(session, build), None
             log = session.out / "logs" / f"{build.id}.{name}.log"
-            log.parent.mkdir(parents=True, exist_ok=True)
             log.unlink(missing_ok=True)
             began = time.monotonic()
             with state.recording_errors(*state.planned):

@@ -13,7 +13,7 @@ from packaging.version import Version
 from opwheel import process
 from opwheel.cache import key_of
 from opwheel.errors import CannotCheck, UsageError, WheelFault
-from opwheel.files import sha256_of, write_text
+from opwheel.files import sha256_of
 from opwheel.formats import BuildResult, result_path
 from opwheel.formats.result import readable_results
 from opwheel.merge.wheel import merge_wheels
@@ -65,9 +65,6 @@ def run_merges(
     _refuse_unproven(merges, verdicts)
     sources = wheels_to_merge(built, merges)
     version = None if post is None else _post_version(sources.values(), post)
-    if not session.out.exists():
-        # In a checkout the wheels would count as sources, and the next build as one of uncommitted changes.
-        write_text(session.out / ".gitignore", "*\n")
     return merge_and_prove(session, merges, sources, version)
 
 
@@ -87,7 +84,7 @@ def merge_and_prove(
     checks.smoke_script(session.project.matrix, session.project.root)
     session = replace(session, project=merged_project(session.project, merges))
     states = [_resumed(session, merge) for merge in merges]
-    (session.out / "logs").mkdir(parents=True, exist_ok=True)
+    session.make_out()
     # With little disk, each framework release is fetched once and serves every wheel before the next one comes.
     for batch in [states] if session.low_disk else [[state] for state in states]:
         for state in batch:

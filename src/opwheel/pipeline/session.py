@@ -15,6 +15,7 @@ from opwheel.build.sources.snapshot import Snapshot, taking_snapshot
 from opwheel.cache import Store
 from opwheel.cache.usage import drop_downloads
 from opwheel.errors import CannotCheck
+from opwheel.files import write_text
 from opwheel.formats import Build, Cell
 from opwheel.model.platform import Platform
 from opwheel.model.shard import Shard
@@ -53,6 +54,12 @@ class Session:
             if line not in self._said:
                 self._said.add(line)
                 self.say(line)
+
+    def make_out(self) -> None:
+        """Makes the output folder. git ignores a new one, so that its wheels are neither committed nor sources."""
+        if not self.out.exists():
+            write_text(self.out / ".gitignore", "*\n")
+        (self.out / "logs").mkdir(exist_ok=True)
 
     def make_room_for(self, cell: Cell) -> None:
         """With `--low-disk`, drops other framework releases from the cache before a build or a smoke test."""

@@ -55,6 +55,18 @@ def test_trimming(asked, wanted, kept):
     assert list(gencode.trimmed(gencode.from_names(asked.split()), wanted.split())) == kept.split()
 
 
+@pytest.mark.parametrize(
+    ("asked", "kept"),
+    [
+        ("sm_70 compute_70 sm_80 sm_90a sm_100a", "sm_80 sm_90a"),
+        ("native sm_70", "native"),
+        ("sm_70", "sm_70"),
+    ],
+)
+def test_what_the_toolkit_lacks_is_left_out_while_something_remains(asked, kept):
+    assert list(gencode.compilable(gencode.from_names(asked.split()), ["80", "90a"])) == kept.split()
+
+
 def test_trimming_never_adds_to_the_targets_that_a_script_names():
     generator = random.Random(0)
     names = [f"{kind}_{gpu}" for kind in ("sm", "compute") for gpu in ("75", "80", "86", "90", "90a", "100f", "120")]

@@ -28,6 +28,7 @@ set VCToolsVersion=%3
 set VSCMD_ARG_TGT_ARCH=%1
 set "INCLUDE=%~dp0include"
 set "PATH=%~dp0bin;%PATH%"
+set "PATH=%PATH%;%~dp0CMake;%~dp0Ninja"
 """
 
 
@@ -60,6 +61,7 @@ def test_the_newest_toolset_that_the_toolkit_accepts_is_activated(ask):
     assert (cuda["DISTUTILS_USE_SDK"], cuda["CMAKE_GENERATOR"], cuda["CXX"]) == ("1", "Ninja", "cl")
     assert cuda["VSCMD_ARG_TGT_ARCH"] == "x64"
     assert cuda["PATH"] == cuda["INCLUDE"].replace("include", "bin")
+    assert cuda["END_OF_PATH"].split(";") == [cuda["INCLUDE"].replace("include", each) for each in ("CMake", "Ninja")]
     assert cuda["PATH"].startswith("C:\\Programozás\\測試\\")
 
 

@@ -71,6 +71,9 @@ def _settings(job: Job, environment: dict[str, str]) -> dict[str, str]:
     assignments = [assign(name, value) for name, value in defaults.items() if name not in user.assigned]
     assignments.append(user.environment)
     assignments += [assign(name, separator.join(paths), f"{separator}${name}") for name, paths in job.prefixes.items()]
+    if job.end_of_path:
+        assignments.append(assign("OPWHEEL_END_OF_PATH", job.end_of_path))
+        assignments.append(f'PATH="${{PATH}}{separator}${{OPWHEEL_END_OF_PATH}}"')
     assignments += [assign(name, value) for name, value in job.variables.items()]
 
     before_all = user.before_all

@@ -60,4 +60,6 @@ def _environment(job: Job, python: Path) -> dict[str, str]:
             raise WheelFault(f"a command in cibuildwheel's `environment` setting failed: {error}") from error
     for name, paths in job.prefixes.items():
         environment[name] = os.pathsep.join(filter(None, [*paths, environment.get(name)]))
+    if job.end_of_path:
+        environment["PATH"] += os.pathsep + job.end_of_path
     return environment | job.variables

@@ -20,6 +20,9 @@ _NO_NETWORK = re.compile(
     r"|Network is unreachable|Failed to clone repository"
     r"|(?i:download(?:ing)? .{0,200}failed|cannot compute hash on failed)"
 )
+# A script may go on after one of these, so they count only as its first error.
+_FAILED_REQUEST = re.compile(r"<urlopen error|Max retries exceeded|fatal: unable to access|curl: \(\d+\)")
+_FAILED_ADDRESS = re.compile(r"(?:error: downloading|unable to access|Failed to clone repository:)\s+'([^'\s]+)'")
 # CMake's file(DOWNLOAD) leaves an empty file when it fails, and says nothing.
 _EMPTY_DOWNLOAD = re.compile(r"-- Downloading (\S+)(?s:.{0,2000}?)Unknown CMake command")
 _PURE_WHEEL = re.compile(r"does not look like a platform wheel|a pure Python wheel was generated")
@@ -69,7 +72,11 @@ def explain(job: Job, failure: StepFailed) -> OpwheelError:
         problem = f"the package's own download of {download[1]} seems to have failed"
         return CannotCheck(f"{problem}: {first.headline}", first.excerpt)
     fix = suggestions.for_error(job, first.excerpt)
-    if fix is None and _NO_NETWORK.search(output):
+    if fix is None and (_NO_NETWORK.search(output) or _FAILED_REQUEST.search(first.excerpt)):
+        address = _FAILED_ADDRESS.search(output)
+        if address:
+            problem = f"the package's own build downloads {address[1]}, which cannot be reached"
+            return CannotCheck(problem, first.excerpt)
         problem = "the package's own build downloads something that cannot be reached"
         return CannotCheck(f"{problem}: {first.headline}", first.excerpt)
     return WheelFault(str(Mismatch(f"{problem}: {first.headline}", fix)), first.excerpt)

@@ -59,8 +59,16 @@ def for_error(job: Job, error: str) -> str | None:
     module = re.search(r"No module named '(\w+)", error)
     if module:
         return _for_missing_module(job, module[1])
-    if "Unsupported gpu architecture" in error and not settings.trim_archs:
-        return TRIM_ARCHS
+    lacking = re.search(r"Unsupported gpu architecture '\w+_(\d+)", error)
+    if lacking and recipe.toolkit_facts:
+        # Kernels for GPUs that the toolkit has dropped may well suit later ones, but not the other way round.
+        is_dropped = int(lacking[1]) < min(recipe.toolkit_facts.gpus)
+        return environment_fix(job, {"NVCC_APPEND_FLAGS": "{archs_nvcc}"}) if is_dropped else None
+    floor = re.search(r"requires \.target sm_(\d+) or higher", error)
+    if floor:
+        archs = recipe.build.archs
+        recent = [arch for arch in archs if arch.sm >= int(floor[1])]
+        return f"gpu_archs: [{', '.join(map(str, recent))}]" if 0 < len(recent) < len(archs) else None
     if "Compatibility with CMake < 3.5" in error:
         return environment_fix(job, {"CMAKE_POLICY_VERSION_MINIMUM": "3.5"})
     missing = re.search(f"{_MISSING_HEADER}|{_MISSING_LIBRARY}", error)

@@ -51,6 +51,10 @@ class BuildScripts:
         return without_comments("\n".join([*self.others.values(), *self.python.values(), *self.cmake.values()]))
 
     @property
+    def all_texts(self) -> list[str]:
+        return [self.text, *self.vendored_cmake.values()]
+
+    @property
     def paths(self) -> set[str]:
         return {*self.python, *self.cmake, *self.vendored_cmake, *self.others}
 

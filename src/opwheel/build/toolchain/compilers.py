@@ -7,6 +7,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from opwheel.build.builders.sysroot import add_sysroot
 from opwheel.build.dependencies import NVCC_LAUNCHER
 from opwheel.build.job import Job
+from opwheel.build.toolchain.windows import END_OF_PATH
 from opwheel.build.wrapper import launchers
 from opwheel.build.wrapper.instructions import Instructions
 from opwheel.cache import key_of
@@ -18,6 +19,7 @@ from opwheel.plan.kernel_groups import compiles_kernels_on_linux, group_key, ver
 
 # Shorter than any real one, since gcc records a system header by the shorter of its paths.
 _PYTHON_INCLUDE = "/tmp/pyinc"
+_CCCL = "include/cccl"
 _MIRROR_IN_IMAGE = PurePosixPath("/tmp/opwheel-cuda")
 _AUDITED_IN_A_RELEASE = 0.05
 
@@ -124,6 +126,10 @@ def _add_toolkit(job: Job, instructions: Instructions) -> Instructions:
     else:
         job.library_paths.append(str(real / "lib64"))
         job.prepend("LIBRARY_PATH", real / "lib64" / "stubs")  # for -lcuda, as in NVIDIA's images
+        toolkit = job.dependencies.toolkit
+        if job.recipe.sources.scripts.cmake and toolkit and (toolkit.home / _CCCL).is_dir():
+            # CUDA 13 moved these headers, and an older CMake does not tell the host compiler where to.
+            job.defaults["CPLUS_INCLUDE_PATH"] = str(real / _CCCL)
         # Or torch's helper would put any ccache that it finds in front, in a mode that gives stale kernels.
         if " " not in str(nvcc):
             job.defaults["PYTORCH_NVCC"] = str(nvcc)
@@ -167,6 +173,7 @@ def _add_host_compiler(job: Job, instructions: Instructions) -> Instructions:
         variables = recipe.compiler_variables(facts)
         if path := variables.pop("PATH", None):
             job.prefixes.setdefault("PATH", []).append(path)
+        job.end_of_path = variables.pop(END_OF_PATH, "")
         job.defaults |= variables
     elif facts:
         # Where an older gcc is installed, if the image's is too new.

@@ -9,12 +9,14 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from opwheel import process
 from opwheel.cuda import ToolkitFacts
 from opwheel.errors import CannotCheck
 
+END_OF_PATH = "END_OF_PATH"  # among the variables, the folders that go after all others
 _COMPONENT = "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"
 _PRINT_ENVIRONMENT = "import json, os; print(); print(json.dumps(dict(os.environ)))"
 
@@ -103,5 +105,9 @@ def _activate(studio: Path, version: str) -> dict[str, str]:
         raise CannotCheck(f"{script} did not activate MSVC {version}:\n{(output + finished.stderr).strip()}")
     before = os.environ["PATH"].split(os.pathsep)
     changed = {name: value for name, value in after.items() if name.isidentifier() and os.environ.get(name) != value}
-    added = [entry for entry in after["PATH"].split(os.pathsep) if entry not in before]
-    return changed | {"PATH": os.pathsep.join(added)}
+    entries = after["PATH"].split(os.pathsep)
+    # Visual Studio puts its CMake and Ninja last, where they must stay: the build installs the ones that it needs.
+    appended = set(takewhile(lambda entry: entry not in before, reversed(entries)))
+    in_front = [entry for entry in entries if entry not in before and entry not in appended]
+    behind = [entry for entry in entries if entry in appended]
+    return changed | {"PATH": os.pathsep.join(in_front), END_OF_PATH: os.pathsep.join(behind)}

@@ -74,7 +74,7 @@ def sources_of(arguments: list[str]) -> list[str]:
 
 def language_of(source: str, arguments: list[str]) -> Language:
     named = last_value(arguments, LANGUAGE)
-    if source.endswith(".cu") or named in ("cu", "cuda"):
+    if named in ("cu", "cuda") or (source.endswith(".cu") and named != "c++"):  # some build a .cu file for the CPU
         return "CUDA"
     if source.endswith((".s", ".S")):
         return "assembly"

@@ -37,10 +37,13 @@ def run(arguments: list[str]) -> int:
     asked = gencode.take_targets(arguments)[0] if is_nvcc else {}
     is_probe = any(map(_PROBE.search, [str(Path.cwd()), *sources]))
     has_kernels = is_nvcc and any(command_line.language_of(source, arguments) == "CUDA" for source in sources)
-    # A device link must name the targets that its objects were compiled for. CMake learns a default from its probes.
-    if job.trim_archs and job.gpu_targets and (asked or has_kernels) and not is_probe:
-        arguments = _trimmed(arguments, job)
     is_our_nvcc = Path(compiler).parent == Path(job.toolkit or "", "bin")  # of another, the version is not known
+    kept = gencode.compilable(asked, job.toolkit_targets) if job.toolkit_targets and is_our_nvcc else asked
+    # A device link must name the targets that its objects were compiled for. CMake learns a default from its probes.
+    if (job.trim_archs or "native" in asked) and job.gpu_targets and (asked or has_kernels) and not is_probe:
+        kept = gencode.trimmed(kept, job.gpu_targets)
+    if kept != asked:
+        arguments = _with_targets(arguments, kept)
     if job.toolkit_version and is_our_nvcc and (asked or has_kernels) and not is_probe:
         arguments = compression.with_compression(arguments, job.toolkit_version)
     if not is_probe and not job.is_check and call_log.is_recording(Path(job.state)):
@@ -52,12 +55,11 @@ def run(arguments: list[str]) -> int:
     return _compile_and_log(job, compiler, arguments, list(asked), environment)
 
 
-def _trimmed(arguments: list[str], job: Instructions) -> list[str]:
-    asked, others = gencode.take_targets(arguments)
-    kept = gencode.trimmed(asked, job.gpu_targets)
+def _with_targets(arguments: list[str], targets: gencode.Targets) -> list[str]:
+    others = gencode.take_targets(arguments)[1]
     # PTX or a cubin is a file for one target, which the script will look for by that name.
     is_for_one_target = any(word.lstrip("-") in ("ptx", "cubin", "optix-ir") for word in others)
-    return arguments if kept == asked or is_for_one_target else [*others, *gencode.as_arguments(kept)]
+    return arguments if is_for_one_target else [*others, *gencode.as_arguments(targets)]
 
 
 def _is_the_packages(job: Instructions, sources: list[str], arguments: list[str], has_kernels: bool) -> bool:

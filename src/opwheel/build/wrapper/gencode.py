@@ -68,6 +68,15 @@ def trimmed(asked: Targets, wanted: Sequence[str]) -> Targets:
     return {target: virtual for target, virtual in asked.items() if target in needed} or asked
 
 
+def compilable(asked: Targets, known: Collection[str]) -> Targets:
+    """Leaves out the targets that the toolkit lacks, unless none would remain. `known` holds names like 90a."""
+
+    def is_known(target: str) -> bool:
+        return not parts(target) or target.partition("_")[2] in known
+
+    return {target: virtual for target, virtual in asked.items() if is_known(target) and is_known(virtual)} or asked
+
+
 def unasked(asked: Collection[str], targets: Iterable[str]) -> list[str]:
     """The targets that nvcc was given although the script named only others."""
     return [] if _leaves_the_choice(asked) else [target for target in targets if target not in asked]

@@ -38,6 +38,7 @@ class Instructions(NamedTuple):
     own_folders: list[str]  # opwheel's, the staged sources' and the toolkit's: other digests stand for their files
     host_mounts: list[str]  # where a container sees folders of the user's machine
 
+    chooses_cmake_archs: bool = False  # the scripts touch CMake's list of archs, so CUDAARCHS may not be enough
     sdist: str | None = None  # an unpacked one, which takes the sources' place once the steps before the build have run
     shard: list[int] | None = None  # which of how many, from 1. The other shards' files are not compiled
     audit: float = 0  # the chance that a reused CUDA file is compiled again and compared
@@ -54,6 +55,7 @@ class Instructions(NamedTuple):
     ccache: str | None = None
     nvcc_ccache: str | None = None  # what runs nvcc through it. None on Windows
     toolkit_version: str | None = None  # None in a cpu build
+    toolkit_targets: list[str] | None = None  # all that it compiles for, like 90 and 90a, if that is known
     toolkit: str | None = None  # where the real one lies
     cuda_home: str | None = None  # the same files, with our launcher in place of nvcc
 
