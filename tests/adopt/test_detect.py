@@ -7,6 +7,8 @@ from opwheel.adopt.detect import inspect_package
 from opwheel.matrix import fill_variable
 
 SCIKIT = '[build-system]\nrequires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"\n'
+EITHER_KIND = "if CPU_ONLY:\n  Extension = CppExtension\nelse:\n  Extension = CUDAExtension\nExtension()"
+RUNTIME = "#include <cuda_runtime.h>\n"
 
 
 @pytest.fixture
@@ -83,7 +85,7 @@ def test_cmake_options_are_the_packages_own_and_libraries_may_be_a_vendored_proj
         "jax",
     )
     assert found.switches.environment == {"CMAKE_ARGS": "-DOP_USE_CUDA={cuda_on} -DOP_CUDA_ARCHS={archs_dotted}"}
-    assert found.cuda_libraries == ("cublas", "cufft")
+    assert found.cuda_libraries == ("cublas", "cufft_static")
 
 
 def test_extras_of_a_wheel_with_every_back_end_are_turned_off(survey):
@@ -100,6 +102,17 @@ def test_extras_of_a_wheel_with_every_back_end_are_turned_off(survey):
         ({"CMakeLists.txt": "project(op\n  LANGUAGES CXX CUDA)"}, True),
         ({"CMakeLists.txt": "if(A)\nendif()\nfind_package(CUDAToolkit 12 REQUIRED)"}, True),
         ({"CMakeLists.txt": "project(my-cuda CXX)\nif(A)\n  enable_language(CUDA)\nendif()"}, False),
+        (f"CPU_ONLY = False\n{EITHER_KIND}", True),
+        (f"CPU_ONLY = False\nif no_nvcc: CPU_ONLY = True\n{EITHER_KIND}", False),
+        (f"CPU_ONLY = True\n{EITHER_KIND}", False),
+        ("if BUILD_CUDA_EXT:\n  x = [CUDAExtension(), CppExtension()]", True),
+        ("x = [CppExtension()]\nif WITH_CUDA:\n  x += [CUDAExtension()]", False),
+        ('Extension("op", sources=["op.cpp", "op.cu"])', True),
+        ("if CUDA_HOME is None:\n  raise OSError\nx = CppExtension()", True),
+        ({"setup.py": "x = CUDAExtension()", "CMakeLists.txt": "project(for_cpp_users CXX)"}, True),
+        ({"k.cu": "", "op.cpp": '#include "op.h"', "op.h": f"#ifndef H\n#define H\n{RUNTIME}#endif"}, True),
+        ({"k.cu": "", "op.cpp": f"#ifdef WITH_CUDA\n{RUNTIME}#endif"}, False),
+        ({"k.cu": "", "gpu.cpp": RUNTIME, "cpu.cpp": ""}, False),
     ],
 )
 def test_a_package_with_no_cpu_build(survey, files, needs_cuda):
@@ -107,43 +120,31 @@ def test_a_package_with_no_cpu_build(survey, files, needs_cuda):
 
 
 @pytest.mark.parametrize(
-    ("script", "archs"),
+    ("files", "libraries"),
     [
-        ("", "7.5 8.0 9.0+PTX"),
-        ('flags = ["arch=compute_80,code=sm_80", "arch=compute_90a,code=sm_90a"]', "8.0 9.0"),
-        ('flags = ["arch=compute_100a,code=sm_100a"]', "10.0a"),
-        ('flags = [f"arch=compute_{sm},code=sm_{sm}", "arch=compute_90a,code=sm_90a"]', "7.5 8.0 9.0"),
-        ('flags = ["arch=compute_80,code=sm_80", "arch=compute_90,code=sm_90"]', "8.0 9.0"),
-        ('flags = ["arch=compute_90,code=sm_90", "arch=compute_90,code=compute_90"]', "9.0+PTX"),
-        ('os.getenv("OP_CUDA_ARCHS", "80;100")', "8.0 9.0"),
+        (
+            {"CMakeLists.txt": "target_link_libraries(op CUDA::cudart_static CUDA::cufft_static CUDA::culibos)"},
+            "cufft_static culibos",
+        ),
+        ({"setup.py": 'libraries = ["cufft", "cublasLt_static"]'}, "cublas_static cufft"),
     ],
 )
-def test_the_archs_are_those_that_the_script_can_give(survey, script, archs):
-    assert survey(script).gpu_archs == tuple(archs.split())
-
-
-GUESSING = """
-import sys, torch.utils.cpp_extension
-URL = "https://example.org/o/r/releases/download/{tag}/{name}"
-NAME = "my_op"
-python = f"cp{sys.version_info.major}{sys.version_info.minor}"
-kind = "hip" if HIP_BUILD else "cu"
-loop = again
-again = loop
-amd = f"{NAME}-{get_version()}+rocm{torch_hip.major}{torch_hip.minor}-{python}-{python}-{get_platform()}.whl"
-name = f"{NAME}-{get_version()}+{kind}%spt{torch_raw.major}{torch_raw.minor}-{python}-{python}-{get_platform()}.whl"
-"""
+def test_a_static_library_stands_for_its_headers(survey, files, libraries):
+    assert survey(files | {"op.cu": "#include <cufftXt.h>"}).cuda_libraries == tuple(libraries.split())
 
 
 @pytest.mark.parametrize(
-    ("cuda", "name"),
+    "files",
     [
-        ("{torch_cuda.major}", "my_op-{version}+cu{cuda_major}pt{framework_digits}-{python_tag}-{platform}.whl"),
-        ("{torch_cuda.major}{torch_cuda.minor}", None),  # such scripts round the minor
-        ("{loop}", None),
+        {"setup.py": 'needs = ["numpy", "torch<2.13"]\nsetup(install_requires=needs, python_requires=">=3.12")'},
+        {"setup.cfg": "[options]\npython_requires = >=3.12\ninstall_requires =\n  numpy\n  torch<2.13"},
     ],
 )
-def test_the_name_that_a_script_guesses_is_read_whole_or_not_at_all(tmp_path, cuda, name):
-    write_files(tmp_path, {"setup.py": GUESSING % cuda})
-    detected = inspect_package(tmp_path, [])
-    assert (detected.guesses_an_address, detected.download_name) == (True, name)
+def test_what_setuptools_is_told_bounds_the_versions(survey, files):
+    found = survey(files)
+    assert (str(found.frameworks["torch"]), str(found.requires_python)) == ("<2.13", ">=3.12")
+
+
+@pytest.mark.parametrize(("decorator", "bound"), [("script", "<2.16"), ("script_if_tracing", "")])
+def test_no_release_is_chosen_that_lacks_what_the_import_uses(survey, decorator, bound):
+    assert str(survey({"op/a.py": f"@torch.jit.{decorator}\ndef f(): ..."}).frameworks["torch"]) == bound

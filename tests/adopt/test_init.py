@@ -43,7 +43,15 @@ def test_a_setuptools_package_gets_a_matrix_that_plans_and_nothing_is_overwritte
     assert "kept .github/workflows/wheels-pr.yml" in output
     assert (tmp_path / "op/.github/workflows/wheels-pr.yml").read_text() == "theirs"
     assert "tools/opwheel" in (tmp_path / "op/.github/workflows/wheels-release.yml").read_text()
-    assert {cell["cuda"] for cell in json.loads(run("plan", "--json").stdout)["cells"]} >= {"cpu", "13.0"}
+    builds = json.loads(run("plan", "--json").stdout)["builds"]
+    archs = {build["cuda"]: " ".join(build["gpu_archs"]) for build in builds}
+    assert archs.keys() >= {"cpu", "12.6", "13.0"}
+    assert archs["12.6"] == "5.0 6.0 7.0 7.5 8.0 8.6 9.0+PTX" and archs["13.0"] == "7.5 8.0 8.6 9.0 10.0 12.0+PTX"
+
+    assert matrix.smoke.script is None, "its outline proves nothing"
+    with (tmp_path / "op/smoke.py").open("a") as script:
+        script.write("import op\n")
+    assert load_matrix(path).smoke.script == "smoke.py"
 
     path.write_text("edited")
     assert "exists already" in run("init", expect=2).stderr
@@ -56,6 +64,21 @@ def test_a_setuptools_package_gets_a_matrix_that_plans_and_nothing_is_overwritte
         ({"CMakeLists.txt": "find_package(Torch REQUIRED)"}, ["torch"], []),
         ({"op.cpp": "#include <torch/csrc/stable/library.h>"}, ["torch"], ["torch"]),
         ({"op.cpp": "#include <torch/csrc/stable/library.h>\n#include <ATen/ATen.h>"}, ["torch"], []),
+        (
+            {
+                "pyproject.toml": '[project]\ndependencies = ["jax"]\noptional-dependencies.torch = ["torch"]',
+                "op.cc": '#include "xla/ffi/api/ffi.h"',
+                "op/convert.py": "import torch.utils.dlpack\nfrom torch.utils import cpp_extension",
+            },
+            ["jax"],
+            ["jax"],
+        ),
+        (
+            {"setup.py": "setup(extras_require={'t': ['jax']})", "op.cu": "", "a.py": "register_ffi_target"},
+            ["none"],
+            [],
+        ),
+        ({"setup.py": "setup(extras_require={'t': ['torch']})", "op.cu": "#include <torch/all.h>"}, ["torch"], []),
         ({"op.cc": '#include "tensorflow/core/framework/op.h"'}, ["tensorflow"], []),
         ({"op.cc": '#include "xla/ffi/api/ffi.h"', "third_party/x.h": "#include <torch/all.h>"}, ["jax"], ["jax"]),
         (

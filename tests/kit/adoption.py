@@ -27,7 +27,6 @@ def adopt(root, versions, cuda="cpu", python="3.11", archs=None):
     text = re.sub(r"versions: \[.*?\](.*\n)(?:  \w+: \{versions.*\n)*", rf"versions: {versions}\1", written)
     for key, value in {"python": python, "cuda": cuda, "gpu_archs": archs}.items():
         text = re.sub(rf"(?m)^{key}: .*", f"{key}: {value}", text) if value else text
-    text = text.replace("# smoke:", "smoke:") if (root / "smoke.py").exists() else text
     (root / "build_matrix.yaml").write_text(text)
     return written
 

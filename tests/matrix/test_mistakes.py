@@ -37,6 +37,8 @@ def complaint(tmp_path):
         ("cuda: {a: b}", "5: cuda: expected one value, but found keys with values"),
         ("cuda: []", "5: cuda: list at least one value"),
         ("gpu_archs: []", "5: gpu_archs: list at least one value"),
+        ("gpu_archs: [[7.5, 8.0], [9.0]]", "5: gpu_archs: this has a list inside a list"),
+        ("overrides: {match: {cuda: 12}, gpu_archs: [7.5, [8.0]]}", "5: overrides.gpu_archs: this has a list inside"),
         ("build: [a]", "5: build: expected keys with values, but found a list"),
         ("smoke: {timeout: soon}", "5: smoke.timeout: expected a whole number, but found 'soon'"),
         ("python_abi: abi", "5: python_abi: unknown value 'abi'; did you mean 'abi3'?"),

@@ -67,6 +67,7 @@ def test_the_clean_form(load):
         ('{script: "tests/smoke.py"}', ".\\tests\\smoke.py"),
         ('"{archs}", FORCE: "TRUE", EMPTY: ""', "{archs}, FORCE: TRUE, EMPTY: "),
         ("build: {", "verify:\nci:\n  gpu_runners:\nbuild: {requires: , builder: , "),
+        ('gpu_archs: ["9.0", "12.0+PTX"]', "x-old: &old [9.0]\ngpu_archs: [*old, 12.0+PTX]"),
         ('python: ["3.10"]', "x-old: &old [3.10]\npython: [*old]"),
         ('python: ["3.10"]', "x-base: &base {python: 3.10, python_abi: none}\n<<: *base"),
         ('os: ["linux-x86_64", ', "---\nos: [linux, "),

@@ -2,27 +2,29 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from opwheel import limits
+from opwheel.adopt.declared import Declared, declared_requirements
+from opwheel.adopt.native_code import host_code_needs_cuda, oldest_gpu
+from opwheel.build.scripts.archs import StatedArchs, find_archs
 from opwheel.build.scripts.discovery import BuildScripts, own_files, without_comments
 from opwheel.build.scripts.guessed_name import guessed_name, guesses_an_address
 from opwheel.build.scripts.requirements import imported_build_tools, needs_cuda
 from opwheel.build.scripts.switches import Switches, find_switches
 from opwheel.build.sources.files import Sources, find_sources
-from opwheel.cuda import GpuArch, library_with
+from opwheel.cuda.components import STATIC, library_with
 from opwheel.errors import UsageError
 from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Framework, framework_of, framework_option
-from opwheel.matrix import Matrix
+from opwheel.frameworks.protocol import Removal
 from opwheel.parsing import read_source
 from opwheel.plan import read_pyproject
-from opwheel.plan.pyproject import requires_python
 
 _COMPILED = (".c", ".cc", ".cpp", ".cu")
 _CODE = (".py", *_COMPILED, ".cuh", ".h", ".hpp")
@@ -32,13 +34,14 @@ _MOST_FILES = 3000
 @dataclass(frozen=True)
 class PackageInfo:
     frameworks: dict[str, SpecifierSet]  # with the versions that the package admits
+    removals: dict[str, Removal]  # by framework, what it uses that later releases lack
     stable: frozenset[str]  # the frameworks whose stable interface is all that it uses
     requires_python: SpecifierSet
     python_abi: str
     oldest_limited_api: str | None  # the Python that an abi3 package names, like 3.9
     has_kernels: bool
     needs_cuda: bool
-    gpu_archs: tuple[str, ...]
+    archs: StatedArchs
     cuda_libraries: tuple[str, ...]
     requires: tuple[str, ...]  # what its build imports or runs without declaring it
     switches: Switches
@@ -49,21 +52,29 @@ class PackageInfo:
 def inspect_package(package: Path, named: list[str]) -> PackageInfo:
     sources = find_sources(package)
     scripts, pyproject = sources.scripts, read_pyproject(package)
-    code = "\n".join(_own_code(sources))
-    frameworks = _named(named) if named else _used(package, scripts.text + code, sources)
-    declared = list(_declared_requirements(package))
+    files = dict(_own_code(sources))
+    native = {file: text for file, text in files.items() if file.suffix != ".py"}
+    code = "\n".join(files.values())
+    declared = declared_requirements(package, scripts)
+    frameworks = _named(named) if named else _used(sources, files, declared)
+    removals = {
+        each.name: removal for each in frameworks for removal in each.removals if re.search(removal.pattern, code)
+    }
     switches = find_switches(scripts)
-    is_cuda_only = needs_cuda(scripts)
+    archs = find_archs(scripts, switches)
+    has_kernel_files = any(".cu" in file.suffixes for file in sources.files)
+    is_cuda_only = needs_cuda(scripts) or (has_kernel_files and host_code_needs_cuda(native))
     python_abi, oldest_limited_api = _python_abi(scripts, code)
     return PackageInfo(
-        frameworks={framework.name: _admitted(framework, declared) for framework in frameworks},
+        frameworks={each.name: _admitted(each, declared, removals.get(each.name)) for each in frameworks},
+        removals=removals,
         stable=frozenset(framework.name for framework in frameworks if framework.is_used_stably(code)),
-        requires_python=requires_python(package),
+        requires_python=declared.python,
         python_abi=python_abi,
         oldest_limited_api=oldest_limited_api,
-        has_kernels=is_cuda_only or any(".cu" in file.suffixes for file in sources.files),
+        has_kernels=is_cuda_only or has_kernel_files,
         needs_cuda=is_cuda_only,
-        gpu_archs=_gpu_archs(scripts, switches),
+        archs=archs if archs.listed else replace(archs, floor=max(archs.floor, oldest_gpu(native))),
         cuda_libraries=_cuda_libraries(scripts, code, frameworks),
         requires=_undeclared_build_tools(scripts, pyproject),
         switches=switches,
@@ -72,13 +83,11 @@ def inspect_package(package: Path, named: list[str]) -> PackageInfo:
     )
 
 
-def _own_code(sources: Sources) -> Iterator[str]:
-    inside = [file.relative_to(sources.package) for file in sources.files if sources.package in file.parents]
-    own = own_files([PurePosixPath(file.as_posix()) for file in inside])
-    for file in [file for file in own if file.suffix in _CODE][:_MOST_FILES]:
-        path = sources.top / sources.package / file
+def _own_code(sources: Sources) -> Iterator[tuple[PurePosixPath, str]]:
+    for file in [file for file in own_files(sources.package_files) if file.suffix in _CODE][:_MOST_FILES]:
+        path = sources.package_dir / file
         if path.is_file() and path.stat().st_size <= limits.SOURCE.size:  # a larger one is generated data
-            yield read_source(path)
+            yield file, read_source(path)
 
 
 def _python_abi(scripts: BuildScripts, code: str) -> tuple[str, str | None]:
@@ -93,49 +102,21 @@ def _python_abi(scripts: BuildScripts, code: str) -> tuple[str, str | None]:
     return "abi3" if is_limited else "versioned", None
 
 
-def _gpu_archs(scripts: BuildScripts, switches: Switches) -> tuple[str, ...]:
-    """Return the default archs, as far as the archs that the script itself lists allow."""
-    defaults = [GpuArch.parse(arch) for arch in Matrix.model_fields["gpu_archs"].default]
-    listed = _listed_archs(scripts, switches)
-    usable = defaults
-    if listed and switches.archs:
-        # A script that takes any arch may still have no code for GPUs older than those that it names.
-        usable = [arch for arch in defaults if arch.sm >= listed[0].sm]
-    elif listed:
-        usable = [arch for arch in defaults if any(each.runs_on(arch.sm) for each in listed)]
-    newest = defaults[-1].sm
-    has_plain_target = not listed or any(not each.suffix and each.sm == newest for each in listed)
-    if not (has_plain_target and _can_add_ptx(scripts, switches, newest)):
-        usable = [GpuArch(arch.sm) for arch in usable]
-    recent = [arch for arch in listed if arch.sm >= defaults[0].sm]
-    return tuple(map(str, usable or recent or defaults))
-
-
-def _listed_archs(scripts: BuildScripts, switches: Switches) -> list[GpuArch]:
-    if not switches.default_archs.strip() and re.search(r"""code=\W*sm_(\{|%|["'])""", scripts.text):
-        return []  # it puts others together as it runs
-    texts = re.findall(r"\b\d{1,2}\.?\d[af]?\b", switches.default_archs)
-    texts = texts or re.findall(r"code=\W*sm_(\d+[af]?)", scripts.text)
-    return sorted({GpuArch.parse(text) for text in texts if int(re.sub(r"\D", "", text)) >= 30})
-
-
-def _can_add_ptx(scripts: BuildScripts, switches: Switches, sm: int) -> bool:
-    if not switches.archs and re.search(r"code=\W*sm_", scripts.text):  # trimming adds no PTX to the script's own list
-        return bool(re.search(rf"""code=\S*compute_({sm}\b|[{{%"'])""", scripts.text))
-    return all(re.match(r"\{archs\b|\{archs_(cmake|nvcc)\}$", value) for value in switches.archs.values())
-
-
 def _cuda_libraries(scripts: BuildScripts, code: str, frameworks: list[Framework]) -> tuple[str, ...]:
     cmake = without_comments(" ".join((scripts.cmake | scripts.vendored_cmake).values()))
-    linked = " ".join(re.findall(r"libraries\W+\[([^\]]*)\]", scripts.text))
-    names = [
-        *re.findall(r"""#\s*include\s*[<"]((?:cu|nv|nccl|npp)\w*)(?:/\w+)?\.h(?:pp)?[>"]""", code),
+    in_lists = " ".join(re.findall(r"libraries\W+\[([^\]]*)\]", scripts.text))
+    link_names = [
         *re.findall(r"\bCUDA::(\w+)", cmake),
         *re.findall(r"""["'\s]-l(\w+)""", scripts.text),
-        *re.findall(r"\w+", linked),
+        *re.findall(r"\b(\w+_static|culibos)\b", scripts.text),
+        *re.findall(r"\w+", in_lists),
     ]
+    headers = re.findall(r"""#\s*include\s*[<"]((?:cu|nv|nccl|npp)\w*)(?:/\w+)?\.h(?:pp)?[>"]""", code)
+    linked = set(filter(None, map(library_with, link_names)))
+    # A static library comes with its headers.
+    included = {name for name in filter(None, map(library_with, headers)) if name + STATIC not in linked}
     supplied = set.intersection(*(set(framework.cuda_headers) for framework in frameworks))
-    return tuple(sorted(set(filter(None, map(library_with, names))) - supplied))
+    return tuple(sorted((linked | included) - supplied))
 
 
 def _undeclared_build_tools(scripts: BuildScripts, pyproject: dict[str, Any]) -> tuple[str, ...]:
@@ -153,31 +134,31 @@ def _named(names: list[str]) -> list[Framework]:
     return [framework for framework in FRAMEWORKS.values() if framework in named]
 
 
-def _used(package: Path, text: str, sources: Sources) -> list[Framework]:
-    used = [framework for framework in FRAMEWORKS.values() if re.search(framework.usage_pattern, text)]
+def _used(sources: Sources, files: dict[PurePosixPath, str], declared: Declared) -> list[Framework]:
+    required = _named([each.name for each in declared.required if framework_of(each.name)])
+    extras = {framework_of(each.name) for each in declared.extras} - {*required}
+    compiled = sources.scripts.text + "\n".join(text for file, text in files.items() if file.suffix != ".py")
+    everything = compiled + "\n".join(text for file, text in files.items() if file.suffix == ".py")
+    # Python code for an extra only converts to it and from it.
+    evidence = {framework: compiled if framework in extras else everything for framework in FRAMEWORKS.values()}
+    used = [framework for framework, text in evidence.items() if re.search(framework.usage_pattern, text)]
+    if any(framework in required for framework in used):
+        used = [framework for framework in used if framework not in extras]
     if used:
         # One tree may hold the bindings of several packages; what this one's own description names is this one's.
-        files = [package / "setup.py", package / "setup.cfg", package / "pyproject.toml"]
-        described = " ".join(read_source(file) for file in files if file.is_file())
+        descriptions = [sources.package_dir / name for name in ("setup.py", "setup.cfg", "pyproject.toml")]
+        described = " ".join(read_source(file) for file in descriptions if file.is_file())
         return [framework for framework in used if framework.name in described.lower()] or used
-    required = [each.name for each in _declared_requirements(package) if framework_of(each.name)]
     if required:
-        return _named(required)
+        return required
     if sources.scripts.cmake or any(file.suffix in _COMPILED for file in sources.files):
         return [FRAMEWORKS[NO_FRAMEWORK]]
-    raise UsageError(f"{package} has no C, C++ or CUDA source and uses no framework; name one with --framework")
+    raise UsageError(
+        f"{sources.package_dir} has no C, C++ or CUDA source and uses no framework; name one with --framework"
+    )
 
 
-def _declared_requirements(package: Path) -> Iterator[Requirement]:
-    pyproject = read_pyproject(package)
-    at_run_time = pyproject.get("project", {}).get("dependencies", [])
-    for text in at_run_time + pyproject.get("build-system", {}).get("requires", []):
-        try:
-            yield Requirement(text)
-        except InvalidRequirement as error:
-            raise UsageError(f"{package / 'pyproject.toml'}: {error}") from error
-
-
-def _admitted(framework: Framework, declared: list[Requirement]) -> SpecifierSet:
-    """Return the first requirement on the framework, which is the one for run time if there is one."""
-    return next((each.specifier for each in declared if framework_of(each.name) is framework), SpecifierSet())
+def _admitted(framework: Framework, declared: Declared, removal: Removal | None) -> SpecifierSet:
+    """Take the first requirement on the framework, which is the one for run time if there is one."""
+    own = (each.specifier for each in declared.required if framework_of(each.name) is framework)
+    return next(own, SpecifierSet()) & (f"<{removal.since}" if removal else "")

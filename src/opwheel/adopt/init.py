@@ -4,10 +4,11 @@ import json
 import os
 import shlex
 import shutil
-from collections.abc import Iterator
-from importlib.metadata import distribution
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
 from packaging.specifiers import SpecifierSet
@@ -16,8 +17,13 @@ from pydantic import ValidationError
 
 from opwheel.adopt.detect import inspect_package
 from opwheel.adopt.generate import generated_files
+from opwheel.adopt.gpu_archs import choose_archs
+from opwheel.adopt.installed_from import OutOfReach, own_source
 from opwheel.build.sources import git
 from opwheel.cache import Store
+from opwheel.cuda import cuda_order
+from opwheel.cuda.components import STATIC
+from opwheel.cuda.toolkit import toolkit_with
 from opwheel.errors import UsageError
 from opwheel.files import write_text
 from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Catalog, Listing
@@ -25,9 +31,24 @@ from opwheel.matrix import DEFAULT_MATRIX
 from opwheel.matrix.ci import CiSettings
 from opwheel.model.platform import PLATFORMS, Python, Target
 from opwheel.model.serves import minor_of
+from opwheel.net.http import Unreachable
 
 _PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 _MINORS = 2  # a first matrix should be quick to try
+_PLATFORM = PLATFORMS["linux-x86_64"]
+_SMOKE_SCRIPT = "smoke.py"
+_SMOKE_OUTLINE = """\
+# Call the op here, and fail if the result is wrong. While this file holds only comments, a wheel is only imported.
+# It runs alone in an empty folder. Use the device in OPWHEEL_SMOKE_DEVICE, which is `cpu` or `cuda`.
+"""
+
+
+class _Offer(NamedTuple):
+    """What the newest releases of a framework that suit the package are published for."""
+
+    minors: list[str]
+    pythons: set[str]  # a listed Python that no release has would be an error in the plan
+    cudas: set[str]
 
 
 def init_project(
@@ -36,16 +57,17 @@ def init_project(
     """Write the files, and yield a line about each."""
     if os.path.lexists(matrix_file):
         raise UsageError(f"{matrix_file} exists already; edit it and run `opwheel generate`, or choose --matrix FILE")
-    source = _checked(source or _installed_from())
+    why_no_source = None
+    try:
+        source = _checked(source or own_source(matrix_file))
+    except OutOfReach as reason:
+        why_no_source = reason
     detected = inspect_package(package.resolve(), frameworks)
-    releases = {}
-    served: set[str] = set()  # a listed Python that no release has would be an error in the plan
-    for name, admitted in detected.frameworks.items():
-        listing = FRAMEWORKS[name].releases(Catalog(store))
-        releases[name] = _newest_minors(name, admitted, listing)
-        for version, python in product(releases[name], _PYTHONS):
-            if listing.wheel(version, Target(PLATFORMS["linux-x86_64"], Python.parse(python))):
-                served.add(python)
+    offers = {name: _on_offer(name, admitted, store) for name, admitted in detected.frameworks.items()}
+    served = {python for offer in offers.values() for python in offer.pythons}
+    cudas = {(name, cuda) for name, offer in offers.items() for cuda in offer.cudas}
+    toolkits = _toolkits({cuda for _, cuda in cudas}, detected.cuda_libraries, store)
+    their_archs = [arch for name, cuda in cudas for arch in FRAMEWORKS[name].archs_for(cuda)]
     template = Path(__file__).with_name("build_matrix.yaml.j2").read_text(encoding="utf-8")
     pythons = [python for python in _PYTHONS if python in served and python in detected.requires_python]
     # Below the Python that it names, such a package builds for the full API.
@@ -53,28 +75,53 @@ def init_project(
     starts_too_late = floor and any(Version(python) < Version(floor) for python in pythons)
     text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
         detected=detected,
+        archs=choose_archs(detected.archs, their_archs, toolkits),
+        toolkits={cuda: toolkit for cuda, toolkit in toolkits.items() if toolkit != cuda},
         package=json.dumps(Path(os.path.relpath(package, matrix_file.parent)).as_posix(), ensure_ascii=False),
         pythons=pythons,
         python_abi="versioned" if starts_too_late else detected.python_abi,
         quoted=json.dumps,
-        versions={name: list(map(minor_of, found)) for name, found in releases.items() if name != NO_FRAMEWORK},
+        versions={name: offer.minors for name, offer in offers.items() if name != NO_FRAMEWORK},
         branch=_default_branch(package),
         source=source and json.dumps(source, ensure_ascii=False),
     )
     write_text(matrix_file, text)
     yield f"wrote {matrix_file}"
+    smoke_script = matrix_file.with_name(_SMOKE_SCRIPT)
+    if not os.path.lexists(smoke_script):
+        write_text(smoke_script, _SMOKE_OUTLINE)
+        yield f"wrote {smoke_script}, for you to fill in"
     for path, content in generated_files(matrix_file).items():
         if os.path.lexists(path):
             yield f"kept {os.path.relpath(path)}, which exists already; set ci.name, and run `opwheel generate`"
         else:
             write_text(path, content)
             yield f"wrote {os.path.relpath(path)}"
-    if source is None:
-        yield "the workflows cannot install opwheel yet: set ci.source in the matrix, and run `opwheel generate`"
+    if why_no_source:
+        yield (
+            f"the workflows cannot install opwheel yet, since {why_no_source}: "
+            "to use them, set ci.source in the matrix, and run `opwheel generate`"
+        )
     command = "opwheel build --check"
     if matrix_file.resolve() != DEFAULT_MATRIX.resolve():
         command += f" --matrix {shlex.quote(str(matrix_file))}"
     yield f"next: `{command}` tries the build script against the matrix, and compiles nothing"
+
+
+def _on_offer(name: str, admitted: SpecifierSet, store: Store, problem: str | None = None) -> _Offer:
+    framework, catalog = FRAMEWORKS[name], Catalog(store, problem=problem)
+    listing = framework.releases(catalog)
+    releases = _newest_minors(name, admitted, listing)
+    offer = _Offer(list(map(minor_of, releases)), set(), set())
+    for version, python in product(releases, _PYTHONS):
+        target = Target(_PLATFORM, Python.parse(python))
+        if listing.wheel(version, target):
+            offer.pythons.add(python)
+            try:
+                offer.cudas.update(framework.published_cudas(catalog, version, target))
+            except Unreachable as error:  # the index answers, but its files do not; the shipped facts then serve
+                return _on_offer(name, admitted, store, str(error))
+    return offer
 
 
 def _newest_minors(name: str, admitted: SpecifierSet, listing: Listing) -> list[Version]:
@@ -83,6 +130,15 @@ def _newest_minors(name: str, admitted: SpecifierSet, listing: Listing) -> list[
     if not by_minor:
         raise UsageError(f"no release of {name} fits the package's requirement {name}{admitted}")
     return list(by_minor.values())[-_MINORS:]
+
+
+def _toolkits(cudas: set[str], libraries: Sequence[str], store: Store) -> dict[str, str]:
+    """Return the toolkit for each CUDA. Where the channel lacks its static libraries, a later minor may serve."""
+    toolkits = {cuda: cuda for cuda in sorted(cudas, key=cuda_order)}
+    if any(name.endswith(STATIC) for name in libraries):
+        with suppress(Unreachable):
+            toolkits = {cuda: toolkit_with(store, cuda, _PLATFORM, libraries) or cuda for cuda in toolkits}
+    return toolkits
 
 
 def _default_branch(folder: Path) -> str:
@@ -98,15 +154,6 @@ def _default_branch(folder: Path) -> str:
     branches = ask("for-each-ref", "--format=%(refname:short)", "refs/heads")
     usual = [name for name in ("main", "master") if name in branches]
     return next(iter(usual or ask("symbolic-ref", "--short", "HEAD")), "main")
-
-
-def _installed_from() -> str | None:
-    """Return the address that this opwheel came from, if a CI runner could reach it too."""
-    origin = json.loads(distribution("opwheel").read_text("direct_url.json") or "{}")
-    if not origin.get("url", "").startswith("https://") or "@" in origin["url"]:
-        return None
-    commit = origin.get("vcs_info", {}).get("commit_id")
-    return f"git+{origin['url']}@{commit}" if commit else str(origin["url"])
 
 
 def _checked(source: str | None) -> str | None:

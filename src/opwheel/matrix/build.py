@@ -83,8 +83,9 @@ class BuildSettings(Section):
     """`headers` unpacks the framework's wheel alone, which cannot be imported. `installed` adds its dependencies.
     `auto` installs it if a build script imports it."""
     cuda_libraries: CudaLibraries = ()
-    """CUDA libraries to add to the toolkit, such as `curand`. A torch op off the stable ABI gets the headers of
-    cuBLAS, cuSPARSE, cuSOLVER and NVRTC without asking."""
+    """CUDA libraries to add to the toolkit, such as `curand` or `cufft_static`. A torch op off the stable ABI gets the
+    headers of cuBLAS, cuSPARSE, cuSOLVER and NVRTC without asking. Windows goes without `nccl` and `cufile`, and gets
+    the shared library where NVIDIA makes no static one."""
     bundle: Strings = ()
     """Globs of library names to bundle even though a wheel that the framework requires has them."""
     library_paths: RelativePaths = ()
@@ -130,8 +131,8 @@ class SmokeSettings(Section):
     shorthand = (str,)
 
     script: RelativePath | None = None
-    """A script that calls the op and exits non-zero if it is wrong, or a file of tests. Without one, the package is
-    still imported and every binary loaded."""
+    """A script that calls the op and exits non-zero if it is wrong, or a file of tests. Without one, or while it
+    holds only comments, the package is still imported and every binary loaded."""
     gpu_only: bool = False
     """The script needs a GPU. On a CPU the wheel is then only imported."""
     requires: Requirements = ()

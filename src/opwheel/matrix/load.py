@@ -15,6 +15,7 @@ from opwheel.files import read_limited
 from opwheel.matrix.model import Matrix
 from opwheel.matrix.values import closest, unknown
 from opwheel.matrix.yaml_reader import Place, read_document
+from opwheel.parsing import read_source
 
 DEFAULT_MATRIX = Path("build_matrix.yaml")
 
@@ -46,7 +47,15 @@ def load_matrix(path: Path) -> Matrix:
         lines.insert(0, f"{path} has {len(lines)} mistakes:")
     if lines:
         raise UsageError("\n".join(lines))
-    return matrix
+    return _without_blank_script(matrix, path.parent)
+
+
+def _without_blank_script(matrix: Matrix, root: Path) -> Matrix:
+    """A smoke script that holds only comments, as the one from `init` does, would pass and prove nothing."""
+    script = root / (matrix.smoke.script or "")
+    if not script.is_file() or re.search(r"(?m)^[ \t]*[^#\s]", read_source(script)):
+        return matrix
+    return matrix.model_copy(update={"smoke": matrix.smoke.model_copy(update={"script": None, "gpu_only": False})})
 
 
 def _without_anchor_keys(data: Any) -> Any:

@@ -135,7 +135,7 @@ def _parse_requirement(text: str) -> str:
 
 
 def _parse_library(text: str) -> str:
-    name = text.strip().lower().removeprefix("lib")
+    name = text.strip().lower().removeprefix("lib").replace("-", "_")
     if name not in LIBRARIES:
         raise ValueError(unknown("CUDA library", text, LIBRARIES))
     return name
@@ -150,7 +150,7 @@ def _as_list(value: Any) -> Any:
         return [] if value is None else [value]
     items = []
     for entry in value:
-        items += entry if isinstance(entry, list) else [entry]  # the alias of a list stands for its items
+        items += entry if isinstance(entry, list) else [entry]
     return items
 
 
@@ -158,6 +158,13 @@ def _as_words(value: Any) -> Any:
     if isinstance(value, str) and not is_range(value.strip()):
         return [word for word in re.split(r"\s*[,;]\s*|(?<=[\dXxaft])\s+(?=\d+\.\d)", value.strip()) if word]
     return _as_list(value)
+
+
+def _as_archs(value: Any) -> Any:
+    """Whoever writes groups of archs means a wheel for each, so they must not become one list."""
+    if isinstance(value, list) and any(isinstance(entry, list) for entry in value):
+        raise ValueError("this has a list inside a list; write one list, and give some cells another with `overrides`")
+    return _as_words(value)
 
 
 def _lowercase(value: Any) -> Any:
@@ -195,5 +202,5 @@ Strings = Annotated[tuple[str, ...], Listed]
 RelativePaths = Annotated[tuple[RelativePath, ...], Listed]
 Requirements = Annotated[tuple[Annotated[str, cleaned(_parse_requirement)], ...], Listed]
 Versions = Annotated[tuple[Annotated[str, cleaned(parse_versions)], ...], Words, Distinct, WholeRanges]
-Archs = Annotated[tuple[Annotated[str, cleaned(GpuArch.parse)], ...], Words, Distinct]
+Archs = Annotated[tuple[Annotated[str, cleaned(GpuArch.parse)], ...], BeforeValidator(_as_archs), Distinct]
 CudaLibraries = Annotated[tuple[Annotated[str, cleaned(_parse_library)], ...], Words, Distinct]

@@ -1,6 +1,7 @@
 """Reads YAML as text, lists and mappings with their line numbers. Nothing becomes a number, so 3.10 stays 3.10."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -91,7 +92,7 @@ def _convert(node: Node, place: Place, document: Document) -> Any:
     line = node.start_mark.line + 1
     document.lines.setdefault(place, line)
     if isinstance(node, SequenceNode):
-        return [_convert(item, (*place, index), document) for index, item in enumerate(node.value)]
+        return [_convert(item, (*place, index), document) for index, item in enumerate(_items(node))]
     if isinstance(node, MappingNode):
         return _convert_mapping(node, place, document)
     assert isinstance(node, ScalarNode)
@@ -101,6 +102,12 @@ def _convert(node: Node, place: Place, document: Document) -> Any:
         return None
     # Word processors curl the quotes, and then YAML takes them for part of the value.
     return node.value.strip().strip(_CURLY_QUOTES) if node.style is None else _text_of(node)
+
+
+def _items(node: SequenceNode) -> Iterator[Node]:
+    """In a list, the alias of a list stands for its items."""
+    for item in node.value:
+        yield from _items(item) if isinstance(item, SequenceNode) and item.anchor else [item]
 
 
 def _text_of(node: ScalarNode) -> str:

@@ -12,7 +12,9 @@ from packaging.version import Version
 
 from kit.adoption import adopt, edit_matrix
 from kit.cli import opwheel
+from kit.net.closed_port import closed_address
 from kit.projects import write_files
+from kit.repositories import git
 from kit.wheels import read_member
 from opwheel.cache import Store
 from opwheel.cuda import provision_toolkit
@@ -226,7 +228,8 @@ def test_a_script_that_looks_for_a_gpu_sees_the_cells_and_never_the_machines(tmp
 @pytest.mark.slow
 def test_a_script_that_runs_cmake_gets_its_own_arch_variable(tmp_path):
     write_files(tmp_path, RUNS_CMAKE_ITSELF)
-    assert "\ncuda: gpu\ngpu_archs: [7.5, 8.0, 9.0]  #" in adopt(tmp_path, "2.11", cuda="13.0")
+    written = adopt(tmp_path, "2.11", cuda="13.0", archs="[7.5, 8.0, 9.0]")
+    assert "\ncuda: gpu\n" in written and "\ngpu_archs: [7.5, 8.0, 8.6, 9.0, 10.0, 12.0]\n" in written
     assert "CUDA for 7.5, 8.0, 9.0: 1 file\n    csrc/kernel.cu\n" in build(tmp_path, "--check").stdout
 
     edit_matrix(tmp_path, "OWN_CUDA_ARCH: .*", "UNRELATED: 1")
@@ -318,6 +321,53 @@ def test_a_check_finds_a_missing_header_and_names_its_library(tmp_path):
     report = build(tmp_path, "--check", expect=1).stdout
     assert re.search(r"\| \S*kernel.cu:1:10: fatal error: nvjpeg.h: No such file", report)
     assert "fix: build: {cuda_libraries: [nvjpeg]}" in report
+
+
+NATIVE = """\
+cmake_minimum_required(VERSION 3.24)
+project(option LANGUAGES CXX)
+if(NOT FROM_MY_TOOLCHAIN)
+  message(FATAL_ERROR "the package's own toolchain file was lost")
+endif()
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "" FORCE)
+endif()
+enable_language(CUDA)
+add_library(op SHARED kernel.cu op.cpp)
+install(TARGETS op DESTINATION option)
+add_subdirectory(more)
+"""
+MORE = """\
+add_library(native OBJECT native.cu)
+set_target_properties(native PROPERTIES CUDA_ARCHITECTURES native)
+add_library(old OBJECT old.cu)
+set_target_properties(old PROPERTIES CUDA_ARCHITECTURES "70-real;80-real;90")
+"""
+
+
+def test_native_is_the_matrixs_archs_and_what_the_toolkit_lacks_is_left_out(tmp_path):
+    scripts = {"CMakeLists.txt": NATIVE, "more/CMakeLists.txt": MORE, "mine.cmake": "set(FROM_MY_TOOLCHAIN ON)"}
+    sources = {"more/native.cu": KERNEL, "more/old.cu": KERNEL, "op.cpp": "#include <cuda/std/version>\n"}
+    write_files(tmp_path, HAS_A_CMAKE_OPTION | scripts | sources)
+    adopt(tmp_path, "0.8.3", cuda="13.0", python="3.12", archs="[8.0, 9.0+PTX]")
+    edit_matrix(tmp_path, "trim_archs: true", f"environment: {{CMAKE_TOOLCHAIN_FILE: {tmp_path}/mine.cmake}}")
+    report = build(tmp_path, "--check").stdout
+    assert "CUDA for 8.0, 9.0+PTX: 2 files\n    kernel.cu\n    more/native.cu\n" in report
+    assert "CUDA for 8.0, 9.0+PTX (the script says 7.0, 8.0, 9.0+PTX): 1 file\n    more/old.cu\n" in report
+
+
+def test_a_download_of_the_packages_own_that_cannot_be_reached_is_named(tmp_path):
+    with closed_address() as address:
+        fetching = (
+            "cmake_minimum_required(VERSION 3.24)\nproject(option NONE)\ninclude(FetchContent)\n"
+            f"FetchContent_Declare(fft GIT_REPOSITORY {address}/fft.git)\nFetchContent_MakeAvailable(fft)\n"
+        )
+        write_files(tmp_path, HAS_A_CMAKE_OPTION | {"CMakeLists.txt": fetching})
+        git(tmp_path, "init")
+        adopt(tmp_path, "0.8.3", python="3.12")
+        report = build(tmp_path, "--check", expect=3).stdout
+    assert re.search(rf"the package's own build downloads {address}/fft.git/?, which cannot be reached", report)
+    assert list(tmp_path.glob("wheelhouse/logs/*")) and "wheelhouse" not in git(tmp_path, "status", "--short")
 
 
 def test_what_a_release_of_torch_demands_of_the_compiler_is_read_from_its_files(tmp_path):

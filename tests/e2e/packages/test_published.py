@@ -68,6 +68,21 @@ def test_check_passes(tmp_path, name, version, kernels):
     assert "CUDA for 8.0" in report and "warning" not in report
 
 
+@pytest.mark.parametrize(
+    ("name", "version", "archs", "kinds"),
+    [
+        ("s2fft", "1.5.0", "7.5, 8.0, 8.9+PTX", 2),
+        ("cuvec", "6.0.1", "7.5, 8.0, 9.0, 10.0, 12.0+PTX", 2),
+        ("spatial-correlation-sampler", "0.5.0", "7.5, 8.0, 8.6, 9.0, 10.0, 12.0", 1),
+    ],
+)
+def test_check_passes_with_what_init_wrote(tmp_path, name, version, archs, kinds):
+    root = unpack_sdist(name, version, tmp_path)
+    opwheel("init", cwd=root)
+    report = opwheel("build", "--check", cwd=root, timeout=HOURS).stdout
+    assert f"CUDA for {archs}: " in report and report.count("agrees with the matrix") == kinds
+
+
 @pytest.mark.parametrize("builder", ["host", "cibuildwheel"])
 def test_jax_finufft_gets_as_far_as_its_own_downloads_allow(tmp_path, builder):
     root = unpack_sdist("jax-finufft", "1.3.1", tmp_path)
