@@ -50,6 +50,7 @@ def folders_that_run_in_other_pythons():
     for folder in ("build/wrapper", "smoke/probe", "loader", "portable"):
         yield from ((path, SOURCE / folder) for path in (SOURCE / folder).rglob("*.py"))
     alone = [SOURCE / "doctor/trial_import.py", SOURCE / "merge/selector.py", SOURCE / "release/site/client_start.py"]
+    alone.append(SOURCE / "release/site/uv_add.py")
     yield from ((path, path) for path in [*alone, *SOURCE.glob("frameworks/*/*_part.py")])
 
 

@@ -15,7 +15,8 @@ from kit.wheels import make_wheel, read_member
 from opwheel.cli.commands.release import carry_out
 from opwheel.cuda import cuda_tag
 from opwheel.files import sha256_of
-from opwheel.formats import RECORD_NAME, BuildRecord, Manifest, ReleasedCell, ReleasedWheel
+from opwheel.formats import RECORD_NAME, BuildRecord, Coordinates, Manifest, MissingCell, ReleasedCell, ReleasedWheel
+from opwheel.formats.manifest import MergedWheel
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.matrix.release import ReleaseSettings
 from opwheel.model.serves import minor_of
@@ -44,6 +45,7 @@ def built(
     needs=(),
     record=None,
     code=None,
+    tag="py3-none",
     **fields,
 ):
     """One wheel of `myop` in `folder`, and its cells. Several `versions` make it a stable-ABI wheel.
@@ -55,7 +57,7 @@ def built(
     whole = f"{version}+{framework}{minor_of(oldest)}{'.stable' * stable}.{cuda_tag(cuda)}"
     shared = {"os": os, "framework": framework, "cuda": cuda, "abi": "stable" if stable else "minor"}
     shared["gpu_archs"] = () if cuda == "cpu" else ("7.5", "8.0", "9.0+PTX")
-    stamp = {"package": "myop", "version": whole, "build": "a-build", "python_tag": "py3-none"}
+    stamp = {"package": "myop", "version": whole, "build": "a-build", "python_tag": tag}
     stamp |= {"framework_version": versions[0], "framework_specifier": pins.specifier}
     files = {
         "myop/__init__.py": f"BUILT = {whole!r}\n",
@@ -63,7 +65,7 @@ def built(
         **(code or {}),
     }
     options = {"requires": [*pins.requires, *needs], "metadata": ["Requires-Python: >=3.10"]}
-    path = make_wheel(folder, "myop", whole, files, tag=f"py3-none-{PLATFORM_TAGS[os]}", **options)
+    path = make_wheel(folder, "myop", whole, files, tag=f"{tag}-{PLATFORM_TAGS[os]}", **options)
     wheel = ReleasedWheel(
         filename=path.name,
         sha256=sha256_of(path),
@@ -78,6 +80,21 @@ def built(
         values = shared | usual | {"framework_cuda": cuda} | fields
         cells += [ReleasedCell(id=f"{os}-py{python}-{variant}", python=python, **values) for python in pythons]
     return cells
+
+
+def failed_cell(folder, *build, **options):
+    """What a manifest says of `built`'s one cell if that has failed its checks."""
+    (cell,) = built(folder / "failed", "0", *build, **options)
+    return MissingCell(**cell.to_dict(Coordinates.field_names()), reason="failed: smoke", failed=True)
+
+
+def merged_wheel(index, version, cells):
+    """Put a wheel on an index that stands for these cells' merged one, and return what a manifest says of it."""
+    tag = f"py3-none-{PLATFORM_TAGS[cells[0].os]}"
+    path = index.add("myop", version, {"myop/__init__.py": ""}, tag=tag, requires=[cells[0].framework])
+    file = {"filename": path.name, "sha256": sha256_of(path), "size": path.stat().st_size}
+    sources = tuple({cell.wheel.filename for cell in cells})
+    return MergedWheel(**file, version=version, sources=sources, cells=tuple(cell.id for cell in cells))
 
 
 def manifest_of(version, *builds, **fields):
@@ -115,6 +132,15 @@ def tasks_for(manifest, wheelhouse, site, site_url=None, keep=7):
     plan = SimpleNamespace(profile="release", occasion="nightly" if manifest.nightly else "release")
     checked = CheckedRelease(SimpleNamespace(matrix=matrix, plan=plan), Wheelhouse(wheelhouse), manifest, metadata)
     return SiteUpload(checked, storage_at(str(site)), site_url).tasks()
+
+
+def shown(page, site, tool, place="#command", **selection):
+    """Pick in a browser, and return the command that the page then shows."""
+    page.goto("about:blank")
+    page.goto(site)
+    for name, value in {**selection, "tool": tool}.items():
+        page.check(f"input[name={name}][value='{value}']")
+    return page.inner_text(place)
 
 
 @contextmanager

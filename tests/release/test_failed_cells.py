@@ -1,14 +1,13 @@
 import ensurepip
-import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from bs4 import BeautifulSoup
 from packaging.version import Version
 from pypi_simple import ProjectPage
 
+from kit.front_page import FrontPage, words
 from opwheel.cuda.devices import GpuMachine
 from opwheel.formats import Manifest
 from opwheel.frameworks import Installed
@@ -74,11 +73,9 @@ def test_an_index_of_several_framework_versions_withholds_it_and_the_picker_name
     fail(planned.build(), "3.12", "2.11")
     planned.publish("--to=site")
     assert python_ranges("cpu") == [">=3.10,!=3.12.*"]
-    data = json.loads(BeautifulSoup(Path("site/index.html").read_bytes(), "html.parser").find(id="data").text)
+    checked = {choice: answer for choice, answer in FrontPage(Path("site")).answers.items() if not answer["gaps"]}
     by_address = {
-        (option["selection"]["python"], option["selection"]["version"]): "@"
-        in data["commands"][option["commands"]]["pip"]
-        for option in data["options"]
+        (python, version): "@" in words(answer)[2] for (_, _, python, _, version, *_), answer in checked.items()
     }
     assert by_address == {("3.11", "2.10"): False, ("3.11", "2.11"): False, ("3.12", "2.10"): True}
 

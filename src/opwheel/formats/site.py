@@ -5,7 +5,7 @@ from dataclasses import field
 from typing import Any
 
 from opwheel.errors import UsageError
-from opwheel.formats.manifest import Manifest, ReleasedCell
+from opwheel.formats.manifest import Manifest, MergedWheel, ReleasedCell, ReleasedWheel
 from opwheel.formats.stored import Frozen, Stored
 
 RELEASES_NAME = "releases.json"
@@ -46,13 +46,18 @@ class SiteContents(Stored):
     releases: tuple[ListedRelease, ...]  # the one to prefer comes first
 
 
-class OfferedCell(Frozen):
-    """A cell that the picker gives a command for."""
+class OfferedWheel(Frozen):
+    """A wheel that the picker may give, with all that decides whether it does."""
 
-    cell: ReleasedCell
-    url: str  # of its wheel
-    ran_on_gpu: bool  # its wheel did, on any cell
-    is_indexed: bool  # false if its index withholds the wheel from this Python, for a failure on another cell
+    cells: tuple[ReleasedCell, ...]
+    url: str
+    failed_on: tuple[tuple[str, str], ...]  # the Pythons and framework minors where a check found it at fault
+    is_beside_cuda: bool  # its release has a CUDA wheel for this system and framework
+    withheld: dict[str, tuple[str, ...]]  # by index: the Pythons that do not get it there, for another cell's failure
+
+    @property
+    def file(self) -> ReleasedWheel:
+        return self.cells[0].wheel
 
 
 class ReleaseSummary(ListedRelease):
@@ -61,7 +66,13 @@ class ReleaseSummary(ListedRelease):
     record_size: int  # shows a listing that the record has changed, and survives a copy of the site
     wheel_count: int
     indexes: tuple[str, ...]
-    offers: tuple[OfferedCell, ...]
+    wheels: tuple[OfferedWheel, ...]  # those that no wheel of a preferred release takes the place of
+    pypi: tuple[MergedWheel, ...] = ()  # only while it has such wheels
+
+    @staticmethod
+    def migrated(data: dict[str, Any]) -> dict[str, Any]:
+        """Have a release read again from its record, if its summary is from before summaries listed wheels."""
+        return data if "wheels" in data else data | {"wheels": [], "record_size": -1}
 
 
 class SiteCatalog(Stored):

@@ -16,6 +16,7 @@ from opwheel.addresses import bare
 from opwheel.cache import Store
 from opwheel.cuda.libraries import RUNTIME_PROJECTS, required_cuda
 from opwheel.model.platform import PLATFORMS, Platform, Python, Target
+from opwheel.model.serves import minor_of
 from opwheel.net.http import Unreachable
 from opwheel.wheel import Metadata, WheelRef, active_requirements
 
@@ -168,6 +169,16 @@ def known_cuda(project: str, version: Version, target: Target) -> str | None:
     nearest = max(earlier, key=Version, default="")
     cuda: str | None = shipped_facts()["cuda"].get(project, {}).get(nearest, {}).get(target.platform.name)
     return cuda
+
+
+def known_minors(project: str) -> set[str]:
+    return {minor_of(Version(version)) for version in shipped_facts()["wheels"].get(project, {})}
+
+
+def known_pythons() -> set[str]:
+    """Return the Pythons that any framework is known to have a wheel for."""
+    releases = [platforms for project in shipped_facts()["wheels"].values() for platforms in project.values()]
+    return {python for platforms in releases for pythons in platforms.values() for python in pythons.split()}
 
 
 def offline_listing(project: str, error: Unreachable) -> Listing:

@@ -16,7 +16,7 @@ from opwheel.cuda import CPU, GpuArch, cuda_order, cuda_tag
 from opwheel.errors import CannotCheck
 from opwheel.frameworks.catalog import Catalog, Listing
 from opwheel.frameworks.linkage import Linkage
-from opwheel.model.platform import Target
+from opwheel.model.platform import Platform, Target
 from opwheel.model.serves import minor_of
 from opwheel.wheel import WheelRef
 
@@ -80,7 +80,7 @@ class Removal:
 class Framework(ABC):
     name: str  # in ids, and the module that users import
     title: str  # in text for people
-    query: str  # a command that shows which build of it is installed
+    query: str  # Python code that shows which build of it is installed. It is run between double quotes, in any shell
     aliases: tuple[str, ...]
     distributions: tuple[str, ...]  # the projects that hold its native code; the first lists its releases
     folder: str  # the top folder of those wheels
@@ -122,6 +122,14 @@ class Framework(ABC):
     @abstractmethod
     def published_cudas(self, catalog: Catalog, version: Version, target: Target) -> list[str]:
         """Return the CUDA versions that `cuda: auto` stands for, without cpu."""
+
+    def known_cudas(self, version: Version, platform: Platform) -> list[str]:
+        """Return the CUDA minors that the shipped facts know a build for, if it has one for each."""
+        return []
+
+    def index_like(self, other: str | None, version: Version, target: Target, cuda: str) -> str | None:
+        """Return the index of one build, given that of another. None is the default index, or one that is not known."""
+        return other
 
     @abstractmethod
     def offer(self, catalog: Catalog, version: Version, target: Target, cuda: str) -> Offer | Unavailable: ...
@@ -204,6 +212,12 @@ class Framework(ABC):
 
 def read_if_there(file: Path) -> str:
     return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+
+
+def listing_query(pattern: str) -> str:
+    """Return a `query` that lists the installed projects whose names match, and needs neither pip nor their import."""
+    projects = "[(d.metadata.get('Name', ''), d.version) for d in m.distributions()]"
+    return f"import re, importlib.metadata as m; [print(*p) for p in {projects} if re.fullmatch('{pattern}', p[0])]"
 
 
 def minor_specifier(version: Version, stable: bool) -> str:

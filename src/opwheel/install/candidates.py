@@ -39,13 +39,27 @@ class Candidate:
 
 
 def candidates_of_manifest(manifest: Manifest, asset_url: Callable[[str], str]) -> list[Candidate]:
+    return [
+        candidate_of_cells(cells, asset_url(filename), failures_beside(cells, manifest.missing))
+        for filename, cells in cells_by_wheel(manifest).items()
+    ]
+
+
+def cells_by_wheel(manifest: Manifest) -> dict[str, list[ReleasedCell]]:
     """Cells for a framework or an accelerator that this version does not know are left out."""
     served: dict[str, list[ReleasedCell]] = {}
     for cell in manifest.cells:
         with suppress(ValueError):
             if cell.framework in FRAMEWORKS and parse_cuda(cell.cuda):
                 served.setdefault(cell.wheel.filename, []).append(cell)
-    return [_of_cells(cells, asset_url(filename), manifest.missing) for filename, cells in served.items()]
+    return served
+
+
+def failures_beside(cells: Sequence[ReleasedCell], missing: Iterable[MissingCell]) -> tuple[tuple[str, str], ...]:
+    """Return the Pythons and framework minors on which the wheel of these cells must not be offered."""
+    kinds = {(cell.os, cell.framework, cell.cuda) for cell in cells}
+    failed = [each for each in missing if each.failed and (each.os, each.framework, each.cuda) in kinds]
+    return tuple((each.python, minor_of(Version(each.framework_version))) for each in failed)
 
 
 def candidates_of_wheels(paths: Iterable[Path]) -> list[Candidate]:
@@ -83,12 +97,9 @@ def candidate_of_listed(wheel: WheelRef, listed: ListedWheel) -> Candidate:
     return Candidate(wheel, _serves(wheel, listed, versions, listed.cudas, listed.failed_on))
 
 
-def _of_cells(cells: list[ReleasedCell], url: str, missing: Iterable[MissingCell]) -> Candidate:
+def candidate_of_cells(cells: Sequence[ReleasedCell], url: str, failed_on: Iterable[tuple[str, str]]) -> Candidate:
     file = cells[0].wheel
     wheel = _well_named(WheelRef(file.filename, url, file.sha256, file.size, file.requires_python))
-    kinds = {(cell.os, cell.framework, cell.cuda) for cell in cells}
-    failed = [each for each in missing if each.failed and (each.os, each.framework, each.cuda) in kinds]
-    failed_on = [(each.python, minor_of(Version(each.framework_version))) for each in failed]
     versions = sorted({Version(cell.framework_version) for cell in cells})
     serves = _serves(wheel, cells[0], versions, [cell.cuda for cell in cells], failed_on)
     if file.earlier:

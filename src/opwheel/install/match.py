@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from opwheel.cuda import CPU, cuda_major, cuda_order, cuda_tag, toolkit_facts
+from opwheel.cuda import CPU, cuda_major, cuda_tag, toolkit_facts
 from opwheel.errors import UsageError, WheelFault
 from opwheel.frameworks import NO_FRAMEWORK
 from opwheel.install.candidates import Candidate
 from opwheel.install.environment import Environment
-from opwheel.model.fit import Misfit, has_kernels_for
+from opwheel.model.fit import Misfit, has_kernels_for, leaves_gpu_idle, preference
 from opwheel.model.platform import Platform
 from opwheel.model.serves import ONLY_VERIFIED, Serves, minor_of
 from opwheel.model.tags import installs_on, is_for_platform, oldest_release
@@ -131,29 +131,14 @@ def _same_system(candidate: Candidate, environment: Environment) -> bool:
 
 
 def _would_waste_a_gpu(serves: Serves, environment: Environment) -> bool:
-    is_usable = serves.framework is None or environment.frameworks[serves.framework].cuda != CPU
-    return is_usable and bool(environment.machine.gpus) and not serves.has_cuda
+    return bool(environment.machine.gpus) and leaves_gpu_idle(serves, environment.installation(serves))
 
 
 def _preference(candidate: Candidate, environment: Environment) -> tuple[object, ...]:
     """Return a sort key by which the better wheel is the greater."""
-    serves, version = candidate.serves, Version(candidate.wheel.version.public)
-    installed = environment.frameworks.get(serves.framework or "")
-    # With neither a framework nor a driver, nothing says that CUDA is wanted.
-    wants_cuda = serves.framework is not None or environment.machine.driver is not None
-    toolkit = cuda_order(serves.cudas[0])
-    return (
-        not version.is_prerelease,
-        version,
-        serves.has_cuda == wants_cuda,
-        installed is not None and installed.cuda in serves.cudas,
-        installed is not None and minor_of(installed.version) in serves.checked_minors,
-        serves.built_on,
-        toolkit[:1] if environment.machine.driver else (),  # the newest major that the driver takes
-        [-number for number in toolkit],  # an older toolkit asks less of the runtime
-        -(candidate.wheel.rank(environment.target) or 0),
-        candidate.wheel.filename,
-    )
+    version = Version(candidate.wheel.version.public)
+    among_its_release = preference(candidate.serves, environment.installation(candidate.serves))
+    return not version.is_prerelease, version, among_its_release, candidate.wheel.filename
 
 
 def _distance(serves: Serves, environment: Environment) -> tuple[int, int]:

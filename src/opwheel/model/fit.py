@@ -67,6 +67,27 @@ def _is_verified(serves: Serves, minor: str, cuda: str) -> bool:
     return any(minor == its_minor and (is_any_build or cuda == its_cuda) for its_minor, its_cuda in serves.verified_on)
 
 
+def leaves_gpu_idle(serves: Serves, installed: Installation) -> bool:
+    """Whether a wheel that fits would not use a GPU that a CUDA wheel could use."""
+    return not serves.has_cuda and (serves.framework is None or installed.framework_cuda != CPU)
+
+
+def preference(serves: Serves, installed: Installation) -> tuple[object, ...]:
+    """Return a sort key by which the better of one release's wheels is the greater."""
+    has_framework, version = serves.framework is not None, installed.framework_version
+    toolkit = cuda_order(serves.cudas[0])
+    return (
+        # With neither a framework nor a driver, nothing says that CUDA is wanted.
+        serves.has_cuda == (has_framework or installed.driver_cuda is not None),
+        (installed.framework_cuda if has_framework else installed.driver_cuda) in serves.cudas,
+        version is not None and minor_of(version) in serves.checked_minors,
+        serves.built_on,
+        toolkit[:1] if installed.driver_cuda else (),  # the newest major that the driver takes
+        [-number for number in toolkit],  # an older toolkit asks less of the runtime
+        -(installed.target.rank(serves.tags) or 0),
+    )
+
+
 def has_kernels_for(serves: Serves, gpu: int) -> bool:
     return not serves.gpu_archs or any(arch_runs_on(gpu, arch, serves.cudas[0]) for arch in serves.gpu_archs)
 

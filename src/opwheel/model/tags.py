@@ -23,7 +23,12 @@ def _interpreters_and_abis(python: Python) -> set[tuple[str, str]]:
 
 
 def is_for_platform(tags: Iterable[Tag], platform: Platform) -> bool:
-    return not {"any", *platform.wheel_tags}.isdisjoint(tag.platform for tag in tags)
+    return not _platform_tags(platform).isdisjoint(tag.platform for tag in tags)
+
+
+@cache
+def _platform_tags(platform: Platform) -> set[str]:
+    return {"any", *platform.wheel_tags}
 
 
 def is_pure(tags: Iterable[Tag]) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import boto3
 import pytest
+from bs4 import BeautifulSoup
 
 from kit.earlier import earlier_wheel
 from kit.environments import Venv
@@ -193,11 +194,11 @@ def test_the_front_pages_commands_work_on_the_buckets_own_endpoint(bucket, serve
     policy = json.dumps({"Version": "2012-10-17", "Statement": [readable]})
     boto3.Session().client("s3").put_bucket_policy(Bucket=name, Policy=policy)
     release_to(bucket.address, "1.0", CPU, wheelhouse=tmp_path / "wheels")
-    data = re.search(r'<script id="data"[^>]*>(.*)</script>', bucket.read("index.html").content.decode())[1]
-    (commands,) = json.loads(data)["commands"]
+    pip = BeautifulSoup(bucket.read("index.html").content, "html.parser").select_one(".variant pre").text
+    commands = {"pip": pip, "uv": f"uv {pip}"}
     for tool, programs in ("pip", ["--seed"]), ("uv", []):
         venv = Venv(tmp_path / tool, *programs).add_torch("2.14.1+cpu")
-        command = commands[tool].replace("{site}", f"{server['AWS_ENDPOINT_URL']}/{name}/our%20wheels")
+        command = commands[tool].replace("SITE", f"{server['AWS_ENDPOINT_URL']}/{name}/our%20wheels")
         variables = {"PATH": f"{venv.python.parent}:{uv_program().parent}", "VIRTUAL_ENV": str(venv.folder)}
         subprocess.run(f"{command} --no-index --no-cache-dir", shell=True, check=True, env=variables)
         assert venv.versions()["myop"] == "1.0+torch2.14.cpu"

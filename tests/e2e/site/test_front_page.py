@@ -1,10 +1,13 @@
 """The front page in a real browser."""
 
 import hashlib
+import json
+from urllib.parse import urlencode
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 
+from kit.front_page import FrontPage
 from kit.sites import built, release_to, serving
 from opwheel.formats import Coordinates, MissingCell
 from opwheel.model.evidence import GpuRun
@@ -27,6 +30,7 @@ def address(tmp_path_factory):
         ("torch", ["2.13.0", "2.14.1"], "cpu", BOTH),
         ("torch", ["2.14.1"], "cpu", BOTH | {"os": "macos-arm64"}),
         ("tensorflow", ["2.21.0"], "cpu", BOTH | {"framework_distribution": "tensorflow-cpu"}),
+        ("jax", ["0.9.2"], "13.0", BOTH),
         missing=(MissingCell(**lacking.to_dict(Coordinates.field_names()), reason=MARKUP),),
         tag=MARKUP,
     )
@@ -36,7 +40,7 @@ def address(tmp_path_factory):
 
 
 def picked(page):
-    return " ".join(each.input_value() for each in page.locator("#axes input:checked").all())
+    return " ".join(each.input_value() for each in page.locator("#axes input:checked:not([name=release])").all())
 
 
 def pick(page, *labels):
@@ -94,6 +98,7 @@ def test_a_choice_with_no_wheel_keeps_the_answers_and_offers_the_nearest(page, a
 def test_a_link_to_what_the_site_never_had_is_not_answered_with_something_else(page, address):
     page.goto(address + "#os=linux-x86_64&version=2.99&cuda=13.0")
     assert picked(page) == "linux-x86_64 3.12 torch 2.99 13.0 torch"
+    assert page.is_visible("#unknown") and page.is_hidden("#unserved")
     assert page.locator("#nearest a").all_inner_texts() == ["PyTorch 2.14 instead of 2.99"]
 
 
@@ -103,7 +108,7 @@ def test_the_address_holds_the_whole_choice_and_back_undoes_one_step(page, addre
 
     page.goto(address)
     assert page.url.endswith(
-        "#os=linux-x86_64&python=3.12&framework=torch&version=2.14&cuda=13.0&flavour=torch&tool=pip"
+        "#release=latest&os=linux-x86_64&python=3.12&framework=torch&version=2.14&cuda=13.0&flavour=torch&tool=pip"
     )
     states = [state()]
     for step in (
@@ -128,7 +133,7 @@ def test_the_hash_and_the_query_are_beside_the_command_and_copy(page, address):
     wheel = page.request.get(page.locator("#wheel").evaluate("link => link.href")).body()
     for label, start in [
         ("sha256", hashlib.sha256(wheel).hexdigest()),
-        ("Your versions", 'python -c "import sys, torch'),
+        ("Your versions", 'python -c "import sys; '),
     ]:
         page.locator("#picker").get_by_role("button", name=f"Copy {label}").click()
         page.get_by_role("button", name=f"Copied {label}").wait_for()
@@ -137,13 +142,91 @@ def test_the_hash_and_the_query_are_beside_the_command_and_copy(page, address):
     assert "in your project's folder" in page.inner_text("#picker")
 
 
-def test_a_pre_release_is_labelled(page, address):
+def test_a_pre_release_is_labelled_and_can_be_had_where_a_release_serves_too(page, address):
     page.goto(address)
     assert page.is_hidden("#prerelease") and page.locator("#releases li:has(.badge) a").inner_text() == "2.0rc1"
     pick(page, "CUDA 13.2")
+    assert "myop==1.1+" in page.inner_text("#command")
+    pick(page, "Pre-release")
     assert page.inner_text("#prerelease") == "pre-release This is version 2.0rc1."
     page.goto(address + "releases/myop-2.0rc1.html")
     assert "pre-release" in page.inner_text("h1")
+    page.get_by_role("link", name="front page").click()
+    assert "myop==2.0rc1+" in page.inner_text("#command")
+
+
+def test_a_link_to_a_version_that_was_not_checked_gets_the_clients_wheel(page, address):
+    page.goto(address + "#os=linux-x86_64&version=2.15&cuda=13.1")
+    assert picked(page) == "linux-x86_64 3.12 torch 2.15 13.1 torch"
+    assert '"myop==1.1+torch2.13.stable.cu130" "torch==2.15.*"' in page.inner_text("#command")
+    assert "checked only with PyTorch 2.13 and 2.14, and with CUDA 13.0" in page.inner_text("#proof-text")
+
+
+def test_the_script_finds_each_answer_where_it_was_written(page, tmp_path):
+    builds = [("torch", ["2.14.1", "2.15.0"], "13.0"), ("torch", ["2.14.1"], "cpu"), ("jax", ["0.9.2"], "12.9")]
+    release_to(tmp_path / "site", "1.0", *builds)
+    page.goto((tmp_path / "site/index.html").as_uri())
+    written = {",".join(choice): answer for choice, answer in FrontPage(tmp_path / "site").answers.items()}
+    assert json.loads(page.evaluate("JSON.stringify(Object.fromEntries(answers))")) == written
+
+
+def test_a_package_without_a_framework_is_not_asked_for_one(page, tmp_path):
+    release_to(tmp_path / "site", "1.0", ("none", ["0"], "cpu"), ("none", ["0"], "13.0"))
+    page.goto((tmp_path / "site/index.html").as_uri())
+    pick(page, "CPU only")
+    page.reload()
+    assert page.locator(".axis:visible .heading").all_inner_texts() == ["System", "Python", "Built for"]
+    assert page.inner_text("#command").startswith('pip install "myop==1.0+none0.0.cpu" --extra-index-url')
+    assert page.inner_text("#query") == """python -c "import sys; print('Python', sys.version)\""""
+
+
+def buttons(page, axis):
+    return page.locator(f"#axis-{axis} label:visible").all_inner_texts()
+
+
+def test_macos_has_no_cuda_and_dashes_are_explained(page, address):
+    page.goto(address + "#os=linux-x86_64&cuda=13.0")
+    pick(page, "macOS Arm64")
+    assert buttons(page, "cuda") == ["CPU only"] and "macOS has no CUDA." in page.inner_text("#axis-cuda")
+    assert "torch2.14-cpu" in page.inner_text("#command")
+    assert page.locator(".elsewhere").count() and page.is_visible("#dashes")
+
+
+def test_a_framework_that_the_system_lacks_is_shown_with_its_own_versions(page, address):
+    page.goto(address + "#os=macos-arm64")
+    pick(page, "JAX")
+    assert picked(page) == "macos-arm64 3.12 jax 0.9 cpu jaxlib" and buttons(page, "version") == ["0.9"]
+    assert page.is_visible("#unserved")
+    page.locator("#nearest a").first.click()
+    assert "jax0.9-cu130" in page.inner_text("#command")
+
+
+def test_no_click_leaves_an_answer_that_its_row_does_not_offer(page, address):
+    page.goto(address)
+    stale = page.evaluate("""() => {
+        const stale = [];
+        for (let step = 0, seed = 1; step < 150; step++) {
+            const inputs = [...document.querySelectorAll("#axes input")].filter((each) => each.offsetParent);
+            inputs[(seed = (seed * 48271) % 2147483647) % inputs.length].click();
+            const rows = data.axes.filter((axis) => axis.name !== "flavour");
+            const isOffered = rows.every((axis) => rowOf(axis, chosen).values.includes(chosen[axis.name]));
+            const hasWay = document.querySelector("#command span, #no-wheel:not([hidden]) #nearest a");
+            if (!isOffered || !hasWay || !chosen.flavour.startsWith(chosen.framework)) stale.push(keyOf(chosen));
+        }
+        return stale;
+    }""")
+    assert stale == []
+
+
+@pytest.mark.parametrize("name", ["release", "os", "python", "framework", "version", "cuda", "flavour"])
+def test_a_word_of_javascript_in_the_address_is_unknown_like_any_other(page, address, name):
+    texts = set()
+    for word in ("nonesuch", "constructor", "__proto__", "toString", "length", MARKUP):
+        page.goto(f"{address}#{urlencode({word: word, 'tool': word, name: word})}")
+        page.wait_for_function("word => new URLSearchParams(location.hash).get('tool') !== word", arg=word)
+        assert page.is_visible("#unknown") and page.locator("#nearest a").count() and not page.locator("img").count()
+        texts.add(page.inner_text("#picker").replace(word, "WORD"))
+    assert len(texts) == 1
 
 
 def test_tensorflow_asks_which_flavour(page, address):
@@ -191,7 +274,7 @@ def test_it_fits_a_phone(page, address):
 def test_axe_finds_nothing(page, address, scheme, width):
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 700})
-    for path in (*PAGES, "#version=2.9&cuda=13.0", "#cuda=13.2&tool=pyproject"):
+    for path in (*PAGES, "#version=2.9&cuda=13.0", "#release=pre&tool=pyproject"):
         page.goto(address + path)
         assert (found := Axe().run(page)).violations_count == 0, f"{path}\n{found.generate_report()}"
 

@@ -86,7 +86,7 @@ def test_no_secret_of_the_sites_address_is_written(planned, url):
     planned.plan(release=f"{{pypi: false, site_url: '{url}'}}").build().publish("--to=published")
     printed = index("--site-url", url)
     for site in (SITE, Path("published")):
-        assert '"site": "https://example.org/whl/"' in (site / "index.html").read_text()
+        assert '"site":"https://example.org/whl/"' in (site / "index.html").read_text()
         assert not [path for path, text in files_in(site).items() if b"ter2" in text and path != "opwheel-client.py"]
     assert "ter2" not in printed
     assert planned.project.matrix.release.index_url("nightly") == "https://example.org/whl/nightly/"

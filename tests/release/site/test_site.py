@@ -1,6 +1,5 @@
 import hashlib
 import json
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urljoin
@@ -13,10 +12,9 @@ from pypi_simple import IndexPage, ProjectPage, RepositoryPage
 from kit.sites import built, manifest_of, release_to, tasks_for
 from opwheel.errors import UsageError, WheelFault
 from opwheel.formats import Coordinates, MissingCell
-from opwheel.formats.site import OfferedCell, StoredRelease
+from opwheel.formats.site import StoredRelease
 from opwheel.release.destinations.hosted.folder import Folder
 from opwheel.release.destinations.hosted.mirror import mirror_tasks
-from opwheel.release.site.picker import distributions_of, recipe_for
 from opwheel.wheel.reference import local_path
 
 STABLE, CPU = ("torch", ["2.13.0", "2.14.1"], "13.0"), ("torch", ["2.14.1"], "cpu")
@@ -43,11 +41,6 @@ def hosted(manifest, base="https://example.org/download"):
 def write_site(releases, site, site_url):
     for task in mirror_tasks(Folder(site), "acme/ops", releases, site_url):
         task.do()
-
-
-def recipe_of(cell, distribution):
-    offer = OfferedCell(cell=cell, url="files/a.whl", ran_on_gpu=False, is_indexed=True)
-    return recipe_for(offer, distribution, opens_folders=True)
 
 
 def test_each_variant_has_an_index_of_every_wheel_that_serves_it(site):
@@ -173,34 +166,3 @@ def test_a_manifest_meets_the_published_schema(site):
     jsonschema.validate(manifest, schema)
     manifest["cells"][0]["proof"] = "hoped"
     assert not jsonschema.Draft202012Validator(schema).is_valid(manifest)
-
-
-@pytest.mark.parametrize(
-    ("build", "fields", "pins"),
-    [
-        (("torch", ["2.17.0rc1"], "cpu"), {}, [["torch==2.17.0rc1"]]),
-        (
-            ("tensorflow", ["2.21.0"], "cpu"),
-            {"framework_distribution": "tensorflow-cpu", "requires": ("numpy<2.6",)},
-            [["tensorflow==2.21.*", "numpy<2.6"], ["tensorflow-cpu==2.21.*", "numpy<2.6"]],
-        ),
-        (
-            ("jax", ["0.8.3"], "13.0"),
-            {"requires": ("jax==0.8.3",), "gpu_requires": ("jax[cuda13]==0.8.3",)},
-            [["jax[cuda13]==0.8.*", "jaxlib==0.8.*"]],
-        ),
-    ],
-)
-def test_commands_pin_the_framework(tmp_path, build, fields, pins):
-    (cell,) = built(tmp_path, "1.0", *build, **fields)
-    assert [list(recipe_of(cell, distribution).requirements[1:]) for distribution in distributions_of(cell)] == pins
-
-
-def test_an_odd_address_stays_one_word_of_a_command(tmp_path):
-    (cell,) = built(tmp_path, "1.0", *CPU, framework_index='https://example.org/a b"$(id)`id`!\\\n/cpu')
-    commands, quoted = (
-        recipe_of(cell, "torch").commands(),
-        "https://example.org/a%20b%22%24%28id%29%60id%60%21%5C%0A/cpu",
-    )
-    assert shlex.split(commands["pip"])[-1] == shlex.split(commands["uv"])[-1] == quoted
-    assert shlex.split(commands["pyproject"])[-1] == f"torch-cpu={quoted}"

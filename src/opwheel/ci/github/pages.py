@@ -131,9 +131,11 @@ def write_for_pages(matrix_file: Path, out: Path) -> None:
     settings, github = load_matrix(matrix_file).release, connect()
     site = github.get("pages")
     releases = published_releases(github)
+    # Without its script, the page cannot find its own address. Pages may name http for a site that has https too.
+    url = settings.site_url or (site["html_url"] if site["html_url"].startswith("https://") else None)
 
     def write(storage: Storage) -> None:
-        for task in mirror_tasks(storage, github.repository, releases, settings.site_url):
+        for task in mirror_tasks(storage, github.repository, releases, url):
             task.do()
 
     write(Folder(out))

@@ -61,7 +61,9 @@ def index(args: Namespace) -> None:
     if args.repo is None:
         project = load_project(Store(offline=args.offline), args.matrix, args.plan, args.profile)
         checked = through_the_gate(project, Wheelhouse(args.wheelhouse or Path("wheelhouse")), args.tag, args.commit)
-        tasks = SiteUpload(checked, root, args.site_url or project.matrix.release.site_url).tasks()
+        tasks = SiteUpload(
+            checked, root, args.site_url or project.matrix.release.site_url, offline=args.offline
+        ).tasks()
     elif args.wheelhouse or args.plan or args.profile or args.tag or args.commit:
         raise UsageError(
             "--repo lists the releases on GitHub, so it goes with no --wheelhouse, --plan, --profile, --tag or --commit"

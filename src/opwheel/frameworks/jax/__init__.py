@@ -9,7 +9,7 @@ from packaging.version import Version
 from opwheel.cuda import CPU, cuda_major, known_toolkits
 from opwheel.frameworks.catalog import Catalog, known_cuda
 from opwheel.frameworks.linkage import Linkage
-from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_specifier
+from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, listing_query, minor_specifier
 from opwheel.model.platform import Target
 
 _FIRST_PLUGIN_MAJOR = 12
@@ -18,7 +18,7 @@ _FIRST_PLUGIN_MAJOR = 12
 class Jax(Framework):
     name = "jax"
     title = "JAX"
-    query = "pip show jaxlib jax-cuda12-plugin jax-cuda13-plugin"
+    query = listing_query("jaxlib|jax.cuda.*plugin")
     aliases = ("jaxlib",)
     distributions = ("jaxlib",)
     oldest_releases = (("jaxlib", "0.6"), ("jax-cuda12-plugin", "0.6"), ("jax-cuda13-plugin", "0.6"))

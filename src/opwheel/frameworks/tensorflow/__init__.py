@@ -12,7 +12,16 @@ from opwheel.cuda import CPU, cuda_major
 from opwheel.cuda.libraries import required_cuda
 from opwheel.frameworks.catalog import Catalog, known_cuda
 from opwheel.frameworks.linkage import Linkage
-from opwheel.frameworks.protocol import Framework, Installed, Offer, Pins, Unavailable, minor_specifier, read_if_there
+from opwheel.frameworks.protocol import (
+    Framework,
+    Installed,
+    Offer,
+    Pins,
+    Unavailable,
+    listing_query,
+    minor_specifier,
+    read_if_there,
+)
 from opwheel.model.platform import Target
 from opwheel.wheel import Metadata, WheelRef, active_requirements
 
@@ -29,7 +38,7 @@ _CORE = ("tensorflow*/python/_pywrap_tensorflow_internal.*",)
 class TensorFlow(Framework):
     name = "tensorflow"
     title = "TensorFlow"
-    query = "pip show tensorflow tensorflow-cpu"
+    query = listing_query("tensorflow(.cpu)?|nvidia.cuda.runtime.*")
     aliases = ("tf", "tensorflow-cpu")
     distributions = (
         "tensorflow",

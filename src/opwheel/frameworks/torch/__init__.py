@@ -25,7 +25,7 @@ from opwheel.frameworks.protocol import (
     read_if_there,
 )
 from opwheel.frameworks.torch import own_index
-from opwheel.model.platform import Target
+from opwheel.model.platform import Platform, Target
 from opwheel.wheel import Metadata, WheelRef, active_requirements
 
 _CUDA_LIBRARIES = "cublas cublasLt cudnn cufft cufile cupti curand cusolver cusparse cusparseLt nccl nvrtc-builtins"
@@ -34,7 +34,7 @@ _CUDA_LIBRARIES = "cublas cublasLt cudnn cufft cufile cupti curand cusolver cusp
 class Torch(Framework):
     name = "torch"
     title = "PyTorch"
-    query = 'python -c "import sys, torch; print(sys.version.split()[0], torch.__version__, torch.version.cuda)"'
+    query = "import torch; print('torch', torch.__version__, 'CUDA', torch.version.cuda)"
     aliases = ("pytorch",)
     distributions = ("torch",)
     oldest_releases = (("torch", "2.4"),)
@@ -88,6 +88,18 @@ class Torch(Framework):
         if default:
             found.add(default.cuda)
         return sorted(found - {CPU}, key=cuda_order)
+
+    def known_cudas(self, version: Version, platform: Platform) -> list[str]:
+        return own_index.cudas_in_facts(version, platform)
+
+    def index_like(self, other: str | None, version: Version, target: Target, cuda: str) -> str | None:
+        default = known_cuda("torch", version, target) or CPU
+        builds = [default, CPU, *self.known_cudas(version, target.platform)]
+        # Where there is no build for that CUDA, one for its major serves the same wheels.
+        build = cuda if cuda in builds else next((b for b in builds if cuda_major(b) == cuda_major(cuda)), default)
+        if other is None or build == default:
+            return None
+        return f"{other.rstrip('/').rpartition('/')[0]}/{cuda_tag(build)}"
 
     def offer(self, catalog: Catalog, version: Version, target: Target, cuda: str) -> Offer | Unavailable:
         default = self._default_offer(catalog, version, target)

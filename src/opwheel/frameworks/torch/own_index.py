@@ -70,13 +70,22 @@ def base_address(catalog: Catalog) -> str:
 
 
 def known_cudas(catalog: Catalog, version: Version, platform: Platform) -> list[str]:
-    """Return the builds that the shipped facts know of. A newer release is taken to have the newest one's."""
-    table = shipped_facts()["own_index"]
-    minor, newest = minor_of(version), max(table, key=Version)
-    if minor not in table and version > Version(newest):
+    """Return `cudas_in_facts`, and note where that is a guess."""
+    minor, newest = minor_of(version), _newest_in_facts()
+    if Version(minor) > newest:
         catalog.note(f"torch {minor} is newer than opwheel's facts on PyTorch's index; assuming the builds of {newest}")
-        minor = newest
-    return str(table.get(minor, {}).get(platform.name, "")).split()
+    return cudas_in_facts(version, platform)
+
+
+def cudas_in_facts(version: Version, platform: Platform) -> list[str]:
+    """Return the builds that the shipped facts know of. A newer release is taken to have the newest one's."""
+    minor = minor_of(min(version, _newest_in_facts()))
+    return str(shipped_facts()["own_index"].get(minor, {}).get(platform.name, "")).split()
+
+
+@cache
+def _newest_in_facts() -> Version:
+    return max(map(Version, shipped_facts()["own_index"]))
 
 
 def candidate_cudas(catalog: Catalog, version: Version) -> list[str]:

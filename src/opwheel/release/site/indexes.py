@@ -128,6 +128,11 @@ class FailedPythons:
         failed = self._by_link.get((cell.index_path, cell.wheel.filename))
         return not failed or cell.target.python.version not in failed
 
+    def withheld(self, cells: Iterable[ReleasedCell]) -> dict[str, tuple[str, ...]]:
+        """Return the Pythons that each index of these cells keeps their wheel from."""
+        failed = {cell.index_path: self._by_link.get((cell.index_path, cell.wheel.filename)) for cell in cells}
+        return {index: tuple(sorted(pythons)) for index, pythons in failed.items() if pythons}
+
     def requires_python(self, cell: ReleasedCell) -> str:
         """Return the `data-requires-python` of the link to the cell's wheel."""
         failed = self._by_link.get((cell.index_path, cell.wheel.filename), ())

@@ -1,27 +1,28 @@
-"""The releases that a site shows, each in brief, and which of them the picker offers for each environment."""
+"""The releases that a site shows, each in brief, with those of their wheels that the picker may still give."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from packaging.version import Version
 
-from opwheel.formats import Manifest, ReleasedCell
-from opwheel.formats.site import OfferedCell, ReleaseSummary, StoredRelease, release_path
-from opwheel.frameworks import FRAMEWORKS
-from opwheel.release.site.grid import selection_of
+from opwheel.cuda import CPU
+from opwheel.formats import Manifest
+from opwheel.formats.site import OfferedWheel, ReleaseSummary, StoredRelease, release_path
+from opwheel.install.candidates import candidate_of_cells, cells_by_wheel, failures_beside
+from opwheel.model.serves import Serves
 from opwheel.release.site.indexes import FailedPythons
 
-Environment = tuple[str | None, ...]
+Role = tuple[Hashable, ...]  # wheels with the same role fit the same environments. The package comes first
 
 
 class Summaries:
-    """Of the offers for one environment, only that of the most preferred release is kept."""
+    """Of the wheels with one role, only that of the most preferred release is kept, since no other is ever given."""
 
     def __init__(self, summaries: Iterable[ReleaseSummary] = ()) -> None:
         self._by_path: dict[str, ReleaseSummary] = {}
         self._ranks: dict[str, tuple[object, ...]] = {}
-        self._offers: dict[Environment, tuple[str, OfferedCell]] = {}
-        self._lost: dict[Environment, tuple[object, ...]] = {}  # with the rank of the release that had served each
+        self._offers: dict[Role, tuple[str, OfferedWheel]] = {}
+        self._lost: dict[Role, tuple[object, ...]] = {}  # with the rank of the release that had served each
         for summary in summaries:
             self.add(summary)
 
@@ -35,53 +36,54 @@ class Summaries:
 
     def ordered(self) -> list[ReleaseSummary]:
         """Return the summaries, the preferred one first, each with the offers that are left to it."""
-        offers: dict[str, list[OfferedCell]] = {path: [] for path in self.paths()}
-        for path, offer in sorted(self._offers.values(), key=lambda pair: pair[1].cell.id):
+        offers: dict[str, list[OfferedWheel]] = {path: [] for path in self.paths()}
+        for path, offer in sorted(self._offers.values(), key=lambda pair: pair[1].file.filename):
             offers[path].append(offer)
-        return [replace(self._by_path[path], offers=tuple(kept)) for path, kept in offers.items()]
+        summaries = [replace(self._by_path[path], wheels=tuple(kept)) for path, kept in offers.items()]
+        return [summary if summary.wheels else replace(summary, pypi=()) for summary in summaries]
 
     def add(self, summary: ReleaseSummary) -> None:
         path, rank = release_path(summary), preference(summary)
         self.remove(path)
-        self._by_path[path], self._ranks[path] = replace(summary, offers=()), rank
-        for offer in summary.offers:
-            environment = _environment_of(summary.package, offer.cell)
-            rival = self._offers.get(environment)
+        self._by_path[path], self._ranks[path] = replace(summary, wheels=()), rank
+        for offer in summary.wheels:
+            role = _role_of(summary, offer)
+            rival = self._offers.get(role)
             if rival is None or self._ranks[rival[0]] < rank:
-                self._offers[environment] = (path, offer)
-            if environment in self._lost and self._lost[environment] <= rank:
-                del self._lost[environment]
+                self._offers[role] = (path, offer)
+            if role in self._lost and self._lost[role] <= rank:
+                del self._lost[role]
 
     def remove(self, path: str) -> None:
         if self._by_path.pop(path, None) is None:
             return
         rank = self._ranks.pop(path)
-        for environment in [each for each, (its, _) in self._offers.items() if its == path]:
-            del self._offers[environment]
-            self._lost[environment] = max(rank, self._lost.get(environment, rank))
+        for role in [each for each, (its, _) in self._offers.items() if its == path]:
+            del self._offers[role]
+            self._lost[role] = max(rank, self._lost.get(role, rank))
 
     def take_successors(self) -> list[str]:
-        """Return the releases to add again, since they may serve an environment whose offer has been removed."""
+        """Return the releases to add again, since they may fill a role whose wheel has been removed."""
         lost, self._lost = self._lost, {}
         if not lost:
             return []
-        packages, highest = {environment[0] for environment in lost}, max(lost.values())
+        packages, highest = {role[0] for role in lost}, max(lost.values())
         paths = [path for path in self.paths() if self._by_path[path].package in packages]
         return [path for path in paths if self._ranks[path] < highest]
 
 
 def summary_of(release: StoredRelease, record_size: int, indexes: Iterable[str]) -> ReleaseSummary:
     manifest, failed = release.manifest, FailedPythons(release.manifest)
-    ran_on_gpu = {cell.wheel.filename for cell in manifest.cells if cell.proof == "gpu"}
+    with_cuda = {(cell.os, cell.framework) for cell in manifest.cells if cell.cuda != CPU}
     offers = [
-        OfferedCell(
-            cell=cell,
-            url=release.asset_url(cell.wheel.filename),
-            ran_on_gpu=cell.wheel.filename in ran_on_gpu,
-            is_indexed=failed.allows(cell),
+        OfferedWheel(
+            cells=tuple(cells),
+            url=release.asset_url(filename),
+            failed_on=failures_beside(cells, manifest.missing),
+            is_beside_cuda=(cells[0].os, cells[0].framework) in with_cuda,
+            withheld=failed.withheld(cells),
         )
-        for cell in manifest.cells
-        if cell.framework in FRAMEWORKS
+        for filename, cells in cells_by_wheel(manifest).items()
     ]
     return ReleaseSummary(
         package=manifest.package,
@@ -91,7 +93,8 @@ def summary_of(release: StoredRelease, record_size: int, indexes: Iterable[str])
         record_size=record_size,
         wheel_count=len(manifest.wheels),
         indexes=tuple(sorted(indexes)),
-        offers=tuple(offers),
+        wheels=tuple(offers),
+        pypi=manifest.pypi,
     )
 
 
@@ -110,5 +113,12 @@ def stage_of(release: ReleaseSummary | Manifest) -> str | None:
     return "pre-release" if Version(release.version).is_prerelease else None
 
 
-def _environment_of(package: str, cell: ReleasedCell) -> Environment:
-    return package, *selection_of(cell).values(), cell.framework_distribution
+def serves_of(offer: OfferedWheel) -> Serves:
+    return candidate_of_cells(offer.cells, offer.url, offer.failed_on).serves
+
+
+def _role_of(release: ReleaseSummary, offer: OfferedWheel) -> Role:
+    local_version = offer.file.filename.split("-")[1].partition("+")[2]
+    checked = frozenset((cell.id, cell.framework_distribution) for cell in offer.cells)
+    # Pre-releases can be asked for alone.
+    return release.package, stage_of(release), local_version, serves_of(offer), offer.is_beside_cuda, checked

@@ -31,10 +31,12 @@ from opwheel.release.tags import oldest_night_kept
 
 
 class SiteUpload:
-    def __init__(self, checked: CheckedRelease, root: WheelStorage, site_url: str | None) -> None:
+    def __init__(
+        self, checked: CheckedRelease, root: WheelStorage, site_url: str | None, *, offline: bool = False
+    ) -> None:
         if checked.project.plan.occasion == "rehearsal":
             raise UsageError("a rehearsal goes to a draft on GitHub, and a folder or a bucket has no drafts")
-        self._checked, self._manifest = checked, checked.manifest
+        self._checked, self._manifest, self._offline = checked, checked.manifest, offline
         self._url = public_url(site_url, NIGHTLY_FOLDER if checked.manifest.nightly else "")
         self._storage = root.below(NIGHTLY_FOLDER) if checked.manifest.nightly else root
         self._records = SiteRecords(self._storage)
@@ -52,7 +54,7 @@ class SiteUpload:
         tasks += self._download_uploads(self._records.expected[path].manifest)
         # An old nightly's wheels go only once no page links to them.
         records, wheels = self._old_nightlies() if self._manifest.nightly else ([], [])
-        return [*tasks, *records, *SiteUpdate(self._records, self._url).tasks(), *wheels]
+        return [*tasks, *records, *SiteUpdate(self._records, self._url, offline=self._offline).tasks(), *wheels]
 
     def _updated_record(self, stored: bytes | None) -> bytes:
         """Return the release's record with this run's wheels added."""

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
+from opwheel.cache import Store
 from opwheel.errors import CannotCheck
 from opwheel.files import with_unix_lines
+from opwheel.formats.manifest import MergedWheel
 from opwheel.formats.site import (
     CATALOG_NAME,
     RELEASES_NAME,
@@ -14,10 +16,12 @@ from opwheel.formats.site import (
     SiteContents,
     release_path,
 )
+from opwheel.net.http import Unreachable
 from opwheel.release.destinations import Task
 from opwheel.release.destinations.hosted.records import SiteRecords, refusing_invalid_values
 from opwheel.release.destinations.hosted.storage import MOST_ROUNDS, Rewrite, not_ours
 from opwheel.release.destinations.hosted.upload_times import with_times
+from opwheel.release.destinations.pypi.rules import uploaded_wheels
 from opwheel.release.site.address import SiteAddress
 from opwheel.release.site.indexes import IndexPage, lines_on, packages_page
 from opwheel.release.site.ownership import has_checksum, is_own, with_checksum
@@ -25,8 +29,8 @@ from opwheel.release.site.pages import fixed_files, front_page, release_page
 
 
 class SiteUpdate:
-    def __init__(self, records: SiteRecords, site_url: str | None) -> None:
-        self._records, self._storage = records, records.storage
+    def __init__(self, records: SiteRecords, site_url: str | None, *, offline: bool = False) -> None:
+        self._records, self._storage, self._offline = records, records.storage, offline
         self._address = SiteAddress.of(site_url, is_bucket=self._storage.is_bucket)
 
     def tasks(self) -> list[Task]:
@@ -73,10 +77,19 @@ class SiteUpdate:
         if not shown:
             yield self._file("index.html", None)
         elif latest := records.read(release_path(shown[0])):
-            yield self._page("index.html", front_page(shown, latest.manifest, self._address))
+            yield self._page("index.html", front_page(shown, latest.manifest, self._address, self._on_pypi(shown)))
         yield from (self._file(f"{path}.html", None) for path in sorted(gone))
         catalog = SiteCatalog(summaries=tuple(summaries))
         yield self._file(CATALOG_NAME, catalog.to_json(indent=None).encode() if summaries else None)
+
+    def _on_pypi(self, summaries: list[ReleaseSummary]) -> list[MergedWheel]:
+        """Ask PyPI which merged wheels it has. Without an answer the page gives the site's own, which always work."""
+        package = summaries[0].package
+        listed = [wheel for each in summaries if each.package == package for wheel in each.pypi]
+        try:
+            return uploaded_wheels(Store(offline=self._offline), package, listed) if listed else []
+        except Unreachable:
+            return []
 
     def _release_page(self, path: str, stored: bytes | None) -> bytes | None:
         record = self._records.read(path)

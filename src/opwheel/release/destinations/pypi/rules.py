@@ -6,7 +6,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from io import BufferedReader
@@ -24,6 +24,7 @@ from opwheel import limits
 from opwheel.cache import Store
 from opwheel.errors import CannotCheck, WheelFault
 from opwheel.files import sha256_of
+from opwheel.formats.manifest import MergedWheel
 from opwheel.net.download import download
 from opwheel.net.project_page import ListedFile, files_on_index
 from opwheel.release.destinations.pypi.metadata import metadata_problems
@@ -134,6 +135,13 @@ def look_up_releases(store: Store, package: str) -> dict[Version, PypiRelease]:
 
 def look_up_release(store: Store, package: str, version: Version) -> PypiRelease:
     return look_up_releases(store, package).get(version, PypiRelease({}))
+
+
+def uploaded_wheels(store: Store, package: str, wheels: Iterable[MergedWheel]) -> list[MergedWheel]:
+    """Return those that installers can take from PyPI. A manifest lists them before their upload, which may fail."""
+    listed = {name: file for each in look_up_releases(store, package).values() for name, file in each.files.items()}
+    usable = {name: file.sha256 for name, file in listed.items() if not file.yanked}
+    return [wheel for wheel in wheels if wheel.filename in usable and usable[wheel.filename] in (None, wheel.sha256)]
 
 
 def is_same_file(store: Store, file: Path, listed: ListedFile) -> bool:

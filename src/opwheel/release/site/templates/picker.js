@@ -1,169 +1,162 @@
-// Chooses among the options that opwheel computed. Text reaches the page only through textContent.
+// Looks up the answers that opwheel computed. Text reaches the page only through textContent.
 // The address is the whole state: each change goes there, and the page is drawn from it.
+// It may hold any word, so its words are looked up only in arrays and Maps.
 "use strict";
 
-const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
 const names = data.axes.map((axis) => axis.name);
-const axisOf = (name) => data.axes[names.indexOf(name)];
-const valuesOf = (name) => axisOf(name).values.map(([value]) => value);
-const labelOf = (name, value) => axisOf(name).values.find(([each]) => each === value)?.[1] ?? value;
+const labels = new Map(data.axes.map((axis) => [axis.name, new Map(axis.values)]));
+const rows = new Map(data.rows.map(([key, values, remark]) => [key.join(), { values, remark }]));
+const rowOf = (axis, chosen) => rows.get([axis.name, ...axis.scope.map((name) => chosen[name])].join()) ?? { values: [] };
+const keyOf = (chosen) => names.map((name) => chosen[name]).join();
+const named = (fields, values) => Object.fromEntries(fields.map((field, n) => [field, values[n]]));
+// A list holds the numbers of its items, which come before it.
+const shared = [];
+for (const value of data.shared) shared.push(Array.isArray(value) ? value.map((n) => shared[n]) : value);
+const options = data.tables.flatMap(({ values, answers }) => {
+  const all = values.reduce((starts, row) => starts.flatMap((start) => row.map((value) => [...start, value])), [[]]);
+  return answers.flatMap((n, at) => (n ? { ...named(names, all[at]), answer: named(data.fields, shared[n]) } : []));
+});
+const answers = new Map(options.map((option) => [keyOf(option), option.answer]));
 const tools = [...document.getElementsByName("tool")];
-// Of two ways to a wheel, the nearer changes only answers that come late in this list.
-const firmness = ["os", "framework", "python", "version", "cuda", "flavour"];
 // Between double quotes a shell still acts on these, and the client's command has single quotes too.
 const escapeForShells = (url) => url.replace(/[$!`"'\\]/g, (c) => "%" + c.charCodeAt(0).toString(16).toUpperCase());
 const site = data.site || escapeForShells(new URL(".", location.href).href.replace(/\/\/[^/]*@/, "//"));
-const withSite = (text) => text.replaceAll(data.placeholder, () => site);
-// pip ignores a site on plain http, unless that is on this machine or it is told to trust the host.
-const host = site.match(/^http:\/\/([^/]+)/)?.[1];
-const trust = host && !/^(localhost|127\.[\d.]+|\[::1\])(:\d+)?$/.test(host) ? ` --trusted-host "${host}"` : "";
+const withSite = (text) => text?.replaceAll(data.placeholder, () => site);
 const agent = navigator.userAgent;
 const linux = /aarch64/.test(agent) ? "linux-aarch64" : "linux-x86_64";
 const visitorsOs = /Windows/.test(agent) ? "windows-amd64" : /Macintosh/.test(agent) ? "macos-arm64" : linux;
-let answers = { tool: "pip" };
+let chosen = { tool: "pip" };
 
-function element(tag, text, className) {
-  return Object.assign(document.createElement(tag), { textContent: text, className: className || "" });
-}
+const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
+const addressOf = (wanted) => `#${new URLSearchParams([...names, "tool"].map((name) => [name, wanted[name]]))}`;
+const labelOf = (name, value) => labels.get(name).get(value) ?? value;
 
-const addressOf = (chosen) => `#${new URLSearchParams([...names, "tool"].map((name) => [name, chosen[name]]))}`;
-const differences = (option, wanted) => names.filter((name) => name in wanted && option.selection[name] !== wanted[name]);
-const isServed = (wanted) => data.options.some((option) => !differences(option, wanted).length);
-
-// The option nearest to `wanted`. Where that leaves a choice: the current release, and the newest of each version.
-function nearest(wanted, options = data.options) {
-  const prefer = (test) => (options = options.some(test) ? options.filter(test) : options);
-  for (const name of firmness) prefer((each) => each.selection[name] === wanted[name]);
-  prefer((each) => each.selection.os === visitorsOs);
-  prefer((each) => each.current);
-  prefer((each) => !each.selection.python.endsWith("t"));
-  for (const name of ["os", "framework", "version", "cuda", "python", "flavour"]) {
-    const values = valuesOf(name);
-    const at = name in wanted && name !== "os" ? values.indexOf(wanted[name]) : -1;
-    if (at >= 0) values.sort((a, b) => distance(name, a, at) - distance(name, b, at));
-    else if (["version", "cuda", "python"].includes(name)) values.reverse();
-    const best = values.find((value) => options.some((each) => each.selection[name] === value));
-    prefer((each) => each.selection[name] === best);
+// The option nearest to `wanted`. Where that leaves a choice: one that was checked, and the newest of each version.
+function nearest(wanted, among = options) {
+  const prefer = (cost) => {
+    const least = among.reduce((low, each) => Math.min(low, cost(each)), Infinity);
+    among = among.filter((each) => Number(cost(each)) === least);
+  };
+  for (const name of ["framework", "os", "release", "python", "version", "cuda", "flavour"]) prefer((each) => each[name] !== wanted[name]);
+  prefer((each) => each.answer.gaps);
+  prefer((each) => each.os !== visitorsOs);
+  prefer((each) => each.release !== "latest" || !each.answer.is_current);
+  prefer((each) => each.python.endsWith("t"));
+  prefer((each) => each.framework !== among[0].framework);
+  for (const name of ["version", "cuda", "python"]) {
+    const values = [...labels.get(name).keys()].reverse();
+    prefer((each) => (each[name] === "cpu" ? Infinity : Math.abs(values.indexOf(each[name]) - values.indexOf(wanted[name]))));
   }
-  return options[0];
+  return among[0];
 }
 
-function distance(name, value, from) {
-  return Math.abs(valuesOf(name).indexOf(value) - from) + (value === "cpu" ? 100 : 0);
-}
-
-// For each answer, the nearest wheel that changes it alone; and the nearest of all.
-function alternatives() {
-  const asked = (option) => differences(option, answers).filter((name) => name !== "flavour");
-  const changingOnly = (name) => data.options.filter((option) => asked(option).join() === name);
-  const groups = [...firmness].reverse().map(changingOnly).filter((group) => group.length);
-  return [...new Set([nearest(answers), ...groups.map((group) => nearest(answers, group))])].slice(0, 4);
-}
-
-// Answers that are given stay, whether or not a wheel has them. Only those that are open are filled in.
+// Answers that are given stay, whether or not a wheel has them. An open one gets a value that its row shows.
 function completed(wanted) {
-  const filled = { ...nearest(wanted).selection, ...wanted };
-  // The flavour is asked only where there are two.
-  const { flavour, ...rest } = filled;
-  return isServed(filled) || !isServed(rest) ? filled : { ...filled, flavour: nearest(rest).selection.flavour };
-}
-
-function drawAxis(axis) {
-  // Versions, CUDA builds and flavours belong to a framework, so the others' are not shown.
-  const scope = { version: ["framework"], cuda: ["framework"], flavour: ["framework", "os", "version", "cuda"] };
-  const fixed = Object.fromEntries((scope[axis.name] || []).map((name) => [name, answers[name]]));
-  const shown = new Set(data.options.filter((each) => !differences(each, fixed).length).map((each) => each.selection[axis.name]));
-  const row = byId(`axis-${axis.name}`);
-  const hasFramework = answers.framework in data.queries;
-  const isMoot = axis.name === "flavour" || (!hasFramework && ["framework", "version"].includes(axis.name));
-  row.hidden = isMoot && shown.size < 2;
-  if (!valuesOf(axis.name).includes(answers[axis.name]) && !row.querySelector(`[value="${CSS.escape(answers[axis.name])}"]`)) {
-    addChoice(axis.name, answers[axis.name], answers[axis.name]); // a link may name what this site never had
+  const filled = { ...(names.every((name) => name in wanted) ? {} : nearest(wanted)), ...wanted };
+  for (const axis of data.axes.filter(({ name }) => !(name in wanted))) {
+    const { values } = rowOf(axis, filled);
+    if (values.length && !values.includes(filled[axis.name])) filled[axis.name] = values.at(-1);
   }
-  for (const input of row.querySelectorAll("input")) {
-    const label = input.parentElement;
-    const hasWheel = isServed(changed(axis.name, input.value));
-    input.checked = input.value === answers[axis.name];
-    label.hidden = !shown.has(input.value) && !input.checked;
-    label.classList.toggle("elsewhere", !hasWheel);
-    label.title = hasWheel ? "" : "No wheel with the other answers";
-  }
+  return filled;
 }
 
-function drawNoWheel() {
-  byId("command").replaceChildren();
-  const links = alternatives().map((option) => {
-    const changes = differences(option, answers).filter((name) => name !== "flavour");
-    const words = changes.map((name) => `${labelOf(name, option.selection[name])} instead of ${labelOf(name, answers[name])}`);
-    const prefixes = { python: "Python ", version: `${labelOf("framework", option.selection.framework)} ` };
-    const link = element("a", words.map((text, n) => (prefixes[changes[n]] || "") + text).join(", "));
-    link.href = addressOf({ ...option.selection, tool: answers.tool });
-    return link;
-  });
-  byId("nearest").replaceChildren(...links.map((link) => element("li", "").appendChild(link).parentElement));
-}
-
-function drawWheel(option) {
-  const lines = withSite(data.commands[option.commands][answers.tool]) + (answers.tool === "pip" ? trust : "");
-  // Lines break between arguments, not at the hyphens inside them.
-  const words = lines.split(/(?<!index|index-url|find-links|trusted-host) /);
-  byId("command").replaceChildren(...words.flatMap((word, n) => [n ? " " : "", element("span", word)]));
-  byId("where").hidden = answers.tool !== "pyproject";
-  byId("prerelease").hidden = !option.stage;
-  byId("prerelease").firstChild.textContent = option.stage || "";
-  byId("prerelease-text").textContent = `This is version ${option.release}.`;
-  byId("level").className = `dot ${option.level}`;
-  byId("proof-text").textContent = option.proof;
-  byId("notes").replaceChildren(...option.notes.map((note) => element("li", note)));
-  Object.assign(byId("wheel"), { textContent: option.wheel, href: option.url });
-  const [unit, scale] = option.size >= 1e6 ? ["MB", 1e6] : ["kB", 1e3];
-  byId("size").textContent = `${(option.size / scale).toFixed(1)} ${unit}`;
-  showLine("sha256", option.sha256);
-}
-
-function showLine(id, text) {
-  byId(id).textContent = text || "";
-  byId(`${id}-line`).hidden = !text;
-}
-
-function draw() {
-  const option = data.options.find((each) => !differences(each, answers).length);
-  data.axes.forEach(drawAxis);
-  for (const tool of tools) tool.checked = tool.value === answers.tool;
-  for (const button of document.querySelectorAll(".copy")) button.firstChild.textContent = "Copy";
-  byId("answer").hidden = !option;
-  byId("no-wheel").hidden = Boolean(option);
-  if (option) drawWheel(option);
-  else drawNoWheel();
-  showLine("query", data.queries[answers.framework] || "python --version");
-  byId("keeps").hidden = !(answers.framework in data.queries);
-}
-
-// The answers after one of them is changed. Another framework has other versions, so those are asked anew.
+// The answers after one is changed. Those that depend on it are asked anew, unless their new row still has them.
 function changed(name, value) {
-  const wanted = { ...answers, [name]: value };
-  if (name === "framework" && value !== answers.framework) {
-    delete wanted.version;
-    delete wanted.flavour;
+  const wanted = { ...chosen, [name]: value };
+  for (const axis of data.axes.filter(({ scope }) => scope.includes(name) && value !== chosen[name])) {
+    // Two frameworks' versions can share a number, and nothing else.
+    if (axis.name === "version" || !rowOf(axis, wanted).values.includes(wanted[axis.name])) delete wanted[axis.name];
   }
   return completed(wanted);
 }
 
-function readAddress() {
-  const given = [...new URLSearchParams(location.hash.slice(1))].filter(([name, value]) => name === "flavour" || value);
-  const wanted = Object.fromEntries(given.filter(([name]) => names.includes(name)));
-  const tool = tools.find((each) => each.value === Object.fromEntries(given).tool)?.value;
-  const isSection = Boolean(location.hash && document.getElementById(location.hash.slice(1)));
-  if (isSection && answers.os) return;
-  answers = { ...completed(wanted), tool: tool || answers.tool };
-  if (!isSection) history.replaceState(null, "", addressOf(answers));
-  draw();
+function drawAxis(axis) {
+  const { values, remark } = rowOf(axis, chosen);
+  const [row, value] = [byId(`axis-${axis.name}`), chosen[axis.name]];
+  const inputs = [...row.querySelectorAll("input")];
+  const checked = inputs.find((input) => input.value === value) ?? Object.assign(inputs.at(-1), { value });
+  checked.nextSibling.textContent = labelOf(axis.name, value);
+  checked.checked = true;
+  row.hidden = values.length < (axis.optional ? 2 : 1);
+  row.lastElementChild.textContent = remark;
+  for (const input of inputs) {
+    const isOffered = !row.hidden && !input.checked && values.includes(input.value);
+    const isDashed = isOffered && !answers.has(keyOf(changed(axis.name, input.value)));
+    Object.assign(input.parentElement, { hidden: !isOffered && !input.checked, className: isDashed ? "elsewhere" : "" });
+    input.ariaDescription = isDashed ? "No wheel" : null;
+  }
 }
 
-function addChoice(name, value, text) {
-  const input = Object.assign(document.createElement("input"), { type: "radio", name, value });
-  byId(`axis-${name}`).lastChild.appendChild(element("label", "")).append(input, element("span", text));
+// For each answer, a link to the nearest wheel that changes it alone; and one to the nearest of all.
+function drawNoWheel() {
+  const changes = (option) => names.filter((name) => name !== "flavour" && option[name] !== chosen[name]);
+  const shown = options.filter((each) => data.axes.every((axis) => axis.optional || rowOf(axis, each).values.includes(each[axis.name])));
+  const groups = [shown, ...names.map((name) => shown.filter((option) => changes(option).join() === name))];
+  const links = [...new Set(groups.filter((group) => group.length).map((group) => nearest(chosen, group)))].map((option) => {
+    const prefixes = { python: "Python ", version: `${labelOf("framework", option.framework)} ` };
+    const describe = (name) => `${prefixes[name] ?? ""}${labelOf(name, option[name])} instead of ${labelOf(name, chosen[name])}`;
+    const link = element("a", (changes(option).length ? changes(option) : ["flavour"]).map(describe).join(", "));
+    link.href = addressOf({ ...option, tool: chosen.tool });
+    return element("li", "").appendChild(link).parentElement;
+  });
+  const isKnown = names.every((name) => labels.get(name).has(chosen[name]));
+  show({ unserved: isKnown, unknown: !isKnown });
+  byId("nearest").replaceChildren(...links.slice(0, 4));
+  byId("command").replaceChildren();
+}
+
+function partsOf(commands) {
+  const parts = commands[tools.findIndex((tool) => tool.checked)];
+  const host = chosen.tool === "pip" && parts.join().includes(data.placeholder) && site.match(data.untrusted_host)?.[1];
+  // `uv run` takes a script on this machine only by its path.
+  const asPath = (part) => part.replace(/^"file:\/\/(?:\/(?=\w:))?(.*\.py)"$/, (_, path) => `"${escapeForShells(decodeURI(path))}"`);
+  return [...parts.map(withSite).map(asPath), ...(host ? [`--trusted-host "${host}"`] : [])];
+}
+
+function drawWheel(answer) {
+  const parts = partsOf(answer.commands);
+  byId("command").replaceChildren(...parts.flatMap((part, n) => [n ? " " : "", element("span", part)]));
+  show({ where: chosen.tool === "pyproject", script: parts[0] === "uv run", prerelease: answer.stage });
+  for (const place of document.querySelectorAll("[data-field]")) place.textContent = answer[place.dataset.field];
+  byId("level").className = `dot ${answer.level}`;
+  byId("notes").replaceChildren(...answer.notes.map((note) => element("li", note)));
+  if (answer.url) byId("wheel").href = answer.url;
+  else byId("wheel").removeAttribute("href");
+  showLine("sha256", answer.sha256);
+  showLine("from-site", answer.from_site && partsOf(answer.from_site).join(" "));
+}
+
+function show(ids) {
+  for (const [id, isShown] of Object.entries(ids)) byId(id).hidden = !isShown;
+}
+
+function showLine(id, text) {
+  byId(id).textContent = text;
+  byId(`${id}-line`).hidden = !text;
+}
+
+function draw() {
+  const [answer, queries] = [answers.get(keyOf(chosen)), new Map(data.queries)];
+  data.axes.forEach(drawAxis);
+  for (const tool of tools) tool.checked = tool.value === chosen.tool;
+  for (const button of document.querySelectorAll(".copy")) button.firstChild.textContent = "Copy";
+  show({ answer, "no-wheel": !answer, dashes: document.querySelector(".elsewhere"), keeps: chosen.flavour });
+  if (answer) drawWheel(answer);
+  else drawNoWheel();
+  showLine("query", (queries.get(chosen.framework) ?? queries.get(""))[chosen.tool]);
+  for (const [id, commands] of Object.entries(data.client)) showLine(`client-${id}`, withSite(commands[chosen.tool]));
+}
+
+function readAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const wanted = Object.fromEntries(names.map((name) => [name, given.get(name)]).filter(([, value]) => value));
+  const isSection = Boolean(byId(location.hash.slice(1)));
+  if (isSection && chosen.os) return;
+  chosen = { ...completed(wanted), tool: tools.find((each) => each.value === given.get("tool"))?.value ?? chosen.tool };
+  if (!isSection) history.replaceState(null, "", addressOf(chosen));
+  draw();
 }
 
 async function copy(button) {
@@ -192,19 +185,11 @@ function moveInGrid(event) {
   target.focus();
 }
 
-for (const axis of data.axes) {
-  const row = Object.assign(element("div", "", "axis"), { id: `axis-${axis.name}`, role: "radiogroup" });
-  row.ariaLabel = axis.heading;
-  row.append(element("span", axis.heading, "heading"), element("div", "", "choices"));
-  byId("axes").append(row);
-  for (const [value, text] of axis.values) addChoice(axis.name, value, text);
-}
 for (const button of document.querySelectorAll(".copy")) button.addEventListener("click", () => copy(button));
 for (const grid of document.querySelectorAll(".scroll")) grid.addEventListener("keydown", moveInGrid);
-for (const [id, command] of Object.entries(data.client)) showLine(`client-${id}`, withSite(command));
 byId("picker").addEventListener("change", ({ target }) => {
-  answers = changed(target.name, target.value);
-  history.pushState(null, "", addressOf(answers));
+  chosen = changed(target.name, target.value);
+  history.pushState(null, "", addressOf(chosen));
   draw();
 });
 // After a link, the keyboard goes on from the command, since the link may be gone or far below.
@@ -218,7 +203,7 @@ document.addEventListener("click", (event) => {
   byId("copy").focus({ preventScroll: true });
 });
 addEventListener("hashchange", readAddress);
-if (data.options.length) {
+if (options.length) {
   readAddress();
   byId("picker").hidden = false;
 }

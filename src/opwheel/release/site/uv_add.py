@@ -1,0 +1,173 @@
+# /// script
+# dependencies = ["tomli; python_version < '3.11'"]
+# ///
+"""Runs `uv add` with an explicit index, which uv has no option for. Run it with `uv run`, in your project's folder.
+
+An explicit index supplies only the packages that name it, so your other dependencies stay where they are.
+So does your framework, if the project has an index for it. After a failure, pyproject.toml is as it was.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+Table = dict[str, Any]
+
+
+class Project:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        above = [folder / file.name for folder in file.parents if (folder / file.name).is_file()]
+        self.root = next((each for each in above if "workspace" in uv_table(each)), file)
+
+    @property
+    def indexes(self) -> list[Table]:
+        return [index for file in dict.fromkeys([self.file, self.root]) for index in uv_table(file).get("index", [])]
+
+    @property
+    def sources(self) -> Table:
+        both = {**uv_table(self.root).get("sources", {}), **uv_table(self.file).get("sources", {})}
+        return {name_of(name): source for name, source in both.items()}
+
+    @property
+    def dependencies(self) -> set[str]:
+        return set(map(name_of, read(self.file).get("project", {}).get("dependencies", [])))
+
+    def index_at(self, url: str) -> Table:
+        return next((index for index in self.indexes if index.get("url", "").rstrip("/") == url.rstrip("/")), {})
+
+    def pin(self, requirement: str, url: str, name: str) -> str:
+        """Take a package from this index, and return its name. One that the project lists already keeps its own."""
+        name = self.index_at(url).get("name") or self._free_name(name, name_of(requirement))
+        uv("add", "--frozen", "--quiet", requirement, "--index", f"{name}={url}")
+        return name
+
+    def make_explicit(self, name: str) -> None:
+        index = next(each for each in self.indexes if each.get("name") == name)
+        wanted = {"explicit": "true", "format": '"flat"'} if index["url"].endswith(".html") else {"explicit": "true"}
+        lines = "".join(rf"\2{key} = {value}" for key, value in wanted.items() if key not in index)
+        self.edit(rf"""^([ \t]*url *= *["']{re.escape(index["url"])}["'][^\r\n]*)(?=(\r?\n))""", rf"\1{lines}")
+
+    def edit(self, pattern: str, replacement: str) -> None:
+        text = self.file.read_bytes().decode()
+        self.file.write_bytes(re.sub(pattern, replacement, text, flags=re.MULTILINE).encode())
+
+    def _free_name(self, name: str, package: str) -> str:
+        """uv replaces an index of the same name, which is right only for one that an earlier run wrote."""
+        others = [source for each, source in self.sources.items() if each != package]
+        used = {entry.get("index") for source in others for entry in (source if isinstance(source, list) else [source])}
+        taken = used | {index.get("name") for index in self.indexes if not index.get("explicit")}
+        names = [name, *(f"{name}-{number}" for number in range(2, len(taken) + 2))]
+        return next(each for each in names if each not in taken)
+
+
+def read(file: Path) -> Table:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        sys.exit(f"error: {file} is not TOML: {error}")
+
+
+def uv_table(file: Path) -> Table:
+    return dict(read(file).get("tool", {}).get("uv", {}))
+
+
+def name_of(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
+
+
+def uv(*arguments: str, check: bool = True, **options: Any) -> subprocess.CompletedProcess[str]:
+    # `uv run` has activated an environment for this script, which is not the project's.
+    variables = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
+    variables["PATH"] = os.pathsep.join(each for each in os.get_exec_path() if Path(each).parent != Path(sys.prefix))
+    return subprocess.run([os.environ.get("UV", "uv"), *arguments], env=variables, check=check, text=True, **options)
+
+
+def has_own_build(project: Project, pin: str) -> bool:
+    """Whether an index that is not explicit already gives the project a build with a local version, like +cu126."""
+    if all(index.get("explicit") for index in project.indexes):
+        return False
+    resolved = uv("pip", "compile", "--no-deps", "--no-header", "-", input=pin, capture_output=True, check=False)
+    return bool(re.search(r"==\S+\+", resolved.stdout))
+
+
+def place_framework(project: Project, pin: str, url: str | None, index_name: str) -> None:
+    """Take the framework from this index, or else from the default one, unless the project has its own place for it."""
+    name = name_of(pin)
+    is_from_earlier_run = project.sources.get(name) == {"index": index_name}
+    if is_from_earlier_run and not url:
+        project.edit(rf'^{re.escape(name)} = {{ index = "{re.escape(index_name)}" }}\r?\n', "")
+    elif url and (is_from_earlier_run or not (name in project.sources or has_own_build(project, pin))):
+        is_listed = bool(project.index_at(url))
+        index_name = project.pin(name, url, index_name)
+        if not is_listed:
+            project.make_explicit(index_name)
+
+
+def add(package: str, others: list[str], declared: set[str]) -> None:
+    """Add the requirements. One that the project has declared is rewritten only if it rules the new one out."""
+    kept = [each for each in others if name_of(each) in declared and "[" not in each]
+    with tempfile.TemporaryDirectory() as folder:
+        constraints = Path(folder, "constraints.txt")
+        constraints.write_text("\n".join(kept), encoding="utf-8")
+        keeping = ["add", package, *(each for each in others if each not in kept), "-c", constraints.as_uri()]
+        can_keep = bool(kept) and uv(*keeping, "--no-sync", capture_output=True, check=False).returncode == 0
+        uv(*(keeping if can_keep else ["add", package, *others]))
+
+
+def warn_of_other_cuda(project: Project, framework: str, cuda: str) -> None:
+    lock = project.root.with_name("uv.lock")
+    packages = read(lock).get("package", []) if lock.is_file() else []
+    versions = [each.get("version", "") for each in packages if each["name"] == framework]
+    if versions and all(re.search(rf"\+(cpu|cu(?!{re.escape(cuda)})\d)", version) for version in versions):
+        problem = f"your project's index gives {framework} {versions[0]}, and this wheel needs one for CUDA {cuda}"
+        print(f"warning: {problem}. Change that index, or pick your build on the page", file=sys.stderr)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="uv-add.py", description=__doc__)
+    parser.add_argument("package", help="The requirement on the op package.")
+    parser.add_argument("others", nargs="*", help="The framework's, with ==, and bounds on its dependencies.")
+    parser.add_argument("--index", help="The package's index, or a --find-links page that ends in .html.")
+    parser.add_argument("--framework-index", help="The framework's, if the default index lacks that build.")
+    parser.add_argument("--cuda", help="The CUDA major that the package needs its framework to be built for.")
+    args = parser.parse_args()
+
+    files = [folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents)]
+    file = next(filter(Path.is_file, files), None)
+    if file is None:
+        sys.exit("error: there is no pyproject.toml here or above; `uv init` makes one")
+    project, before = Project(file), file.read_bytes()
+    if "index" in uv_table(file) and not re.search(rb"\[\[ *tool\.uv\.index *\]\]", before):
+        sys.exit(f"error: uv cannot add to the inline list of indexes in {file}; write each as [[tool.uv.index]]")
+    name, declared = name_of(args.package), project.dependencies
+    pins = [each for each in args.others if "==" in each]
+    try:
+        for pin in pins:
+            place_framework(project, pin, args.framework_index, f"{name}-{name_of(pins[0])}")
+        if args.index:
+            project.make_explicit(project.pin(args.package, args.index, name))
+        add(args.package, args.others, declared)
+    except BaseException as error:
+        file.write_bytes(before)
+        if not isinstance(error, (subprocess.CalledProcessError, KeyboardInterrupt)):
+            raise
+        sys.exit(f"{name} was not added, and {file} is as it was")
+    if args.cuda and pins:
+        warn_of_other_cuda(project, name_of(pins[0]), args.cuda)
+
+
+if __name__ == "__main__":
+    main()
