@@ -1,6 +1,7 @@
 """The import statements of a package's Python code, and the order in which they run. The code is never run."""
 
 import ast
+import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -46,7 +47,8 @@ class ImportGraph:
     def of_module(self, module: str) -> list[Statement]:
         """Return every statement that imports the module."""
         word = module.rpartition(".")[2].encode()
-        mentioning = (name for name, path in self._paths.items() if word in self._sources[path])
+        whole_word = re.compile(rb"%s(?!\w)" % re.escape(word))  # `_C` is the start of many a constant
+        mentioning = (name for name, path in self._paths.items() if whole_word.search(self._sources[path]))
         return [each for name in mentioning for each in self._statements_in(name) if each.module == module]
 
     def starts(self, top: str) -> list[str]:
@@ -102,7 +104,7 @@ class ImportGraph:
         is_package = self._paths[module].endswith("/__init__.py")
         package = module if is_package else module.rpartition(".")[0]
         statements = []
-        # Only a call can import from inside an expression, and expressions are nine tenths of a tree.
+        # Only a call can import from inside an expression, and expressions are most of a tree.
         has_calls = any(name.encode() in self._sources[self._paths[module]] for name in IMPORTERS)
         pending = [(self._tree(module), False, False)]
         while pending:

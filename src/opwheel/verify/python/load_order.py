@@ -213,8 +213,8 @@ class _Run:
             return []
         defined = self._functions.get(function, {})
         nearness = {module: _shared_length(module.split("."), path) for module in defined}
-        nearest = [module for module in defined if nearness[module] == max(nearness.values())]
-        new = [module for module in nearest if (module, function) not in self._called]
+        nearest = max(nearness.values(), default=0)
+        new = [module for module in defined if nearness[module] == nearest and (module, function) not in self._called]
         self._called.update((module, function) for module in new)
         return [_Frame(module, iter(defined[module]), is_sure=False) for module in new]
 

@@ -9,7 +9,7 @@ from posixpath import basename
 from opwheel.portable.libraries import stem
 from opwheel.verify.python.imports import ImportGraph
 
-# Searching for each word takes a tenth of the time that one regular expression for all of them does.
+# Searching for each word is much quicker than one regular expression for all of them.
 _LOAD_CALLS = "cdll windll load_library loadlibrary load_op_library dlopen add_dll_directory extensionfileloader"
 _LISTS_FOLDER = re.compile(r"glob\(|listdir\(|iterdir\(|scandir\(")
 _OUR_LOADER = b"written by `opwheel generate`"
