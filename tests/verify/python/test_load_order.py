@@ -12,6 +12,7 @@ LOADS = HERE + OPENS
 OFFERS = f"{HERE}def load_library():\n {OPENS}\n"
 THEN = "\nfrom . import _C"
 BY_PATH = f"import ctypes\npath = __path__[0] + '/_C{SUFFIX}'\nctypes.CDLL(path)\n"
+IN_FUNCTIONS = f"import ctypes\ndef path(): return __path__[0] + '/_C{SUFFIX}'\ndef load(): ctypes.CDLL(path())\n"
 
 
 def helper():
@@ -43,6 +44,8 @@ def assert_agrees(world, code, works, requires=("the-core",), files=None, use="i
         (LOADS, "try:\n from . import _C\nexcept ImportError:\n import core" + THEN, True),
         (LOADS, "import core\n" + BY_PATH, True),
         (LOADS, BY_PATH + "import core", False),
+        (LOADS, IN_FUNCTIONS + "load()\nimport core", False),
+        (LOADS, IN_FUNCTIONS + "steps = [load]\nimport core\nsteps[0]()", True),
         ("", "import core" + THEN, False),
         (LOADS.replace("helper", "other"), "import core" + THEN, False),
         (OFFERS, "import core\ncore.load_library()" + THEN, True),

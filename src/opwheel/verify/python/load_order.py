@@ -126,7 +126,7 @@ def _is_named_by(names: Iterable[str], file_name: str) -> bool:
 class _Frame(NamedTuple):
     module: str
     steps: Iterator[Step]
-    is_sure: bool  # no condition, `try` or function lies on the way to it
+    is_sure: bool  # it runs whenever the package is imported
 
 
 class _Run:
@@ -182,11 +182,13 @@ class _Run:
             if step.action is Action.OPEN:
                 yield self._named_in(step) if is_sure and trace.owner is self._package else []
             elif step.action is Action.USE:
-                stack += self._call(step.name)
+                stack += self._call(step.name, is_sure)
             trace.record(step)
 
     def _named_in(self, opening: Step) -> list[str]:
         names = list(filter(_is_library_name, opening.words))
+        if len(set(map(stem, names))) > 1:  # one may only have served to find the other's folder
+            return []
         return [path for path in self._package.loadable if _is_named_by(names, basename(path))]
 
     def _next_module(self, name: str) -> str | None:
@@ -206,7 +208,7 @@ class _Run:
             self._functions[function][module] = steps
         return code.steps
 
-    def _call(self, name: str) -> list[_Frame]:
+    def _call(self, name: str, is_sure: bool) -> list[_Frame]:
         """Call the functions of this name that lie nearest, since a package may pass one on from any of its modules."""
         *path, function = name.split(".")
         if not path or path[0] not in self._tops:
@@ -216,7 +218,7 @@ class _Run:
         nearest = max(nearness.values(), default=0)
         new = [module for module in defined if nearness[module] == nearest and (module, function) not in self._called]
         self._called.update((module, function) for module in new)
-        return [_Frame(module, iter(defined[module]), is_sure=False) for module in new]
+        return [_Frame(module, iter(defined[module]), is_sure and module == ".".join(path)) for module in new]
 
 
 def _shared_length(first: list[str], second: list[str]) -> int:

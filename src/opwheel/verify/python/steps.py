@@ -20,7 +20,7 @@ _RUN_WITH_THEIR_CLASS = ("__new__", "__init__", "__call__", "__enter__")
 
 class Action(Enum):
     IMPORT = auto()  # of a module, by its whole name
-    USE = auto()  # of a dotted name, which may be a function that is then called
+    USE = auto()  # of a dotted name, which may be a function; it is guarded unless that is called there
     MENTION = auto()  # of a word that may be a file's name; `*` stands for what is formatted in
     OPEN = auto()  # of a library, by a call such as `ctypes.CDLL`
 
@@ -66,7 +66,7 @@ class _Reader:
         self.bodies: list[tuple[str, list[ast.stmt]]] = []
         self.functions: dict[str, list[Step]] = defaultdict(list)
         self._imported: dict[str, str] = {}  # what each name that an import binds stands for
-        self._assigned: dict[str, set[str]] = {}  # the words that went into each variable
+        self._assigned: dict[str, set[str]] = {}  # the words that went into each variable or function
 
     def read(self, body: list[ast.stmt]) -> list[Step]:
         return [step for statement in body for step in self._steps(statement, False)]
@@ -78,13 +78,19 @@ class _Reader:
             case ast.If(test=test, orelse=otherwise) if _is_false_on_import(test):
                 yield from (step for statement in otherwise for step in self._steps(statement, is_guarded))
             case ast.FunctionDef() | ast.AsyncFunctionDef():
+                self._assigned[node.name] = self._words_in(node)
                 self.bodies.append((node.name, [*map(ast.Expr, node.args.defaults), *node.body]))
                 yield from (step for each in node.decorator_list for step in self._steps(each, is_guarded))
             case ast.Assign(targets=[ast.Name(id=alias)], value=ast.Name() | ast.Attribute() as original):
                 self._assigned[alias] = self._words_in(original)
                 self.functions[alias] += self._steps(original, is_guarded)
             case ast.Name(ctx=ast.Load()) | ast.Attribute(ctx=ast.Load()) if _root(node):
-                yield Step(Action.USE, self._whole_name(node), is_guarded)
+                yield Step(Action.USE, self._whole_name(node), is_guarded=True)
+            case ast.Call(func=function) if _root(function):
+                for argument in (*node.args, *node.keywords):
+                    yield from self._steps(argument, is_guarded)
+                yield Step(Action.USE, self._whole_name(function), is_guarded)
+                yield from self._last_steps(node, is_guarded)
             case ast.Constant() | ast.JoinedStr():
                 yield from (Step(Action.MENTION, word, is_guarded) for word in _words_of(node))
                 yield from self._steps_inside(node, is_guarded, ast.FormattedValue)
@@ -102,7 +108,7 @@ class _Reader:
         """Yield what an expression does once its parts have been evaluated."""
         match node:
             case ast.Attribute(attr=name):
-                yield Step(Action.USE, f"{self._module}.{name}", is_guarded)
+                yield Step(Action.USE, f"{self._module}.{name}", is_guarded=True)
             case ast.Call(func=ast.Name() | ast.Attribute() as function, args=[first, *_]):
                 called = self._whole_name(function).rpartition(".")[2]
                 if called in IMPORTERS and isinstance(first, ast.Constant) and isinstance(first.value, str):
@@ -129,7 +135,7 @@ class _Reader:
                 source = absolute_name("." * statement.level + (statement.module or ""), self._package)
                 whole = self._imported[alias.asname or alias.name] = f"{source}.{alias.name}"
                 if alias.asname and alias.asname != alias.name:
-                    self.functions[alias.asname].append(Step(Action.USE, whole))
+                    self.functions[alias.asname].append(Step(Action.USE, whole, is_guarded=True))
             yield whole
 
     def _whole_name(self, node: ast.expr) -> str:
