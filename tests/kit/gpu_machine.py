@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 
 from kit.frameworks import PLATFORM_TAG
@@ -91,5 +90,5 @@ def gpu_machine(folder):
 
 
 def serve_uv(index):
-    program = {f"uv-{version('uv')}.data/scripts/uv": uv_program()}
-    index.add("uv", version("uv"), program, tag=f"py3-none-{PLATFORM_TAG}")
+    """The real program, under the oldest version that an opwheel can have."""
+    index.add("uv", "0.13", {"uv-0.13.data/scripts/uv": uv_program()}, tag=f"py3-none-{PLATFORM_TAG}")

@@ -43,6 +43,7 @@ def complaint(tmp_path):
         ("smoke: {timeout: soon}", "5: smoke.timeout: expected a whole number, but found 'soon'"),
         ("python_abi: abi", "5: python_abi: unknown value 'abi'; did you mean 'abi3'?"),
         ("  jax: >=0.8", 'put quotes around a value that starts with >: ">=0.8"'),
+        ("ci: {gpu_runners: [gpu--${{ github.run_id }}]}", "put quotes around a value that has braces"),
         ("exclude: [*-cpu]", 'put quotes around a value that starts with *: "*-cpu"'),
         ("exclude:\n- python: !=3.12", 'put quotes around a value that starts with !: "!=3.12"'),
         (

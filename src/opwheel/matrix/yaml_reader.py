@@ -162,6 +162,8 @@ def _syntax_problem(error: MarkedYAMLError) -> tuple[int, str]:
         advice = "; remove the ``` lines that came with it from Markdown"
     elif unquoted:
         advice = f'; put quotes around a value that starts with {unquoted[1][0]}: "{unquoted[1].rstrip(",")}"'
+    elif re.search(r"[\[{].*(\$\{\{|\{\w+\})", text):
+        advice = "; inside [ ] or { }, put quotes around a value that has braces"
     elif error.context and error.context_mark and error.context_mark.line != mark.line:
         advice = f" ({error.context} from line {error.context_mark.line + 1})"
     return mark.line + 1, f"this is not valid YAML: {error.problem}{advice}"
