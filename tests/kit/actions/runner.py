@@ -85,7 +85,8 @@ class WorkflowRun:
         """Run the jobs that have not succeeded, and those after them: the first time, that is all of them."""
         self.attempt += 1
         again = set()
-        for key, job in self.workflow["jobs"].items():
+        for key in self._in_order():
+            job = self.workflow["jobs"][key]
             if key == until:
                 break
             if self.results.get(key) != "success" or again & self._ancestors(key):
@@ -113,6 +114,13 @@ class WorkflowRun:
         # As in a regular expression, + and ? repeat, brackets give a choice, and a backslash escapes.
         patterns = [re.sub(r"(?<!\\)\*", "[^/]*", each.replace(".", r"\.")) for each in filters]
         return any(re.fullmatch(pattern, name) for pattern in patterns)
+
+    def _in_order(self):
+        """The jobs as they are written, except that one waits for those that it needs."""
+        order = []
+        while waiting := [key for key in self.workflow["jobs"] if key not in order]:
+            order.append(next(key for key in waiting if set(self._needs(key)) <= set(order)))
+        return order
 
     def _needs(self, key):
         needs = self.workflow["jobs"][key].get("needs", [])
