@@ -24,7 +24,7 @@ their flags, exit codes and JSON, and the stored formats are opwheel's interface
 | --- | --- |
 | `OPWHEEL_CACHE_DIR` | Moves [the cache](files.md#the-cache) |
 | `OPWHEEL_TORCH_INDEX` | A mirror of PyTorch's own index. The default index is the one in your uv or pip settings |
-| `OPWHEEL_CONDA_CHANNEL` | A mirror of conda-forge, for CUDA toolkits, ccache and missing Pythons |
+| `OPWHEEL_CONDA_CHANNEL` | A mirror of conda-forge, for CUDA toolkits, compilers, ccache and Pythons |
 | `OPWHEEL_HTTP_TIMEOUT` | Seconds of silence after which a transfer is tried again. The default is 60 |
 | `SOURCE_DATE_EPOCH` | The time of every file in a stamped wheel |
 | `GH_TOKEN`, `GITHUB_TOKEN`, `GITHUB_API_URL` | For `publish`, `fetch` and `index --repo` |

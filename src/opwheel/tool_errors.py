@@ -38,8 +38,7 @@ _KNOWN_CAUSES: list[tuple[str, type[OpwheelError], str]] = [
     (
         r"too-recent versioned symbols",
         WheelFault,
-        "the wheel needs a newer glibc or libstdc++ than its manylinux tag allows; "
-        "leave the choice of compiler to opwheel, and link no library that was built for a newer system",
+        "the wheel needs a newer glibc or libstdc++ than its manylinux tag allows; use the image's own compiler",
     ),
     (
         r"(Failed to (?:fetch|download):? `[^`]+`|Network connectivity is disabled|network was disabled)",

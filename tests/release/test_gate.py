@@ -180,6 +180,7 @@ def test_a_gpu_that_could_not_be_used_is_no_proof(planned):
 def test_the_host_builder_counts_only_if_the_matrix_names_it(planned):
     assert "host builder" in refused(planned.plan().build(builder="host"))
     assert manifest(planned.plan(build="{builder: host}")).cells
+    assert manifest(planned.plan().build(builder="sysroot")).cells
 
 
 @pytest.mark.parametrize(

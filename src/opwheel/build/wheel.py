@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.utils import parse_wheel_filename
+
 from opwheel import process
 from opwheel.build.dependencies import describe_requirements, fetch_dependencies, resolve_now
 from opwheel.build.diagnostics.failures import explain, explain_no_binary
@@ -19,11 +21,13 @@ from opwheel.build.runner import fresh_work_folder, run_builder
 from opwheel.build.sources.file_access import bundled_host_libraries, record_file_access
 from opwheel.build.toolchain.sysroot import GLIBC_MINOR
 from opwheel.build.wrapper import call_log
+from opwheel.errors import WheelFault
 from opwheel.files import write_text
 from opwheel.formats import Origin
 from opwheel.formats.compilation import Compilation
 from opwheel.formats.origin import FileAccess
 from opwheel.formats.site import NIGHTLY_FOLDER
+from opwheel.model.tags import glibc_minor
 from opwheel.repair.contents import has_binary
 from opwheel.repair.finalize import finalize, repairer_for, stamp_of
 from opwheel.repair.providers import RepairRequest
@@ -67,6 +71,8 @@ def build_wheel(
             site_url = recipe.project.matrix.release.index_url(NIGHTLY_FOLDER if recipe.build.night else "")
             stamp = stamp_of(recipe.build, dependencies.cxx11_abi, site_url, recipe.framework_file)
             stamp = replace(stamp, record=stamp.record.with_origin(origin))
+            if dependencies.sysroot:  # whatever older tag it earns, as in a container
+                stamp = replace(stamp, glibc_floor=max(stamp.glibc_floor or 0, GLIBC_MINOR))
             return finalize(wheel, recipe.build, stamp, dependencies.providers, folder, out)
 
 
@@ -89,7 +95,18 @@ def _repair_on_host(job: Job, wheel: Path) -> Path:
         if not stripped.ok:
             raise explain(job, StepFailed("strip", stripped))
     paths = tuple(map(Path, job.library_paths))
-    glibc = GLIBC_MINOR if sysroot else None
-    request = RepairRequest(recipe.build.target, job.dependencies.providers, paths, recipe.variables, glibc)
+    request = RepairRequest(recipe.build.target, job.dependencies.providers, paths, recipe.variables, recipe.is_cross)
     (job.folder / "repaired").mkdir()
-    return repairer_for(recipe.build.platform).repair(wheel, job.folder / "repaired", request, log)
+    repaired = repairer_for(recipe.build.platform).repair(wheel, job.folder / "repaired", request, log)
+    if sysroot:
+        _refuse_newer_system(repaired)
+    return repaired
+
+
+def _refuse_newer_system(wheel: Path) -> None:
+    earned = glibc_minor(parse_wheel_filename(wheel.name)[3])
+    if earned is None or earned > GLIBC_MINOR:
+        raise WheelFault(
+            f"the wheel earns only {wheel.stem.rpartition('-')[2]}, and not manylinux_2_{GLIBC_MINOR}: the build names "
+            "a compiler of this machine, or takes a library of a newer system. `--builder host` allows that"
+        )

@@ -23,7 +23,7 @@ _ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})(.*)")
 
 
 def repair(wheel: Path, out: Path, request: RepairRequest, log: Path) -> Path:
-    if request.target.platform != Platform.host() and request.glibc_minor is None:
+    if request.target.platform != Platform.host() and not request.is_cross:
         raise CannotCheck(f"a {request.target.platform.name} wheel can be repaired only on such a machine")
     environment = {name: value for name, value in request.variables.items() if name != "AUDITWHEEL_PLAT"}
     environment["PATH"] = _search_path()
@@ -31,9 +31,9 @@ def repair(wheel: Path, out: Path, request: RepairRequest, log: Path) -> Path:
     environment["AUDITWHEEL_LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, paths))
     exclusions = [*_exclusions(request.providers), *siblings.exclusions(wheel)]
     command = [sys.executable, "-m", "auditwheel", "repair", *exclusions, "-w", str(out)]
-    named = ["--only-plat", f"--plat=manylinux_2_{request.glibc_minor or 28}_{request.target.platform.arch}"]
-    finished = process.run([*command, *(named if request.glibc_minor else ()), wheel], env=environment, log=log)
+    finished = process.run([*command, wheel], env=environment, log=log)
     if "couldn't detect libc" in finished.output:  # the module calls none of it, so any tag would do
+        named = ["--only-plat", f"--plat=manylinux_2_28_{request.target.platform.arch}"]
         finished = process.run([*command, *named, wheel], env=environment, log=log)
     if not finished.ok:
         raise tool_error(finished, "auditwheel")

@@ -39,7 +39,7 @@ class RepairRequest:
     providers: Providers
     library_paths: tuple[Path, ...] = ()  # where libraries to bundle may lie
     variables: Mapping[str, str] = field(default_factory=lambda: os.environ)  # the build's
-    glibc_minor: int | None = None  # of the manylinux tag that the wheel must earn; None takes whichever it does
+    is_cross: bool = False  # `library_paths` then has what a wheel for another CPU may bundle
 
 
 def find_providers(

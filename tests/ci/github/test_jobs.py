@@ -61,7 +61,9 @@ def test_systems_cannot_share_a_job(planned):
         jobs_of(project.matrix, project.plan)
 
 
-@pytest.mark.parametrize(("builder", "expected"), [("auto", "cibuildwheel"), ("host", "host")])
+@pytest.mark.parametrize(
+    ("builder", "expected"), [("auto", "cibuildwheel"), ("sysroot", "cibuildwheel"), ("host", "host")]
+)
 def test_a_job_never_falls_back_to_the_host_builder(builder, expected):
     keys = {"os": "linux", "python": "3.12", "frameworks": {"torch": "2.10"}, "build": {"builder": builder}}
     command = build_command(Matrix.model_validate(keys | {"ci": {"time_budget": "90"}}), ["a"], "plan", "out")

@@ -103,7 +103,7 @@ def test_one_torch_wheel_is_right_on_two_minors_and_two_pythons(project, near_ca
 
 @pytest.mark.slow
 def test_the_readmes_build_needs_no_container(tmp_path):
-    built = opwheel("build", "--profile=local", "--builder=host", "--out", tmp_path, cwd=REPOSITORY)
+    built = opwheel("build", "--profile=local", "--builder=sysroot", "--out", tmp_path, cwd=REPOSITORY)
     assert built.stdout.count("ran on CPU") == 2
 
 

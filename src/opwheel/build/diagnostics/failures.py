@@ -25,6 +25,11 @@ _FAILED_REQUEST = re.compile(r"<urlopen error|Max retries exceeded|fatal: unable
 _FAILED_ADDRESS = re.compile(r"(?:error: downloading|unable to access|Failed to clone repository:)\s+'([^'\s]+)'")
 # CMake's file(DOWNLOAD) leaves an empty file when it fails, and says nothing.
 _EMPTY_DOWNLOAD = re.compile(r"-- Downloading (\S+)(?s:.{0,2000}?)Unknown CMake command")
+_NOT_FOUND = re.compile(r"fatal error: .*No such file|cannot find -l|(?i:could not find)")
+_ONLY_THE_SYSROOT = (
+    "this build sees none of the machine's headers and libraries. For a system package, "
+    "use a container with `build.system_packages`, or `--builder host`"
+)
 _PURE_WHEEL = re.compile(r"does not look like a platform wheel|a pure Python wheel was generated")
 
 
@@ -79,7 +84,10 @@ def explain(job: Job, failure: StepFailed) -> OpwheelError:
             return CannotCheck(problem, first.excerpt)
         problem = "the package's own build downloads something that cannot be reached"
         return CannotCheck(f"{problem}: {first.headline}", first.excerpt)
-    return WheelFault(str(Mismatch(f"{problem}: {first.headline}", fix)), first.excerpt)
+    problem += f": {first.headline}"
+    if fix is None and job.dependencies.sysroot and _NOT_FOUND.search(first.excerpt):
+        problem += f"\n{_ONLY_THE_SYSROOT}"
+    return WheelFault(str(Mismatch(problem, fix)), first.excerpt)
 
 
 def explain_no_binary(job: Job) -> WheelFault:

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import audit, command_line, toolchain
+from . import audit, call_log, command_line, dependencies, toolchain
 from .call_log import Ended, ToolRun
 from .instructions import Instructions, exit_code
 from .kernel_cache import module_id, nvcc_shim, store
@@ -30,6 +30,7 @@ def compile_cached(
     """Returns the exit code, and an entry for the call log that lacks only its source."""
     if Path(compiler).stem == "nvcc":
         return _compile_with_nvcc(job, compiler, arguments, environment)
+    _record_includes(job, [compiler, *arguments], environment)
     languages = [command_line.language_of(source, arguments) for source in command_line.sources_of(arguments)]
     if not job.ccache or "assembly" in languages:  # whose `.include` no preprocessor sees
         return _run(job, [compiler, *arguments], environment)
@@ -44,16 +45,19 @@ def _compile_with_nvcc(
 ) -> tuple[int, Ended]:
     shares_kernels = nvcc_shim.nvcc(job).exists() and Path(nvcc).parent == Path(job.toolkit or "", "bin")
     if not shares_kernels and not job.nvcc_ccache:
+        _record_includes(job, [nvcc, *arguments], environment)
         return _run(job, [nvcc, *arguments], environment)
     try:
         inputs = inputs_of(job, [nvcc, *arguments], environment)
     except CannotCache as reason:
+        _record_includes(job, [nvcc, *arguments], environment)
         status, ended = _run(job, [nvcc, *arguments], environment)
         source = command_line.sources_of(arguments)[0]
         if command_line.language_of(source, arguments) == "CUDA":
             ended = ended._replace(tool_runs=[ToolRun("cicc", "", str(reason))])
         return status, ended
 
+    _record_includes(job, [nvcc, *arguments], environment, inputs.included)
     output = Path(command_line.last_value(arguments, command_line.OUTPUT) or "")
     seed = module_id.claim_seed(Path(job.state), inputs, str(output))
     environment = _in_namespace(environment, store.digest_of(inputs.everything, seed, shares_kernels))
@@ -75,6 +79,13 @@ def _compile_with_nvcc(
         return 1, ended._replace(ok=False)
     _keep_entries(job, ended, output)
     return 0, ended
+
+
+def _record_includes(
+    job: Instructions, command: list[str], environment: dict[str, str], known: list[str] | None = None
+) -> None:
+    if call_log.is_recording(Path(job.state)):
+        dependencies.record_includes(job, command, environment, known)
 
 
 def _in_namespace(environment: dict[str, str], digest: str) -> dict[str, str]:

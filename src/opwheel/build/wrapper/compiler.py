@@ -46,8 +46,8 @@ def run(arguments: list[str]) -> int:
         arguments = _with_targets(arguments, kept)
     if job.toolkit_version and is_our_nvcc and (asked or has_kernels) and not is_probe:
         arguments = compression.with_compression(arguments, job.toolkit_version)
-    if not is_probe and not job.is_check and call_log.is_recording(Path(job.state)):
-        dependencies.record_call(job, compiler, arguments, environment)
+    if not is_probe and call_log.is_recording(Path(job.state)):
+        dependencies.record_named_files(job, arguments, environment)
     if is_probe or not sources:
         return caching.call([compiler, *arguments], environment)
     if not _is_the_packages(job, sources, arguments, has_kernels):

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import call_log, command_line, job_slots
+from . import call_log, command_line
 from .instructions import Instructions
 
 # What came with the system, a compiler or Python.
@@ -38,16 +38,24 @@ def is_user_setting(name: str) -> bool:
     return bool(_USER_SETTINGS.search(name))
 
 
-def record_call(job: Instructions, compiler: str, arguments: list[str], environment: dict[str, str]) -> None:
+def record_named_files(job: Instructions, arguments: list[str], environment: dict[str, str]) -> None:
     """Before the call runs, so that an edit during the build cannot pass for what was compiled."""
+    if _is_watched(job, arguments):
+        _record(job, _named_files(_with_response_files(arguments), environment))
+
+
+def record_includes(
+    job: Instructions, command: list[str], environment: dict[str, str], known: list[str] | None = None
+) -> None:
+    """Runs the preprocessor for the list, unless the caller has done so and gives the files as `known`."""
+    if _is_watched(job, command) and command_line.sources_of(command):
+        _record(job, known or _included_files(command, environment))
+
+
+def _is_watched(job: Instructions, arguments: list[str]) -> bool:
     # A container sees the user's files only through a mount, which the call then names.
-    if job.in_container and not any(mount in word for mount in job.host_mounts for word in arguments):
-        return
-    files = list(_named_files(_with_response_files(arguments), environment))
-    if command_line.sources_of(arguments):
-        with job_slots.holding(Path(job.state), job.jobs, 1):
-            files += _included_files([compiler, *arguments], environment)
-    _record(job, files)
+    sees_the_machine = not job.in_container or any(mount in word for mount in job.host_mounts for word in arguments)
+    return sees_the_machine and not job.is_check
 
 
 def record_opened_files(job: Instructions) -> None:
@@ -84,8 +92,10 @@ def _record_unwatched_call(job: Instructions, command: Any, folder: Any, environ
     if is_ours or not Path(program).is_absolute() or not _COMPILER.fullmatch(Path(program).name):
         return
     # Our own `-M` comes here too.
-    if folder is None and "-M" not in arguments and not job.is_check and os.access(program, os.X_OK):
-        record_call(job, program, arguments, environment or dict(os.environ))
+    if folder is None and "-M" not in arguments and os.access(program, os.X_OK):
+        environment = environment or dict(os.environ)
+        record_named_files(job, arguments, environment)
+        record_includes(job, [program, *arguments], environment)
 
 
 def _source_of(name: str) -> str:

@@ -32,7 +32,7 @@ def start() -> None:
         part = importlib.import_module(f".{FRAMEWORK_PART}", __package__)
         gpus = sorted({found[1] for found in map(gencode.parts, job.gpu_targets) if found})
         hooks.update(part.import_hooks(gpus, job.framework_site))
-    if job.cross_arch and "_PYTHON_HOST_PLATFORM" in os.environ:  # scripts choose their flags and files by this
+    if job.cross_arch:  # scripts choose their flags and files by this
         hooks["platform"] = lambda module: setattr(module, "machine", lambda: job.cross_arch)
     sys.meta_path.insert(0, _AfterImport(hooks))
     if job.host_mounts or not job.in_container:
