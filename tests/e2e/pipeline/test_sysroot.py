@@ -81,9 +81,13 @@ def unpacked(wheel, folder):
     return folder
 
 
-def reuse_in(root, build):
-    (record,) = root.glob(f"wheelhouse/records/{build}.json")
-    return {file["source"]: file["reused"] for file in json.loads(record.read_text())["compilation"]["files"]}
+def records_in(root):
+    return [json.loads(record.read_text()) for record in root.glob("wheelhouse/records/*.json")]
+
+
+def reuse_of(source, root):
+    files = [file for record in records_in(root) for file in record["compilation"]["files"]]
+    return sorted(file["reused"] for file in files if file["source"] == source)
 
 
 def test_a_machine_with_no_compiler_releases_a_wheel_for_glibc_2_28(tmp_path, bare):
@@ -93,8 +97,7 @@ def test_a_machine_with_no_compiler_releases_a_wheel_for_glibc_2_28(tmp_path, ba
     opwheel("publish", "--dry-run", cwd=root, env=bare)
     wheels = sorted(root.glob("wheelhouse/*.whl"))
     assert [wheel.stem.rpartition("-")[2] for wheel in wheels] == ["manylinux_2_28_x86_64"] * 2
-    reused = [reuse_in(root, f"*py{python}*")["work.cpp"] for python in (PYTHON, OTHER_PYTHON)]
-    assert sorted(reused) == ["nothing", "object"]
+    assert reuse_of("work.cpp", root) == ["nothing", "object"]
 
     site = unpacked(wheels[0], tmp_path / "site")
     assert [path.name.partition("-")[0] for path in site.glob("plain.libs/*")] == ["libgomp"]
@@ -141,6 +144,22 @@ install(TARGETS plain DESTINATION plain)
     "fill.cu": '__global__ void fill(int* x) { *x = 1; }\nextern "C" void launch(int* x) { fill<<<1, 1>>>(x); }\n',
     "plain/__init__.py": "",
 }
+
+
+@pytest.mark.slow
+def test_cmakes_objects_are_shared_between_pythons_and_nvccs_includes_are_on_record(tmp_path, bare):
+    (header := tmp_path / "outside.h").write_text(f'static auto name = "{tmp_path}";\n')
+    files = {
+        "build_matrix.yaml": f"os: linux-x86_64\npython: [{PYTHON}, {OTHER_PYTHON}]\ncuda: 13.0\ngpu_archs: 9.0",
+        "pyproject.toml": WITH_CMAKE["pyproject.toml"].partition("[tool")[0],
+        "fill.cu": f'#include "{header}"\n{WITH_CMAKE["fill.cu"]}',
+        "work.cpp": f'{WORK}auto name = "{tmp_path}";\n',
+    }
+    root = repository(tmp_path / "op", WITH_CMAKE | files)
+    opwheel("build", "--jobs=1", "--no-smoke", cwd=root, env=bare)
+    for source in ("work.cpp", "fill.cu"):
+        assert reuse_of(source, root).count("object") == 1
+    assert [list(record["origin"]["access"]["read_outside"]) for record in records_in(root)] == [[str(header)]] * 2
 
 
 @pytest.mark.slow
