@@ -16,13 +16,13 @@ import boto3
 import pytest
 from bs4 import BeautifulSoup
 
-from kit.earlier import earlier_wheel
+from kit.earlier import TAG, earlier_wheel
 from kit.environments import Venv
 from kit.frameworks import add_torch
 from kit.pypi import ToPypi
 from kit.releases import list_torch, run
 from kit.s3 import StallingRelay, s3_server
-from kit.sites import night_to, release_to
+from kit.sites import night_to, release_to, serving
 from kit.workbench import RELEASABLE
 from opwheel.cache.uv import uv_program
 from opwheel.formats import Manifest
@@ -270,3 +270,28 @@ def test_earlier_wheels_stay_on_the_site_as_later_releases_come(planned, place, 
     venv = Venv(tmp_path / "env").add_torch("2.8.0")
     assert "from before opwheel" in run("install", "tinyop", "--index", place.address, "--env", venv.python)
     assert venv.versions()["tinyop"] == "0.9+pt28cpu"
+
+
+@pytest.fixture
+def venv(tmp_path):
+    """This comes before `planned`, whose index has no pip."""
+    return Venv(tmp_path / "env", "--seed").add_torch("2.8.0")
+
+
+@pytest.mark.parametrize(("local", "renamed"), [("cputorch2.8cxx11abiTRUE", True), ("", False)])
+def test_the_front_page_installs_an_earlier_wheel_that_no_pin_can_ask_for(venv, planned, tmp_path, local, renamed):
+    add_torch(planned.index, "2.8.0")
+    planned.index.add("tinyop", "0.9", {"tinyop/other.py": ""}, tag=TAG.replace("linux", "manylinux_2_17"))
+    planned.write_matrix()
+    run("publish", "--earlier", earlier_wheel(tmp_path, local, renamed=renamed), "--against=torch==2.8", "--to=site")
+    page = Path("site/index.html").read_text()
+    assert "is from before opwheel" in page
+    pip = BeautifulSoup(page, "html.parser").select_one(".variant pre").text
+    for command in pip, f"uv {pip}":
+        variables = {"PATH": f"{venv.python.parent}:{uv_program().parent}", "VIRTUAL_ENV": str(venv.folder)}
+        with serving(Path("site").resolve()) as (address, _):
+            line = f"{command.replace('SITE', address)} --index-url {planned.index.url} --no-cache-dir"
+            subprocess.run(line, shell=True, check=True, env=variables)
+        assert (venv.site / "tinyop/libop.so").is_file()
+        for folder in venv.site.glob("tinyop*"):
+            shutil.rmtree(folder)

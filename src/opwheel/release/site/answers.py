@@ -106,7 +106,8 @@ class Answers:
 
         withheld = offer.wheel.withheld.get(cell.index_path, ())
         is_withheld = withheld and {choice.target.python.version, cell.target.python.version}.intersection(withheld)
-        if is_withheld or cell.wheel.renamed:
+        # With no local version to pin, pip could take another index's wheel of the same version.
+        if is_withheld or cell.wheel.renamed or "+" not in cell.wheel.filename:
             url = quotable(offer.wheel.url) if "://" in offer.wheel.url else SITE + quotable(offer.wheel.url)
             return recipe._replace(package=f"{offer.release.package} @ {url}#sha256={quote(cell.wheel.sha256)}")
         # S3 reads a plus in an address as a space.
