@@ -29,7 +29,8 @@ def planned(tmp_path, monkeypatch):
             monkeypatch.setenv(name, value)
 
         def plan(os, matrix="", files=None):
-            text = f"os: {os}\npython: {PYTHON}\ncuda: cpu\n{matrix}"
+            cuda = "13.0" if "cuda_libraries" in matrix else "cpu"
+            text = f"os: {os}\npython: {PYTHON}\ncuda: {cuda}\n{matrix}"
             write_files(tmp_path / "op", {"build_matrix.yaml": text, "setup.py": "", **(files or {})})
             return load_project(Store(), tmp_path / "op/build_matrix.yaml")
 
@@ -46,6 +47,7 @@ def recipe_of(project, builder):
         (X86, "build: {image: manylinux2014}", {}, "cannot follow `image: manylinux2014`"),
         (X86, "build: {system_packages: fftw-devel}", {}, "cannot follow `system_packages`"),
         (ARM, TORCH, {"setup.py": "import torch"}, "cannot be cross-built, since its build imports torch"),
+        (ARM, "build: {cuda_libraries: cufft_static}", {}, "since cufft_static is provisioned only"),
         (ARM, "", {"pyproject.toml": '[build-system]\nbuild-backend = "mesonpy"'}, "since its backend mesonpy"),
     ],
 )
@@ -59,6 +61,13 @@ def test_the_stock_image_is_honoured_and_a_packages_own_is_named(planned):
     settings = '[tool.cibuildwheel]\nmanylinux-x86_64-image = "localhost/cuda:1"\nbefore-all = "dnf install -y fftw"'
     image, before_all = recipe_of(planned(X86, files={"pyproject.toml": settings}), "sysroot").notices
     assert "localhost/cuda:1 is not used" in image and "`before-all` is for a container" in before_all
+
+
+def test_a_cmake_project_gets_its_cmake_as_an_image_would_give_it(planned):
+    assert "cmake" not in recipe_of(planned(X86), "sysroot").requires
+    files = {"setup.py": "run(['cmake', '.'])", "CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)"}
+    project = planned(X86, files=files)
+    assert "cmake" in recipe_of(project, "sysroot").requires and "cmake" not in recipe_of(project, "host").requires
 
 
 def test_the_provisioned_compiler_is_an_input_and_the_machines_is_none(planned, monkeypatch):

@@ -21,6 +21,7 @@ from opwheel.build.sources.files import Sources
 from opwheel.build.toolchain import host_compiler, sysroot
 from opwheel.cache import key_of
 from opwheel.cuda import ToolkitFacts, toolkit_facts
+from opwheel.cuda.components import CULIBOS, STATIC
 from opwheel.errors import CannotCheck, UsageError
 from opwheel.formats import Build, Cell
 from opwheel.frameworks import FRAMEWORKS, Framework
@@ -144,6 +145,8 @@ class Recipe:
         wanted = list(self.build_system.get("requires", _LEGACY_REQUIRES))
         if self.uses_setuptools:  # without ninja, torch's helper compiles one file at a time
             wanted.append("ninja")
+        if self.builder == "sysroot" and self.sources.scripts.cmake:
+            wanted.append("cmake")  # an image has a recent one, and this machine may have an old one or none
         try:
             parsed = [Requirement(text) for text in [*wanted, *self.project.matrix.build.requires]]
         except InvalidRequirement as error:
@@ -256,6 +259,9 @@ def _obstacle_to_cross_building(recipe: Recipe) -> str | None:
         return f"its build imports {recipe.framework.name}, whose wheel for {recipe.build.os} does not run here"
     if recipe.build.toolkit_path:
         return "`toolkit_path` names a toolkit, whose libraries are for one CPU"
+    for library in recipe.project.matrix.build.cuda_libraries if recipe.build.toolkit else ():
+        if library.endswith(STATIC) or library == CULIBOS:
+            return f"{library} is provisioned only for this machine's CPU"
     backend = recipe.build_system.get("build-backend")
     if backend in ("mesonpy", "maturin"):
         return f"its backend {backend} needs a description of the target, which opwheel gives only to CMake"
