@@ -1,10 +1,12 @@
 """More variants for a published version reach PyPI as VERSION.postN."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from packaging.version import Version
 
+from kit.cli import opwheel
 from kit.pypi import ToPypi
 from kit.releases import list_torch
 from kit.repositories import git
@@ -40,6 +42,13 @@ def test_each_addition_is_a_whole_post_release_and_a_second_run_does_nothing(rel
     assert "Nothing to add" in released.start("linux*2.12*").log
     assert (builds(released), released.jobs("merge")) == ([], [])
     assert released.start("*").finish() == wheels("1.0.post2")
+
+
+def test_an_addition_by_hand_is_planned_as_the_workflow_plans_it(released):
+    by_hand = json.loads(opwheel("plan", "--tag=v1.0", "--json").stdout)
+    by_workflow = json.loads(released.start("*").planned.project.plan.to_json())
+    assert (by_hand["published_at"], by_hand["pypi_update"]["version"]) == ("acme/ops", "1.0.post1")
+    assert all(by_hand[key] == by_workflow[key] for key in ("commit", "builds", "pypi_update"))
 
 
 def test_the_number_follows_the_index(released):

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from opwheel.cache import Store
-from opwheel.cli.output import print_table, warn
+from opwheel.cli.output import print_table, say, warn
 from opwheel.cuda.facts import describe_gpus
 from opwheel.errors import UsageError
 from opwheel.formats import Build, Cell, GpuGap, Manifest, Plan
@@ -48,7 +48,7 @@ def _addition(args: Namespace, store: Store) -> Project:
     file = args.matrix or DEFAULT_MATRIX
     matrix = load_matrix(file)
     note_addresses(matrix, store)
-    planner = TagPlanner(matrix, file, clean_tag(args.tag), store, warn)
+    planner = TagPlanner(matrix, file, clean_tag(args.tag), store, say)
     plan = planner.by_hand(chosen_destination(args.to, args.repo), args.only or ())
     return Project(file.parent.resolve(), matrix, plan)
 
