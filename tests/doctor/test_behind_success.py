@@ -73,6 +73,7 @@ def test_beside_a_module_that_loads_only_what_this_machine_need_not_have_is_a_no
         ),
         catching("OK = False", "from . import _C; OK = True", f"if not OK:\n    warnings.warn('no ops')\n{CALLS}"),
         catching(load="import importlib; _C = importlib.import_module('ops._C')"),
+        catching("def attend(x): raise OSError", "from ._C import attend", ""),
         catching(load="import ops_cuda as _C"),
         catching(load="import ctypes; _C = ctypes.CDLL(__path__[0] + '/libops.so')"),
         {"ops/__init__.py": "def attend(x):\n    from ops import _C\n    return _C.attend(x)"},
@@ -89,7 +90,8 @@ def test_a_binary_that_was_never_built(venv, files):
     [
         (catching("from . import slow as _C") | {"ops/slow.py": ""}, 1),
         (catching("_C = None", rest="def f(x):\n    if _C:\n        return _C.f(x)\n    return x") | KERNEL, 1),
-        ({"ops/__init__.py": "def f(): pass\ntry:\n    from ._speedups import f\nexcept ImportError:\n    pass"}, 1),
+        ({"ops/__init__.py": "def f(): pass\ntry:\n    from ._cext import f\nexcept ImportError:\n    pass"}, 1),
+        ({"ops/__init__.py": "def f(): pass\ntry:\n    from ._c import f as g\nexcept: pass\nelse: f = g"}, 1),
         (catching(load="import apex_C, flash_attn_cuda"), 0),
         (catching(load="from ._version import version"), 0),
         ({"ops/__init__.py": "def f():\n    from torch.utils.cpp_extension import load"} | KERNEL, 0),
@@ -118,12 +120,17 @@ def test_the_command_gets_a_wheel_that_has_the_binary(venv):
 BACKEND = """\
 import os, shutil
 def build_wheel(folder, *_, **__):
+    assert os.path.exists(os.environ['CUDA_HOME'] + '/bin/nvcc')
     return os.path.basename(shutil.copy({wheel!r}, folder))
 """
 
 
 @pytest.mark.parametrize("source", ["sdist", "folder"])
-def test_or_else_builds_one(venv, source):
+def test_or_else_builds_one(venv, monkeypatch, source):
+    write_files(venv.folder, {"cuda/bin/nvcc": ""})
+    (venv.folder / "cuda/bin/nvcc").chmod(0o755)
+    monkeypatch.setenv("CUDA_PATH", str(venv.folder / "cuda"))
+    monkeypatch.delenv("CUDA_HOME", raising=False)
     built = venv.index.add("my-ops", "1", catching() | {MODULE: extension()}, tag=THIS_PYTHON, under="elsewhere")
     project, settings = venv.folder / "my_ops-1", "requires = []\nbuild-backend = 'backend'\nbackend-path = ['.']"
     write_files(
@@ -134,13 +141,15 @@ def test_or_else_builds_one(venv, source):
         with tarfile.open(venv.index.folder / "my_ops-1.tar.gz", "w:gz") as sdist:
             sdist.add(project, project.name)
         shutil.rmtree(project)
-    venv.install("my-ops", "1", catching() | origin, PURE)
+    venv.install("my-ops", "1", catching() | KERNEL | origin, PURE)
     assert venv.is_fixed(code=USES_IT)
 
 
-def edition(venv, name, device):
+def edition(venv, name, device, **options):
     files = {"ops/__init__.py": "from .device import device", "ops/device.py": f"device = {device}"}
-    venv.unpack(venv.index.add(name, "1", files | {"ops/_ops.so": elf("_ops.so", [f"on{device}"])}, tag=LINUX))
+    venv.unpack(
+        venv.index.add(name, "1", files | {"ops/_ops.so": elf("_ops.so", [f"on{device}"])}, tag=LINUX, **options)
+    )
 
 
 def test_two_editions_are_named_whichever_is_asked_about(venv):
@@ -155,6 +164,12 @@ def test_two_editions_are_named_whichever_is_asked_about(venv):
     report = json.loads(opwheel("doctor", "my-ops", "--env", venv.python, "--json", expect=1).stdout)
     assert len(report["fixes"]) == 2 and venv.works("import ops; assert ops.device == 1", after=report["fixes"][0])
     assert found(venv, "ops") == []
+
+
+def test_an_edition_that_requires_the_other_must_lie_on_top(venv):
+    edition(venv, "my-ops-gpu", 1, requires=["my-ops"]), edition(venv, "my-ops", 0)
+    assert venv.is_fixed(code="import ops; assert ops.device == 1")
+    assert found(venv, imports=False) == [("shared-files", "warning")]
 
 
 def test_the_parts_of_a_namespace_and_stray_files_are_no_editions(venv):

@@ -51,7 +51,7 @@ def diagnose(
 
     problems = [*shadowed, *shared, *_behind_success(analysis, attempt, distributions)]
     if analysis.core and own_modules:
-        alone = attempt_imports(environment.executable, own_modules)
+        alone = attempt_imports(environment.executable, own_modules, say=say)
         if alone.failed:
             message = f"imports only after `import {analysis.framework_module}`"
             finding = Finding("import-order", "error", alone.failed, message)

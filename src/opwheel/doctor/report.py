@@ -66,6 +66,7 @@ class GetBinary:
 
     analysis: PackageAnalysis
     needs: str  # for the build, in words
+    toolkit: Path | None  # the CUDA toolkit on this machine, if the build needs one
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,10 @@ class Trial:
             if file and "." not in name:
                 self.write("module", name)
             if file in self._opened:
-                self.write("bound", (file, *bindings_of(loaded)))
+                try:  # noqa: SIM105
+                    self.write("bound", (file, *bindings_of(loaded)))
+                except Exception:  # an object that resists inspection is no fault of the import
+                    pass
         mapped = mapped_files()
         for path in mapped:
             self.write("mapped", path)
@@ -213,14 +216,15 @@ def describe(error: BaseException) -> "dict[str, object]":
 
 def bindings_of(module: object) -> "tuple[list[str], list[str]]":
     """Return the classes that pybind11 or nanobind made in a module, and the types that its signatures name."""
-    classes, scopes = [], [module]
+    classes, scopes, seen = [], [module], {id(module)}
     types: set[str] = set()
     for scope in scopes:
         for value in list(vars(scope).values()):
             kind = type(value).__name__
             is_class = kind.startswith(_BOUND_CLASSES)
             is_submodule = kind == "module" and str(vars(value).get("__name__")).startswith(vars(module)["__name__"])
-            if (is_class or is_submodule) and not any(value is each for each in scopes):
+            if (is_class or is_submodule) and id(value) not in seen:
+                seen.add(id(value))
                 scopes.append(value)
                 classes += [value.__name__] if is_class else []
             elif kind in _BOUND_FUNCTIONS:

@@ -1,5 +1,6 @@
 """opwheel's other commands on Windows, in a folder that no code page can spell."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -61,3 +62,14 @@ def test_the_client_script_runs_on_windows(wine, far_folder):
     assert "`import myop` works" in wine.run(python, script, "doctor", "myop")
     (site_packages(python) / "myop/ops.dll").unlink()
     assert "myop/ops.dll has gone" in wine.run(python, script, "doctor", "myop", "--offline", expect=1)
+
+
+@pytest.mark.slow
+def test_the_client_script_frees_a_stale_lock_on_windows(wine, far_folder):
+    (script := far_folder / CLIENT_NAME).write_text(client_script(), encoding="utf-8")
+    code = "import os, sys, time\nwhile os.path.exists(sys.prefix + '/lock'):\n    time.sleep(0.1)"
+    python = wine.environment(far_folder / "env", make_wheel(far_folder, "myop", "1", {"myop/__init__.py": code}))
+    (far_folder / "env/lock").touch()
+    report = json.loads(wine.run(python, script, "doctor", "myop", "--json", expect=1))
+    assert report["cause"]["code"] == "locked"
+    wine.run(python, "-c", f"import subprocess; subprocess.run({report['fixes'][0]!a}, check=True); import myop")

@@ -26,8 +26,9 @@ def loaded_twice(failure: ImportAttempt, distributions: Distributions) -> list[t
     libraries = [Path(os.path.normpath(file)) for file in failure.traced or _brought_in(failure, distributions)]
     kinds: dict[str, dict[Path, Path]] = {}
     for file in libraries:
-        is_module = is_extension_name(file.name) or (not file.name.lower().startswith("lib") and file.suffix != ".dll")
-        if not is_module:
+        # Many packages give their own binary the same name, such as _C.so.
+        is_own = is_extension_name(file.name) or (file.name.startswith("_") and file in failure.opened)
+        if not is_own:
             kinds.setdefault(_kind(file), {}).setdefault(file.resolve(), file)
     groups = [tuple(copies.values()) for copies in kinds.values() if len(copies) > 1]
     return sorted(groups, key=lambda copies: (not _is_named(copies, failure), -libraries.index(copies[-1])))

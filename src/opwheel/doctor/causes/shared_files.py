@@ -4,12 +4,13 @@ import ast
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
 from opwheel.doctor.causes.integrity import change_in
 from opwheel.doctor.facts.installed import Distributions, InstalledProvider
-from opwheel.doctor.report import KeepOne, Problem
+from opwheel.doctor.report import KeepOne, Problem, Reinstall
 from opwheel.parsing import PastLimit, syntax_tree
 from opwheel.portable.libraries import is_library_name
 from opwheel.portable.modules import is_stray
@@ -31,26 +32,38 @@ def shared_files(package: InstalledProvider, distributions: Distributions) -> It
 
 def _overlaps(package: InstalledProvider, distributions: Distributions) -> Iterator[Problem]:
     for other in distributions.providers.values():
-        if other is package or other.root != package.root:
-            continue
-        shared = sorted(path for path in package.record.keys() & other.record.keys() if _is_code(path, package))
-        differing = [path for path in shared if package.record[path] != other.record[path]]
-        # Where one requires the other, the files are meant to meet.
-        is_meant = other.name in _required(package, distributions) or package.name in _required(other, distributions)
-        if differing and not is_meant and package.is_as_recorded and other.is_as_recorded:
-            yield _overwritten(package, other, sorted(differing, key=lambda path: not is_library_name(path)))
-        elif differing or (shared and not is_meant):
-            lead = f"owns the same files as {other}, so uninstalling either breaks the other"
+        if other is not package and other.root == package.root:
+            shared = sorted(path for path in package.record.keys() & other.record.keys() if _is_code(path, package))
+            if shared:
+                yield from _overlap(package, other, shared, distributions)
+
+
+def _overlap(
+    package: InstalledProvider, other: InstalledProvider, shared: list[str], distributions: Distributions
+) -> Iterator[Problem]:
+    differing = [path for path in shared if package.record[path] != other.record[path]]
+    differing.sort(key=lambda path: not is_library_name(path))
+    # One that requires the other means to replace its files.
+    pairs = ((package, other), (other, package))
+    overlay = next((upper for upper, lower in pairs if lower.name in _required(upper, distributions)), None)
+    if not differing or not package.is_as_recorded or not other.is_as_recorded:
+        lead = f"owns the same files as {other}, so uninstalling either breaks the other"
+        if overlay is None:
             yield Problem(Finding.listing("shared-files", "warning", str(package), lead, shared))
+        return
 
-
-def _overwritten(package: InstalledProvider, other: InstalledProvider, paths: list[str]) -> Problem:
-    intact = [each for each in (package, other) if not change_in(each, paths[0])]
+    intact = [each for each in (package, other) if not change_in(each, differing[0])]
     whose = f"those of {intact[0].name} are in use" if len(intact) == 1 else "they differ"
     lead = f"and {other} are installed over the same files, and {whose}"
-    remedy = f"Uninstall one of {package.name} and {other.name}, and then install the other again."
-    editions = sorted((package, other), key=lambda each: not _FOR_GPUS.search(each.name))
-    return Problem(Finding.listing("shared-files", "error", str(package), lead, paths, remedy), KeepOne(*editions))
+    finding = Finding.listing("shared-files", "error", str(package), lead, differing)
+    if overlay in intact:
+        yield Problem(finding.as_warning())
+    elif overlay:
+        yield Problem(replace(finding, remedy=f"Install {overlay.name} again."), Reinstall(overlay.name))
+    else:
+        remedy = f"Uninstall one of {package.name} and {other.name}, and then install the other again."
+        editions = sorted((package, other), key=lambda each: not _FOR_GPUS.search(each.name))
+        yield Problem(replace(finding, remedy=remedy), KeepOne(*editions))
 
 
 def _required(package: InstalledProvider, distributions: Distributions) -> list[str]:

@@ -55,7 +55,7 @@ def _is_optional(
         )
         return bool(working) and not is_needed
     # A module may also start, and then refuse for want of a device or of another package.
-    wants_a_device = not has_gpu and re.search(r"(?i)\bno (\w+ ){0,2}(gpu|device|driver)|driver version", failure.error)
+    wants_a_device = not has_gpu and re.search(r"(?i)\bno (\S+ ){0,2}(gpu|device|driver)|driver version", failure.error)
     return bool(wants_a_device) or (bool(working) and failure.absent is not None)
 
 

@@ -45,7 +45,7 @@ def unbuilt(
         yield _problem(analysis, code, "error" if is_used else "warning", message)
     elif code.compiles_them and (sources or contents.source.loads_ops):
         has_reason = analysis.environment.machine.gpus or (attempt and attempt.output.strip())
-        lacks_nvcc = any(path.endswith(".cu") for path in sources) and has_reason and not _has_nvcc()
+        lacks_nvcc = any(path.endswith(".cu") for path in sources) and has_reason and not _toolkit()
         if lacks_nvcc or contents.source.loads_ops:  # which would otherwise count as a compile that was skipped
             message = "holds no binary, and compiles its kernels here" + ("; nvcc is not found" * bool(lacks_nvcc))
             yield _problem(analysis, code, "warning", message)
@@ -75,16 +75,18 @@ def _asks(expected: Expected) -> str:
 
 
 def _problem(analysis: PackageAnalysis, code: NativeCode, severity: Severity, message: str) -> Problem:
-    framework, needs = analysis.framework, "a C++ compiler"
+    framework, needs, toolkit = analysis.framework, "a C++ compiler", None
     cuda = framework.cuda if framework and framework.cuda != CPU else None
     if any(path.endswith(".cu") for path in code.kernel_sources) or (cuda and not code.kernel_sources):
         needs += f" and the toolkit of CUDA{f' {cuda}' if cuda else ''}, with CUDA_HOME set to it"
+        toolkit = _toolkit()
     remedy = f"Install a wheel of {analysis.package.name} that has the binary, or build one, which needs {needs}."
     finding = Finding("no-binary", severity, analysis.package.contents.label, message, remedy)
-    return Problem(finding, GetBinary(analysis, needs))
+    return Problem(finding, GetBinary(analysis, needs, toolkit))
 
 
-def _has_nvcc() -> bool:
-    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    folders = [*(str(Path(home, "bin")) for home in homes if home), *os.get_exec_path()]
-    return bool(shutil.which("nvcc", path=os.pathsep.join(folders)))
+def _toolkit() -> Path | None:
+    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
+    folders = [*(str(Path(home, "bin")) for home in homes if home), *os.get_exec_path(), "/usr/local/cuda/bin"]
+    nvcc = shutil.which("nvcc", path=os.pathsep.join(folders))
+    return Path(nvcc).absolute().parents[1] if nvcc else None

@@ -17,9 +17,9 @@ Content = bytes | mmap.mmap
 
 _PYBIND11 = re.compile(rb"__pybind11_internals_(v\d+\w*)__\0")
 _NANOBIND = re.compile(rb"(v\d+_(?:dev\d+_)?(?:system|gcc|clang|msvc|mingw|icc|pgi)\w*|nanobind_\w+_a\d+_v\d+\w*)\0")
-_ITANIUM_NAME = re.compile(rb"(?:N(\d+[A-Za-z_]\w+)E|(\d+[A-Za-z_]\w+))\0")
+_ITANIUM_NAME = re.compile(rb"(?:\b|_ZTS)(?:N(\d+[A-Za-z_]\w+)E|(\d+[A-Za-z_]\w+))\0")
 _MSVC_NAME = re.compile(rb"\.\?A[VU]((?:\w+@)+)@\0")
-_IN_EVERY_MODULE = ("std", "pybind11", "nanobind", "__gnu_cxx", "__cxxabiv1", "type_info", "_object", "_typeobject")
+_IN_EVERY_MODULE = re.compile(r"std|pybind11|nanobind|tsl|type_info|_\w+|Py\w+")
 
 
 class Binding(NamedTuple):
@@ -85,7 +85,7 @@ def types_in(file: Path) -> set[str]:
     with _content(file) as content:
         names = [_itanium_parts((nested or plain).decode()) for nested, plain in _ITANIUM_NAME.findall(content)]
         names += [name.decode().split("@")[-2::-1] for name in _MSVC_NAME.findall(content)]
-    return {"::".join(parts) for parts in names if parts and parts[0] not in _IN_EVERY_MODULE}
+    return {"::".join(parts) for parts in names if parts and not _IN_EVERY_MODULE.fullmatch(parts[0])}
 
 
 def _itanium_parts(text: str) -> list[str]:

@@ -24,11 +24,11 @@ _NATIVE_NAME = re.compile(rf"(?i)(\w*_)?({_NATIVE_WORDS})\d*(_\w*)?|_?lib\w+")
 _SURELY_NATIVE = re.compile(r"\b(_C(_\w+)?|_ext|_cuda|_kernels|_ops|_native|csrc|\w+_cuda(_ext)?)\b")
 _IMPORT_LINE = re.compile(r"(?m)^[ \t]*(?:from[ \t]+\S+[ \t]+)?import[ \t].*")
 _DEFINES_OPS = re.compile(r"TORCH_LIBRARY|REGISTER_OP|XLA_FFI_DEFINE|torch/extension\.h")
-_COMPILES = re.compile(
-    r"""cpp_extension(\.load|\ import\ (\([^)]*|.*)\b_?(load|jit_compile)) | load_inline | nvrtc | rawkernel | rawmodule
-    | sourcemodule | pyximport | cppimport | ["'/](nvcc|hipcc|ninja|cmake|g\+\+|c\+\+)(\.exe)?["'\ ]""",
-    re.VERBOSE | re.IGNORECASE,
-)
+_TORCH_JIT = re.compile(r"cpp_extension(\.load| import (\([^)]*|.*)\b_?(load|jit_compile))")
+_JIT_WORDS = ("load_inline", "nvrtc", "rawkernel", "rawmodule", "sourcemodule", "pyximport", "cppimport", "build.ninja")
+_COMPILERS = ("nvcc", "hipcc", "cmake", "gcc", "g++", "c++", "clang")
+# Many packages run a compiler only to report its version.
+_ASKS_FOR_OUTPUT = re.compile(r"""["' ](-o|--?(shared|ptx|cubin|fatbin|build))["' ]""")
 
 
 class Expected(NamedTuple):
@@ -44,6 +44,7 @@ class NativeCode:
         self._files = sorted(path for path in package.files if not _is_stray(path))
         self._text = cache(self._read)
         self._tree = cache(self._parse)
+        self._is_defined = cache(self._find_definition)
 
     @cached_property
     def kernel_sources(self) -> list[str]:
@@ -54,14 +55,14 @@ class NativeCode:
 
     @cached_property
     def compiles_them(self) -> bool:
-        return any(_COMPILES.search(self._text(path)) for path in self._python_files)
+        return any(map(_compiles, self._python))
 
     @cached_property
     def calls_its_ops(self) -> bool:
         """Whether its Python calls a namespace of ops that its kernel sources define."""
         sources = (self._text(path) for path in self._files if path.endswith((".cu", ".cpp", ".cc", ".cxx")))
         names = {name for text in sources for name in re.findall(r"TORCH_LIBRARY(?:_FRAGMENT)?\(\s*(\w+)", text)}
-        return any(f"ops.{name}." in self._text(path) for name in names for path in self._python_files)
+        return any(f"ops.{name}." in text for name in names for text in self._python)
 
     def missed_by(self, attempt: ImportAttempt) -> Iterator[Expected]:
         """Yield the binaries of its own that the import asked for, and did not find."""
@@ -76,19 +77,20 @@ class NativeCode:
         present = {part for path in self._package.files for part in _parts(path)}
         for path in self._python_files:
             lines = "\n".join(_IMPORT_LINE.findall(self._text(path)))
-            if all(found[0] in present for found in _SURELY_NATIVE.finditer(lines)):
+            words = set(filter(_SURELY_NATIVE.fullmatch, re.findall(r"\w+", lines))) - present
+            if all(map(self._is_defined, words)):
                 continue
             for name, line in self._imports_in(path):
                 last = name.rpartition(".")[2]
-                is_native = _SURELY_NATIVE.fullmatch(last) and last not in present and self._is_own_binary(name)
-                if is_native and not self._is_defined(last) and not self._distributions.owners_of_module(name):
+                is_absent = last in words and not self._is_defined(last)
+                if is_absent and self._is_own_binary(name) and not self._distributions.owners_of_module(name):
                     yield self._expected(name, path, line)
 
     def _expected(self, name: str, path: str, line: int) -> Expected:
         def trees_with(pattern: re.Pattern[str]) -> Iterator[ast.Module]:
             return (self._tree(each) for each in self._python_files if pattern.search(self._text(each)))
 
-        return Expected(name, path, line, has_fallback(self._tree(path), line, trees_with))
+        return Expected(name, path, line, "speedup" in name or has_fallback(self._tree(path), line, trees_with))
 
     def _is_own_binary(self, name: str) -> bool:
         if Path(name).is_absolute():
@@ -108,14 +110,12 @@ class NativeCode:
         is_related = name in stems or any(name.lstrip("_").startswith(f"{top}_") for top in tops)
         return is_related and not is_required and bool(_NATIVE_NAME.fullmatch(name))
 
-    def _is_defined(self, name: str) -> bool:
+    def _find_definition(self, name: str) -> bool:
         """Whether the name is a function or a value somewhere, or comes from another package."""
-        pattern = re.compile(
-            rf"(?m)\b(def|class|as) {name}\b|^{name}\b[^=\n]*= (?!None)|^from \w[\w.]* import .*\b{name}\b"
-        )
+        lines = [line for text in self._python if name in text for line in text.splitlines() if name in line]
+        defining = re.compile(rf"\b(def|class|as) {name}\b|^{name}\b[^=]*= (?!None)|^from \w\S* import .*\b{name}\b")
         own = tuple(f"from {module}" for module in self._modules)
-        found = (each[0] for path in self._python_files for each in pattern.finditer(self._text(path)))
-        return any(not text.startswith(own) for text in found)
+        return any(defining.search(line) and not line.startswith(own) for line in lines)
 
     def _imports_in(self, path: str) -> Iterator[tuple[str, int]]:
         package = (module_name(path) or "").split(".")[: None if basename(path) == "__init__.py" else -1]
@@ -147,6 +147,10 @@ class NativeCode:
     def _python_files(self) -> list[str]:
         return [path for path in self._files if path.endswith(".py")]
 
+    @property
+    def _python(self) -> Iterator[str]:
+        return map(self._text, self._python_files)
+
     def _read(self, path: str) -> str:
         return source_text(self._package.source(path))
 
@@ -155,6 +159,13 @@ class NativeCode:
         with suppress(PastLimit):
             tree = syntax_tree(self._text(path))
         return tree or ast.Module([], [])
+
+
+def _compiles(code: str) -> bool:
+    text = code.lower()
+    if any(word in text for word in _JIT_WORDS) or _TORCH_JIT.search(text):
+        return True
+    return any(name in text for name in _COMPILERS) and bool(_ASKS_FOR_OUTPUT.search(code))
 
 
 def _is_stray(path: str) -> bool:

@@ -32,7 +32,7 @@ def has_fallback(tree: ast.Module, line: int, trees_with: Callable[[re.Pattern[s
     if any(map(_raises, handlers)):
         return False
     names = set(_bound_by(near[0]))
-    if any(_gives_a_stand_in(each, names) for each in handlers) or _is_defined_before(tree, guard, names):
+    if any(_gives_a_stand_in(each, names) for each in handlers) or _is_defined_before(tree, guard):
         return True
     if handlers and any(isinstance(each, ast.Return) and isinstance(each.value, ast.Call) for each in ast.walk(guard)):
         return True
@@ -60,7 +60,12 @@ def _bound_by(node: ast.AST) -> Iterator[str]:
 
 
 def _raises(node: ast.AST) -> bool:
-    return any(isinstance(each, ast.Raise) for each in ast.walk(node))
+    """Whether a handler raises, or a definition is a stub that only raises when it is used."""
+    body = [each for each in getattr(node, "body", []) if not isinstance(each, ast.Expr)]
+    if isinstance(node, ast.ExceptHandler):
+        return any(isinstance(each, ast.Raise) or _raises(each) for each in body)
+    is_stub = bool(body) and all(isinstance(each, ast.Raise) or _raises(each) for each in body)
+    return isinstance(node, _DEFINITIONS) and is_stub
 
 
 def _gives_a_stand_in(handler: ast.ExceptHandler, names: set[str]) -> bool:
@@ -73,12 +78,15 @@ def _gives_a_stand_in(handler: ast.ExceptHandler, names: set[str]) -> bool:
     return False
 
 
-def _is_defined_before(tree: ast.Module, guard: ast.stmt, names: set[str]) -> bool:
+def _is_defined_before(tree: ast.Module, guard: ast.stmt) -> bool:
     """Whether the native module would only have replaced Python's own version."""
     earlier = [each for each in tree.body if each.lineno < guard.lineno and not _raises(each)]
     defined = {each.name for each in earlier if isinstance(each, _DEFINITIONS)}
-    relative = [each for each in earlier if isinstance(each, ast.ImportFrom) and each.level]
-    defined |= {name for each in relative for name in _bound_by(each)}
+    for each in earlier:
+        match each:
+            case ast.ImportFrom(level=1 | 2) | ast.Assign(value=ast.Name() | ast.Attribute() | ast.Lambda()):
+                defined.update(_bound_by(each))
+    names = set(_bound_by(guard))
     return bool(defined & names or (defined and "*" in names))
 
 

@@ -83,7 +83,7 @@ def attempt_imports(
 ) -> ImportAttempt:
     """Import the modules, by default with the user's variables and working folder, and write no bytecode."""
     folder = folder or Path.cwd()
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         scratch = Path(name)
         watch = ImportWatch(scratch, folder, say)
         code = _TRIAL.read_text(encoding="utf-8")

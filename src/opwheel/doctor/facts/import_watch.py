@@ -119,18 +119,18 @@ class ImportWatch:
         lock = self._lock_among(polled, [each for each in processes.values() if each.pid != pid])
         work = self._work(pid, processes, stacks[0], lock)
         # Another process may be preparing a build. Windows and macOS scan a library at its first load, unseen.
-        is_in_doubt = any(map(self._is_busy, self._helpers(pid, processes, lock)))
-        is_in_doubt |= sys.platform != "linux" and bool(self._dumped())
+        busy = [each.name for each in self._helpers(pid, processes, lock) if self._is_busy(each)]
+        doubt = busy[0] if busy else "native code" if sys.platform != "linux" and self._dumped() else None
         self._before = processes
         where = f" at {stacks[0][0]}" if stacks[0] else ""
         if now - self._began > _LONGEST_IMPORT:
             raise CannotCheck(f"`import {module}` has not ended after an hour{where}")
         if work:
             self._worked = now
-            if self._say and now - self._moved > PATIENCE:
-                self._say(f"`import {module}` waits for {work}{where}; so does doctor")
-                self._say = None
-        if now - max(self._moved, self._worked) < PATIENCE * (_IN_DOUBT if is_in_doubt else 1):
+        if (work or doubt) and self._say and now - self._moved > PATIENCE:
+            self._say(f"`import {module}` waits for {work or doubt}{where}; so does doctor")
+            self._say = None
+        if now - max(self._moved, self._worked) < PATIENCE * (_IN_DOUBT if doubt else 1):
             return True
         self.hang = Hang(tuple(stacks), lock, tuple(polled), tuple(descendants([pid], processes.values())))
         return False

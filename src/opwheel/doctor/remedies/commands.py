@@ -1,6 +1,7 @@
-"""The commands that put an environment right. Each is known to resolve, and its wheels to link."""
+"""The commands that put an environment right. Their wheels are known to resolve and to link."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -55,7 +56,7 @@ def find_fixes(diagnosis: Diagnosis, say: Callable[[str], None], *, offline: boo
             _keep(action.other, action.preferred, environment, store, fixes)
         elif isinstance(action, GetBinary):
             _change_package(WheelSearch(action.analysis, diagnosis.cause, store, say), environment, fixes)
-            _build(action.analysis, action.needs, store, fixes)
+            _build(action.analysis, action.needs, store, fixes, action.toolkit)
         elif isinstance(action, MatchBindings):
             for analysis, tag in action.changes:
                 _change_package(WheelSearch(analysis, diagnosis.cause, store, say, binding_tag=tag), environment, fixes)
@@ -104,7 +105,7 @@ def _keep(
             fixes.cautions.append(f"{name} requires {other.name}, so an update of it brings that back")
 
 
-def _build(analysis: PackageAnalysis, needs: str, store: Store, fixes: Fixes) -> None:
+def _build(analysis: PackageAnalysis, needs: str, store: Store, fixes: Fixes, toolkit: Path | None = None) -> None:
     """Where no wheel helps, offer to compile the package from where it came, or from the index's sdist."""
     installed, environment = analysis.installed, analysis.environment
     if fixes.commands:
@@ -121,7 +122,9 @@ def _build(analysis: PackageAnalysis, needs: str, store: Store, fixes: Fixes) ->
     if analysis.framework:  # it must be compiled against that very one
         options = ("--no-build-isolation", *options)
         steps += [] if "setuptools" in environment.distributions else [_command(environment, ["setuptools"])]
-    steps.append(_command(environment, [source], (*_REINSTALL, *options)))
+    can_set = toolkit and environment.platform.system != "windows"
+    setting = f"CUDA_HOME={quoted(environment, toolkit)} " if can_set else ""
+    steps.append(setting + _command(environment, [source], (*_REINSTALL, *options)))
     fixes.commands.append(" && ".join(steps))
     fixes.cautions.append(f"that compiles {installed.name}, which was not tried; it needs {needs}")
 

@@ -57,8 +57,8 @@ def _has_entry(package: Package, module: str, path: str) -> bool:
 
 
 def _missing_entry(package: Package, module: str, path: str) -> Iterator[Finding]:
-    severity, others = _severity_if_imported(package, module), package.binaries[path].module_entries
     if path not in package.loadable:
+        severity = _severity_if_imported(package, module)
         if severity or is_extension_name(path):
             message = "is a program, which the loader does not open as a library"
             yield Finding("not-loadable", severity or "warning", path, message, "Link it with -shared.")
@@ -67,6 +67,7 @@ def _missing_entry(package: Package, module: str, path: str) -> Iterator[Finding
     searched = package.brought_in([path]) if package.target.platform.system != "windows" else [path]
     if any(_has_entry(package, module, each) for each in searched):
         return
+    severity, others = _severity_if_imported(package, module), package.binaries[path].module_entries
     if not severity and not (others and is_extension_name(path) and not _is_loaded_by_path(package, path)):
         return
     wanted = interpreter.entry_points(module, package.target.python)[0]
