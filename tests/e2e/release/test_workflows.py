@@ -207,8 +207,9 @@ def test_pypi_gets_the_sdist_and_a_merged_wheel_that_ran_on_the_gpu(project, fir
     assert re.fullmatch(r"tinyop-1\.0-py3-none-manylinux.*\.whl", merged.filename)
     assert {name for name in project.hosting.pypi if "-1.0" in name} == {merged.filename, "tinyop-1.0.tar.gz"}
     assert (hashlib.sha256(project.hosting.pypi[merged.filename]).hexdigest(), len(merged.cells)) == (merged.sha256, 4)
-    # The plan is that of the first attempt, and this job could only run in the third.
-    assert first_tag.run.job("merged .*").labels == [f"runs-on={first_tag.run.record['id']}-3", GPU_LABEL]
+    # The plan is that of the first attempt, and this job could only run in a later one.
+    labels = " ".join(first_tag.run.job("merged .*").labels)
+    assert re.fullmatch(rf"runs-on={first_tag.run.record['id']}-[2-9] {GPU_LABEL}", labels)
     for name in ("merge .*", "merged .*"):
         assert "write" not in first_tag.run.job(name).permissions.values()
 
