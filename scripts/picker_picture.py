@@ -14,7 +14,7 @@ from kit.sites import release_to  # noqa: E402
 
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     builds = [
-        ("torch", [version], cuda, {"os": system, "pythons": ["3.11", "3.12", "3.13"]})
+        ("torch", [version], cuda, {"os": system, "pythons": ["3.11", "3.12", "3.13", "3.14"], "tag": "cp311-abi3"})
         for version, cudas in [("2.12.1", "cpu 12.6 13.0"), ("2.14.1", "cpu 12.6 13.0"), ("2.16.0", "cpu 13.2")]
         for cuda in cudas.split()
         for system in ["linux-x86_64", "windows-amd64", *["macos-arm64"] * (cuda == "cpu")]

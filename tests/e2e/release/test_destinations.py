@@ -194,8 +194,8 @@ def test_the_front_pages_commands_work_on_the_buckets_own_endpoint(bucket, serve
     policy = json.dumps({"Version": "2012-10-17", "Statement": [readable]})
     boto3.Session().client("s3").put_bucket_policy(Bucket=name, Policy=policy)
     release_to(bucket.address, "1.0", CPU, wheelhouse=tmp_path / "wheels")
-    pip = BeautifulSoup(bucket.read("index.html").content, "html.parser").select_one(".variant pre").text
-    commands = {"pip": pip, "uv": f"uv {pip}"}
+    pip, uv, _ = BeautifulSoup(bucket.read("index.html").content, "html.parser").select(".variant pre")
+    commands = {"pip": pip.text, "uv": uv.text}
     for tool, programs in ("pip", ["--seed"]), ("uv", []):
         venv = Venv(tmp_path / tool, *programs).add_torch("2.14.1+cpu")
         command = commands[tool].replace("SITE", f"{server['AWS_ENDPOINT_URL']}/{name}/our%20wheels")

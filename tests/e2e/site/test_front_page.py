@@ -145,7 +145,8 @@ def test_the_hash_and_the_query_are_beside_the_command_and_copy(page, address):
 def test_a_pre_release_is_labelled_and_can_be_had_where_a_release_serves_too(page, address):
     page.goto(address)
     assert page.is_hidden("#prerelease") and page.locator("#releases li:has(.badge) a").inner_text() == "2.0rc1"
-    pick(page, "CUDA 13.2")
+    page.goto(address + "#cuda=13.2")
+    page.wait_for_url("**/#release=latest*cuda=13.2*")
     assert "myop==1.1+" in page.inner_text("#command")
     pick(page, "Pre-release")
     assert page.inner_text("#prerelease") == "pre-release This is version 2.0rc1."

@@ -1,7 +1,9 @@
 """Real pip and real uv run what the front page shows, in a real shell, against the served site."""
 
+import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -43,7 +45,7 @@ def test_an_empty_environment_gets_the_wheel_and_its_framework(page, world, tmp_
     world.asked.clear()
     paste(world, shown(page, world.site, tool, version="2.14", cuda="12.6"), venv)
     assert venv.versions().items() >= {"myop": "1.1+torch2.14.cu126", "torch": "2.14.1+cu126"}.items()
-    assert "helper" in venv.versions() and any(path.endswith(".whl.metadata") for path in world.asked)
+    assert venv.versions()["helper"] == "1.0" and any(path.endswith(".whl.metadata") for path in world.asked)
 
 
 @pytest.mark.parametrize("tool", ["pip", "uv"])
@@ -131,8 +133,8 @@ def test_the_commands_of_a_page_without_its_script(browser, world, tmp_path):
         variants = page.locator("noscript .variant").all()
         variant = next(each for each in variants if each.inner_text() == "torch 2.14, CUDA 12.6")
         variant.click()
-        pip, project = variant.locator("pre:visible").all_inner_texts()
-    for tool, command in [("uv", f"uv {pip}"), ("pyproject", project)]:
+        texts = variant.locator("pre:visible").all_inner_texts()
+    for tool, command in zip(TOOLS, texts, strict=True):
         (tmp_path / tool).mkdir()
         venv = new_venv(tmp_path / tool, tool)
         paste(world, command.replace("SITE/", world.site), venv)
@@ -188,10 +190,19 @@ def test_the_client_script_reaches_an_environment_of_uv_that_is_not_activated(pa
 
 @pytest.mark.slow
 def test_powershell_reads_the_commands_alike(page, world, tmp_path):
-    program = conda_prefix(Store(), "tools", ["powershell >=7"], Platform.host()) / "bin/pwsh"
+    with ThreadPoolExecutor() as pool:  # the browser's event loop runs in this thread
+        program = pool.submit(conda_prefix, Store(), "tools", ["powershell >=7"], Platform.host()).result() / "bin/pwsh"
     venv = with_every_framework(new_venv(tmp_path, "pyproject"))
     # Windows' own PowerShell passes arguments in the legacy way.
-    shell = (program, "-NoProfile", "-Command", "$PSNativeCommandArgumentPassing = 'Legacy';")
+    path = f"PATH={world.folder / 'bin'}:{os.defpath}"  # its launcher needs the system's programs
+    shell = (
+        shutil.which("env"),
+        path,
+        program,
+        "-NoProfile",
+        "-Command",
+        "$PSNativeCommandArgumentPassing = 'Legacy';",
+    )
     for framework in HINTS:
         hint = shown(page, world.site, "uv", "#query", framework=framework)
         assert_tells_versions(paste(world, hint, venv, shell=shell), framework)

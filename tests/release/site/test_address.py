@@ -22,6 +22,6 @@ def test_a_buckets_website_is_named_by_its_https_endpoint(given, named):
 def test_commands_for_a_bucket_name_only_files(site):
     build = ("torch", ["2.14.1"], "cpu", {"index_path": "torch-2.14+cpu"})
     release_to(site, "1.0", build, site_url="https://ops.s3.eu-central-1.amazonaws.com")
-    pip, project = BeautifulSoup((site / "index.html").read_bytes(), "html.parser").select(".variant pre")
+    pip, _, project = BeautifulSoup((site / "index.html").read_bytes(), "html.parser").select(".variant pre")
     page = "https://ops.s3.eu-central-1.amazonaws.com/torch-2.14%2Bcpu.html"
     assert pip.text.endswith(f'--find-links "{page}"') and project.text.endswith(f'--index "{page}"')

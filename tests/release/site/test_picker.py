@@ -165,7 +165,7 @@ def test_an_odd_address_stays_one_word_of_a_command(site):
     odd = 'https://example.org/a b"$(id)`id`!\\\n/cpu'
     release_to(site, "1.0", ("torch", ["2.14.1"], "cpu", LINUX | {"framework_index": odd}))
     quoted = "https://example.org/a%20b%22%24%28id%29%60id%60%21%5C%0A/cpu"
-    assert [words(FrontPage(site).answer("2.14", "cpu"), tool)[-1] for tool in range(3)] == [quoted] * 3
+    assert all(quoted in words(FrontPage(site).answer("2.14", "cpu"), tool) for tool in range(3))
 
 
 @pytest.mark.parametrize("state", ["uploaded", "not uploaded", "other bytes", "yanked", "unreachable"])
@@ -212,7 +212,7 @@ def test_without_its_script_the_page_has_the_commands_of_each_variant(site):
     variants = {each.summary.text: each.select("p, pre") for each in FrontPage(site).html.select("noscript .variant")}
     assert list(variants) == ["torch 2.14, CUDA 13.0", "torch 2.13, CPU only", "Pre-release, torch 2.14, CUDA 13.0"]
     texts = [each.text for each in variants["torch 2.14, CUDA 13.0"]]
-    assert texts[::3] == ["Linux x86-64: Python 3.12", "Windows: Python 3.12"] and f"{OWN_INDEX}/cu130" in texts[4]
+    assert texts[::4] == ["Linux x86-64: Python 3.12", "Windows: Python 3.12"] and f"{OWN_INDEX}/cu130" in texts[5]
     assert texts[1].endswith('"http://wheels.example.org/torch2.14-cu130/" --trusted-host "wheels.example.org"')
 
 

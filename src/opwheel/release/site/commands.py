@@ -38,7 +38,10 @@ class Recipe(NamedTuple):
     cuda_major: str | None = None  # that the wheel needs of a framework which has a build for each CUDA
 
     def commands(self) -> Commands:
-        return Commands(self._install("pip", "--extra-index-url"), self._install("uv pip", "--index"), self._add())
+        # PyTorch's index has old copies of common packages. Unlike pip, uv would look no further for those.
+        like_pip = ("--index-strategy unsafe-best-match",) if self.framework_index else ()
+        uv = (*self._install("uv pip", "--index"), *like_pip)
+        return Commands(self._install("pip", "--extra-index-url"), uv, self._add())
 
     def _install(self, program: str, index_option: str) -> Command:
         own_option = "--find-links" if self.own_index and self.own_index.endswith(".html") else index_option

@@ -1,4 +1,5 @@
 # /// script
+# requires-python = ">=3.9"
 # dependencies = ["tomli; python_version < '3.11'"]
 # ///
 """Runs `uv add` with an explicit index, which uv has no option for. Run it with `uv run`, in your project's folder.

@@ -42,7 +42,7 @@ function nearest(wanted, among = options) {
   for (const name of ["framework", "os", "release", "python", "version", "cuda", "flavour"]) prefer((each) => each[name] !== wanted[name]);
   prefer((each) => each.answer.gaps);
   prefer((each) => each.os !== visitorsOs);
-  prefer((each) => each.release !== "latest" || !each.answer.is_current);
+  prefer((each) => !each.answer.is_current);
   prefer((each) => each.python.endsWith("t"));
   prefer((each) => each.framework !== among[0].framework);
   for (const name of ["version", "cuda", "python"]) {
@@ -54,7 +54,7 @@ function nearest(wanted, among = options) {
 
 // Answers that are given stay, whether or not a wheel has them. An open one gets a value that its row shows.
 function completed(wanted) {
-  const filled = { ...(names.every((name) => name in wanted) ? {} : nearest(wanted)), ...wanted };
+  const filled = { ...(names.every((name) => name in wanted) ? {} : nearest({ release: "latest", ...wanted })), ...wanted };
   for (const axis of data.axes.filter(({ name }) => !(name in wanted))) {
     const { values } = rowOf(axis, filled);
     if (values.length && !values.includes(filled[axis.name])) filled[axis.name] = values.at(-1);
