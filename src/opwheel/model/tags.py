@@ -50,7 +50,8 @@ def admits_python(requires_python: str | None, python: Python) -> bool:
     return any(f"{python.version}.{patch}" in specifier for patch in (0, 99))
 
 
-def oldest_release(tags: Iterable[Tag], family: str) -> Release | None:
+@cache
+def oldest_release(tags: frozenset[Tag], family: str) -> Release | None:
     """The oldest glibc or macOS that the tags promise to run on. `family` is `manylinux` or `macosx`."""
     aliases = {name: (2, minor) for minor, name in MANYLINUX_ALIASES.items() if name.startswith(family)}
     releases = []
@@ -63,5 +64,5 @@ def oldest_release(tags: Iterable[Tag], family: str) -> Release | None:
 
 
 def glibc_minor(tags: Iterable[Tag]) -> int | None:
-    release = oldest_release(tags, "manylinux")
+    release = oldest_release(frozenset(tags), "manylinux")
     return release[1] if release else None

@@ -225,6 +225,11 @@ def test_the_page_does_not_grow_with_the_wheels_of_releases_that_others_replace(
     assert max(sizes) < 1.02 * min(sizes)
 
 
+def test_of_very_many_framework_versions_the_newest_are_asked_about(site):
+    release_to(site, "1.0", *[("torch", [f"2.{minor}.0"], "cpu", cp("3.12")) for minor in range(42)])
+    assert FrontPage(site).row("version", "torch")[0] == [f"2.{minor}" for minor in range(2, 42)]
+
+
 def test_a_catalog_that_lists_no_wheels_is_made_again_from_the_records(site):
     release_to(site, "1.0", ("torch", ["2.13.0"], "cpu"))
     release_to(site, "1.1", ("torch", ["2.14.1"], "cpu"))

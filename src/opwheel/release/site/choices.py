@@ -22,6 +22,7 @@ from opwheel.release.site.summaries import serves_of
 
 # The picker does not ask for these, and takes each to be recent enough.
 _NEWEST_SYSTEM, _NEWEST_PATCH = (99, 0), 99
+_MOST_MINORS = 40  # of a framework. This bounds the page; the client and the indexes still serve older ones
 
 
 class Choice(NamedTuple):
@@ -58,7 +59,7 @@ class Offers:
         """Return the framework's minors that some wheel may serve: those that were checked, and all that are known."""
         checked = {minor_of(Version(version)) for version in {cell.framework_version for cell in self.cells}}
         known = {minor for project in self.framework.distributions[:1] for minor in known_minors(project)}
-        return sorted(filter(self._serving, checked | known), key=Version)
+        return sorted(filter(self._serving, checked | known), key=Version)[-_MOST_MINORS:]
 
     def pythons(self) -> list[Python]:
         return sorted(map(Python.parse, {cell.python for cell in self.cells} | known_pythons()))
