@@ -179,6 +179,7 @@ def test_merged_wheels_are_proved_before_the_gate_by_jobs_that_cannot_publish(pl
     found = workflow("release")["jobs"]
     before = ["plan", "sdist", "build", "build-2", *jobs.split()]
     assert (list(found), found["gate"]["needs"]) == ([*before, "gate", "publish", "site", "pypi"], before)
+    assert "pypi" in found["site"]["needs"] and "needs.pypi" not in found["site"]["if"]  # it waits, whatever the result
     assert {level for name in before for level in found[name]["permissions"].values()} == {"read"}
     assert "gpu" in jobs or sum(len(file.read_text().splitlines()) for file in FOLDER.glob("*.yml")) <= 500
 

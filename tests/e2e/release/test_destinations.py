@@ -9,6 +9,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -202,6 +203,11 @@ def test_the_front_pages_commands_work_on_the_buckets_own_endpoint(bucket, serve
         variables = {"PATH": f"{venv.python.parent}:{uv_program().parent}", "VIRTUAL_ENV": str(venv.folder)}
         subprocess.run(f"{command} --no-index --no-cache-dir", shell=True, check=True, env=variables)
         assert venv.versions()["myop"] == "1.0+torch2.14.cpu"
+
+
+def test_a_bucket_tells_when_a_file_was_written(bucket):
+    bucket.write_if("a.txt", b"a", None)
+    assert abs(bucket.modified("a.txt").timestamp() - time.time()) < 600 and bucket.modified("b.txt") is None
 
 
 def test_a_silent_server_is_given_up_after_the_timeout(planned, bucket, monkeypatch, tmp_path):

@@ -102,6 +102,12 @@ def test_a_link_to_what_the_site_never_had_is_not_answered_with_something_else(p
     assert page.locator("#nearest a").all_inner_texts() == ["PyTorch 2.14 instead of 2.99"]
 
 
+@pytest.mark.parametrize(("version", "notice"), [("2.10", "#unserved"), ("2.21", "#unknown")])
+def test_it_says_that_there_is_no_wheel_only_for_a_version_that_it_has_asked_about(page, address, version, notice):
+    page.goto(f"{address}#framework=torch&version={version}")
+    assert page.is_visible(notice)
+
+
 def test_the_address_holds_the_whole_choice_and_back_undoes_one_step(page, address):
     def state():
         return picked(page), page.input_value("#tools input:checked"), page.inner_text("#command"), page.url

@@ -56,10 +56,10 @@ class Offers:
         self._serving = cache(self._serving_minor)
 
     def minors(self) -> list[str]:
-        """Return the framework's minors that some wheel may serve: those that were checked, and all that are known."""
+        """Return the framework's minors to ask about: those that were checked, and all that are known."""
         checked = {minor_of(Version(version)) for version in {cell.framework_version for cell in self.cells}}
         known = {minor for project in self.framework.distributions[:1] for minor in known_minors(project)}
-        return sorted(filter(self._serving, checked | known), key=Version)[-_MOST_MINORS:]
+        return sorted(checked | known, key=Version)[-_MOST_MINORS:]
 
     def pythons(self) -> list[Python]:
         return sorted(map(Python.parse, {cell.python for cell in self.cells} | known_pythons()))

@@ -68,6 +68,7 @@ class Picker:
         self.answers: dict[Selection, Answer] = {}
         self._cudas: dict[tuple[str, str], set[str]] = defaultdict(set)  # that get a button, by OS and framework
         self._asked: dict[str, set[str]] = defaultdict(set)  # also the values that no wheel serves, by axis
+        self._minors: set[str] = set()  # that were asked about, each after its framework's name
         for channel, its_releases in _channels(releases).items():
             for framework in FRAMEWORKS.values():
                 offers = Offers(framework, its_releases)
@@ -81,6 +82,7 @@ class Picker:
         framework, cudas, pythons = offers.framework, offers.cudas(), offers.pythons()
         self._asked["cuda"].update(cudas)
         self._asked["python"].update(map(str, pythons))
+        self._minors.update(f"{framework.name} {minor}" for minor in offers.minors())
         for os, minor in product(dict.fromkeys(cell.os for cell in offers.cells), offers.minors()):
             published = framework.known_cudas(Version(minor), PLATFORMS[os])
             named = {*offers.checked_cudas, *published}
@@ -109,6 +111,7 @@ class Picker:
             "placeholder": SITE,
             "untrusted_host": UNTRUSTED_HOST,
             "axes": [self._axis(name) for name in self._served],
+            "minors": sorted(self._minors),
             "rows": list(self._rows()) if self.answers else [],
             "tables": [self._table(name, shared) for name in frameworks],
             "shared": shared.values,

@@ -101,7 +101,8 @@ function drawNoWheel() {
     link.href = addressOf({ ...option, tool: chosen.tool });
     return element("li", "").appendChild(link).parentElement;
   });
-  const isKnown = names.every((name) => labels.get(name).has(chosen[name]));
+  const hasMinor = data.minors.includes(`${chosen.framework} ${chosen.version}`);
+  const isKnown = hasMinor && names.every((name) => name === "version" || labels.get(name).has(chosen[name]));
   show({ unserved: isKnown, unknown: !isKnown });
   byId("nearest").replaceChildren(...links.slice(0, 4));
   byId("command").replaceChildren();
