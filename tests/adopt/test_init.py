@@ -118,6 +118,17 @@ def test_a_package_with_neither_native_code_nor_a_framework_must_name_one(tmp_pa
     assert list(inspect_package(tmp_path, ["PyTorch"]).frameworks) == ["torch"]
 
 
+@pytest.mark.parametrize(("files", "is_gpu_only"), [({}, True), ({"smoke.py": "import op\n"}, False)])
+def test_a_new_script_of_a_cuda_only_package_is_for_the_gpu(run, tmp_path, files, is_gpu_only):
+    write_files(root := tmp_path / "op", {"setup.py": f"{SETUP}CUDAExtension()", **files})
+    run("init")
+    with (root / "smoke.py").open("a") as script:
+        script.write("op.call()\n")
+    matrix = load_matrix(root / "build_matrix.yaml")
+    assert (matrix.cuda, matrix.smoke.gpu_only) == (("gpu",), is_gpu_only)
+    assert (root / "smoke.py").read_text().startswith(files.get("smoke.py", "#"))
+
+
 def test_the_branch_is_the_repositorys_own_and_not_the_one_being_worked_on(run, tmp_path):
     write_files(root := tmp_path / "op", {"setup.py": SETUP})
     git(root, "init", "--initial-branch=master")

@@ -68,6 +68,8 @@ def init_project(
     cudas = {(name, cuda) for name, offer in offers.items() for cuda in offer.cudas}
     toolkits = _toolkits({cuda for _, cuda in cudas}, detected.cuda_libraries, store)
     their_archs = [arch for name, cuda in cudas for arch in FRAMEWORKS[name].archs_for(cuda)]
+    smoke_script = matrix_file.with_name(_SMOKE_SCRIPT)
+    has_smoke_script = os.path.lexists(smoke_script)
     template = Path(__file__).with_name("build_matrix.yaml.j2").read_text(encoding="utf-8")
     pythons = [python for python in _PYTHONS if python in served and python in detected.requires_python]
     # Below the Python that it names, such a package builds for the full API.
@@ -78,6 +80,7 @@ def init_project(
         archs=choose_archs(detected.archs, their_archs, toolkits),
         toolkits={cuda: toolkit for cuda, toolkit in toolkits.items() if toolkit != cuda},
         package=json.dumps(Path(os.path.relpath(package, matrix_file.parent)).as_posix(), ensure_ascii=False),
+        smokes_only_on_a_gpu=detected.needs_cuda and not has_smoke_script,  # one that exists may well suit a CPU
         pythons=pythons,
         python_abi="versioned" if starts_too_late else detected.python_abi,
         quoted=json.dumps,
@@ -87,8 +90,7 @@ def init_project(
     )
     write_text(matrix_file, text)
     yield f"wrote {matrix_file}"
-    smoke_script = matrix_file.with_name(_SMOKE_SCRIPT)
-    if not os.path.lexists(smoke_script):
+    if not has_smoke_script:
         write_text(smoke_script, _SMOKE_OUTLINE)
         yield f"wrote {smoke_script}, for you to fill in"
     for path, content in generated_files(matrix_file).items():

@@ -89,7 +89,7 @@ install(TARGETS op DESTINATION version_op)
 @pytest.mark.slow
 def test_a_cpp_extension_references_the_providers_libraries_and_bundles_none(tmp_path):
     write_files(tmp_path, CLASSIC)
-    adopt(tmp_path, "2.11", cuda="13.0")
+    adopt(tmp_path, "2.11", cuda="13.0", archs="[7.5, 8.0, 9.0+PTX]")
     assert "ran on CPU" in opwheel("build", "--builder=cibuildwheel", cwd=tmp_path).stdout
     (wheel,) = tmp_path.glob("wheelhouse/*.whl")
     assert wheel.name == "dot-1.0+torch2.11.cu130-cp311-cp311-manylinux_2_28_x86_64.whl"

@@ -30,7 +30,7 @@ def test_a_check_lists_the_files_compiles_none_and_leaves_no_empty_object_in_a_c
     checked = bench.build("--check")
     assert "  C: 1 file\n    op.c\n  CUDA is off. Python: no module, in a wheel tagged py3-none.\n" in checked.stdout
     assert "checking 1 of 2 builds" in checked.stderr and "torch2.11-cpu: agrees with the matrix" in checked.stdout
-    assert [path.name for path in bench.out.iterdir()] == ["logs"]
+    assert sorted(path.name for path in bench.out.iterdir()) == [".gitignore", "logs"]
     assert bench.build("--check", "--only=*").stdout.count("agrees with the matrix") == 2
     assert "op.c:1:1: error:" in bench.build(expect=1).stdout
 
