@@ -104,6 +104,13 @@ def test_a_package_that_needs_no_binary(venv, files, notes):
     assert found(venv) == [("no-binary", "warning")] * notes
 
 
+@pytest.mark.parametrize(("name", "severity"), [("_C", "error"), ("_cuda", "warning")])
+def test_one_binary_of_two_was_never_built(venv, name, severity):
+    files = catching(load=f"from . import _core6, {name}", rest=CALLS.replace("_C", name))
+    venv.install("my-ops", "1", files | {f"ops/_core6{SUFFIX}": extension("_core6")}, THIS_PYTHON)
+    assert found(venv) == [("no-binary", severity)]
+
+
 def test_the_files_alone_show_it_and_what_a_build_needs(venv):
     venv.install("my-ops", "1", catching() | KERNEL, PURE)
     cause = venv.doctor().cause

@@ -27,7 +27,7 @@ while True:
 
 @pytest.fixture(autouse=True)
 def build(venv, monkeypatch):
-    monkeypatch.setattr(import_watch, "PATIENCE", 0.75)
+    monkeypatch.setattr(import_watch, "PATIENCE", 1.0)
     (venv.folder / "work/build").mkdir()
     return venv.folder / "work/build"
 
@@ -50,7 +50,7 @@ def start():
 
 @pytest.fixture
 def compiles(venv):
-    """A program with a compiler's name, that takes three times as long as doctor's patience."""
+    """A program with a compiler's name, that takes twice as long as doctor's patience."""
     program = shutil.copy(shutil.which("sleep"), venv.folder / "nvcc")
     return f"import subprocess; subprocess.run(['{program}', '2.2'])\n"
 
@@ -71,7 +71,7 @@ def test_a_stale_lock(venv, build, code, make):
 def test_a_lock_that_an_idle_process_holds(venv, build, start):
     holder = start(f"{FLOCKS}print(); import time; time.sleep(60)")
     diagnosis = doctor_on(venv, FLOCKS)
-    assert f"the process {holder.pid} " in diagnosis.cause.message
+    assert f"held by process {holder.pid} " in diagnosis.cause.message
     assert venv.works(after=venv.fixes(diagnosis).commands[0]) and (build / "data").exists()
 
 

@@ -97,15 +97,20 @@ def _as_cause(finding: Finding, analysis: PackageAnalysis) -> Problem:
 
 def _pythons_error(failure: ImportAttempt, distributions: Distributions) -> Finding:
     """Python's own error always holds, and stands as the cause if nothing else explains it."""
-    place, line = failure.frames[0] if failure.frames else (Path(failure.failed or ""), 0)
+    # A crash is never the fault of ctypes, or of another standard module.
+    frames = [
+        frame for frame in failure.frames if failure.crash and distributions.owners_of(frame[0])
+    ] or failure.frames
+    place, line = frames[0] if frames else (Path(failure.failed or ""), 0)
     owner, path = next(iter(distributions.owners_of(place)), (None, str(place)))
     where = f"at line {line}" if line else "as it is imported"
     if owner:
         where += f", in {owner}"
     remedy = f"Send this report to the maintainers of {owner.name if owner else failure.failed}."
     if failure.crash:
-        if failure.opened:
-            where += f", after Python opened {failure.opened[-1]}"
+        opened = list(filter(distributions.owners_of, failure.opened))
+        if opened:
+            where += f", after Python opened {opened[-1]}"
         if failure.crash == "SIGILL":
             remedy = OTHER_CPU
         elif failure.crash == "SIGKILL":

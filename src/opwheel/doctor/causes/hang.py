@@ -23,8 +23,8 @@ def explain_hang(hang: Hang, package: InstalledProvider, distributions: Distribu
 
 def _locked(lock: Lock) -> Problem:
     if lock.holders:
-        holders = ", ".join(f"{each.pid} ({each.name})" for each in lock.holders)
-        message = f"is a lock that the import waits for; the process {holders} holds it, and compiles nothing"
+        holders = ", ".join(f"process {each.pid} ({each.name})" for each in lock.holders)
+        message = f"is a lock that the import waits for; nothing is being compiled, but it is held by {holders}"
         remedy = "Let that process finish, or end it."
     elif lock.is_the_systems:
         message = "is a lock that the import waits for; another user, another machine or the import itself holds it"

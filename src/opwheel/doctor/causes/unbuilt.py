@@ -12,9 +12,11 @@ from opwheel.doctor.facts.expected_binaries import Expected, NativeCode
 from opwheel.doctor.facts.import_attempt import ImportAttempt
 from opwheel.doctor.facts.installed import Distributions
 from opwheel.doctor.report import GetBinary, Problem
+from opwheel.portable.modules import module_name
 from opwheel.verify import Finding
 from opwheel.verify.findings import Severity
 
+_FOR_A_DEVICE = re.compile(r"(?i)cu|gpu|nccl|rocm|hip|mps|metal|xpu|npu|avx|neon")
 _NOT_COMPILED = "it holds no binary, so that was not compiled"
 
 
@@ -28,8 +30,7 @@ def unbuilt(
     code = NativeCode(installed, distributions)
     missed = list(code.missed_by(attempt)) if attempt else []
     if contents.slices:
-        if missed and code.kernel_sources:
-            yield _problem(analysis, code, "warning", f"{_asks(missed[0])}, and goes on without it")
+        yield from _beside_other_binaries(analysis, code, missed)
         return
 
     expected = missed or ([] if code.compiles_them else list(code.in_its_imports()))
@@ -49,6 +50,15 @@ def unbuilt(
         if lacks_nvcc or contents.source.loads_ops:  # which would otherwise count as a compile that was skipped
             message = "holds no binary, and compiles its kernels here" + ("; nvcc is not found" * bool(lacks_nvcc))
             yield _problem(analysis, code, "warning", message)
+
+
+def _beside_other_binaries(analysis: PackageAnalysis, code: NativeCode, missed: list[Expected]) -> Iterator[Problem]:
+    """A build may well leave out the module for a device, or one that nothing calls."""
+    present = set(map(module_name, analysis.package.contents.slices))  # such as one for another Python
+    called = [each for each in missed if each.name not in present and not each.is_optional and code.calls(each)]
+    needed = [each for each in called if not _FOR_A_DEVICE.search(each.name.rpartition(".")[2])]
+    for each in (needed or called)[:1]:
+        yield _problem(analysis, code, "error" if needed else "warning", f"{_asks(each)}, and goes on without it")
 
 
 def behind_failure(

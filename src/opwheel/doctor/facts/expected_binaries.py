@@ -64,6 +64,10 @@ class NativeCode:
         names = {name for text in sources for name in re.findall(r"TORCH_LIBRARY(?:_FRAGMENT)?\(\s*(\w+)", text)}
         return any(f"ops.{name}." in text for name in names for text in self._python)
 
+    def calls(self, expected: Expected) -> bool:
+        """Whether the file that asks for the module also calls one of its functions."""
+        return bool(re.search(rf"\b{re.escape(expected.name.rpartition('.')[2])}\.\w+\(", self._text(expected.path)))
+
     def missed_by(self, attempt: ImportAttempt) -> Iterator[Expected]:
         """Yield the binaries of its own that the import asked for, and did not find."""
         for name, frames in attempt.not_found.items():

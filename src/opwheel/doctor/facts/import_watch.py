@@ -20,7 +20,8 @@ _TICKS = 15  # within that time
 _IN_DOUBT = 3  # times as long
 _LONGEST_START, _LONGEST_IMPORT = 120, 3600
 _DUMPED_FRAME = re.compile(r'(?m)^  File "(.+)", line (\d+) in (.*)$')
-_LOCK_NAME = re.compile(r"(?i)(?<![bc])lock|baton|mutex|\.(lck|pid)$")
+_LOCK_NAME = re.compile(r"(?i)(?<![a-z])(lock(file|dir)?|lck|baton|mutex|pid)(?![a-z])")
+_LARGEST_LOCK = 1024  # room for its holder's name
 _COMPILING = re.compile(r"(?i)compil|(?<![a-z])jit|nvrtc|llvm")
 
 
@@ -120,7 +121,8 @@ class ImportWatch:
         work = self._work(pid, processes, stacks[0], lock)
         # Another process may be preparing a build. Windows and macOS scan a library at its first load, unseen.
         busy = [each.name for each in self._helpers(pid, processes, lock) if self._is_busy(each)]
-        doubt = busy[0] if busy else "native code" if sys.platform != "linux" and self._dumped() else None
+        may_be_scanned = sys.platform != "linux" and self._dumped()
+        doubt = next(iter(busy), "native code" if may_be_scanned else None)
         self._before = processes
         where = f" at {stacks[0][0]}" if stacks[0] else ""
         if now - self._began > _LONGEST_IMPORT:
@@ -180,7 +182,10 @@ class ImportWatch:
 
 
 def _may_be_a_lock(path: Path) -> bool:
-    """A file with content and another name may be data, which nobody should be told to delete."""
+    """Anything larger, or with content and another name, may be data, which nobody should be told to delete."""
     with suppress(OSError):
-        return path.exists() and (bool(_LOCK_NAME.search(path.name)) or (path.is_file() and not path.stat().st_size))
+        if path.is_dir():
+            sizes = (each.stat().st_size if each.is_file() else _LARGEST_LOCK for each in path.iterdir())
+            return bool(_LOCK_NAME.search(path.name)) and sum(sizes) < _LARGEST_LOCK
+        return path.is_file() and path.stat().st_size < (_LARGEST_LOCK if _LOCK_NAME.search(path.name) else 1)
     return False
