@@ -1,5 +1,7 @@
 """Which builder a build gets, and which builds are refused before anything is downloaded."""
 
+from dataclasses import replace
+
 import pytest
 
 from kit.frameworks import PYTHON, index_environment
@@ -77,6 +79,17 @@ def test_the_provisioned_compiler_is_an_input_and_the_machines_is_none(planned, 
     assert recipe_of(project, "sysroot").digest == with_sysroot != with_host
     monkeypatch.setattr("opwheel.build.toolchain.sysroot.GCC_RELEASES", {14: "14.9.0"})
     assert recipe_of(project, "sysroot").digest != with_sysroot
+
+
+@pytest.mark.parametrize(
+    ("script", "toolkit", "expected"),
+    [("import torch", "12.8", 13), ("", "12.8", 14), ("import torch", "12.1", 12), ("import torch", None, None)],
+)
+def test_the_bound_on_gcc_is_the_lower_of_the_toolkits_and_the_frameworks(planned, tmp_path, script, toolkit, expected):
+    table = "CUDA_GCC_VERSIONS = {\n'12.1': ((6, 0, 0), (15, 0)),\n'12.8': ((6, 0, 0), (14, 0)),\n}"
+    write_files(tmp_path / "site", {"torch/utils/cpp_extension.py": table})
+    recipe = recipe_of(planned(X86, TORCH, {"setup.py": script}), "sysroot")
+    assert replace(recipe, build=replace(recipe.build, toolkit=toolkit)).gcc_max(tmp_path / "site") == expected
 
 
 @pytest.mark.parametrize(("gcc_max", "wanted"), [(None, "-64 14"), (15, "-64 14"), (13, "-64 13"), (10, "none before")])

@@ -259,9 +259,9 @@ def _obstacle_to_cross_building(recipe: Recipe) -> str | None:
         return f"its build imports {recipe.framework.name}, whose wheel for {recipe.build.os} does not run here"
     if recipe.build.toolkit_path:
         return "`toolkit_path` names a toolkit, whose libraries are for one CPU"
-    for library in recipe.project.matrix.build.cuda_libraries if recipe.build.toolkit else ():
-        if library.endswith(STATIC) or library == CULIBOS:
-            return f"{library} is provisioned only for this machine's CPU"
+    static = [name for name in recipe.project.matrix.build.cuda_libraries if name.endswith((STATIC, CULIBOS))]
+    if static and recipe.build.toolkit:
+        return f"{static[0]} is provisioned only for this machine's CPU"
     backend = recipe.build_system.get("build-backend")
     if backend in ("mesonpy", "maturin"):
         return f"its backend {backend} needs a description of the target, which opwheel gives only to CMake"

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import uuid
 import zipfile
 
 import pytest
@@ -75,6 +76,11 @@ def bare(tmp_path):
     return {"PATH": programs}
 
 
+def never_compiled():
+    """A line that makes a file new to the compiler cache, which outlives the tests."""
+    return f"static int line_{uuid.uuid4().hex};\n"
+
+
 def unpacked(wheel, folder):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder)
@@ -91,8 +97,7 @@ def reuse_of(source, root):
 
 
 def test_a_machine_with_no_compiler_releases_a_wheel_for_glibc_2_28(tmp_path, bare):
-    # The folder's name makes the file new to the compiler cache.
-    root = repository(tmp_path / "my op é", WITH_SETUPTOOLS | {"work.cpp": f'{WORK}auto name = "{tmp_path}";\n'})
+    root = repository(tmp_path / "my op é", WITH_SETUPTOOLS | {"work.cpp": WORK + never_compiled()})
     assert opwheel("build", "--jobs=1", cwd=root, env=bare).stdout.count("ran on CPU") == 2
     opwheel("publish", "--dry-run", cwd=root, env=bare)
     wheels = sorted(root.glob("wheelhouse/*.whl"))
@@ -148,12 +153,12 @@ install(TARGETS plain DESTINATION plain)
 
 @pytest.mark.slow
 def test_cmakes_objects_are_shared_between_pythons_and_nvccs_includes_are_on_record(tmp_path, bare):
-    (header := tmp_path / "outside.h").write_text(f'static auto name = "{tmp_path}";\n')
+    (header := tmp_path / "outside.h").write_text(never_compiled())
     files = {
         "build_matrix.yaml": f"os: linux-x86_64\npython: [{PYTHON}, {OTHER_PYTHON}]\ncuda: 13.0\ngpu_archs: 9.0",
         "pyproject.toml": WITH_CMAKE["pyproject.toml"].partition("[tool")[0],
         "fill.cu": f'#include "{header}"\n{WITH_CMAKE["fill.cu"]}',
-        "work.cpp": f'{WORK}auto name = "{tmp_path}";\n',
+        "work.cpp": WORK + never_compiled(),
     }
     root = repository(tmp_path / "op", WITH_CMAKE | files)
     opwheel("build", "--jobs=1", "--no-smoke", cwd=root, env=bare)
