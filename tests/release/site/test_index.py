@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from kit.front_page import FrontPage
 from kit.releases import run
 from kit.sites import files_in, set_clock
 
@@ -90,6 +91,15 @@ def test_no_secret_of_the_sites_address_is_written(planned, url):
         assert not [path for path, text in files_in(site).items() if b"ter2" in text and path != "opwheel-client.py"]
     assert "ter2" not in printed
     assert planned.project.matrix.release.index_url("nightly") == "https://example.org/whl/nightly/"
+
+
+@pytest.mark.parametrize(("scheme", "named"), [("https", "https://example.org/ops/"), ("http", None)])
+def test_a_site_on_pages_knows_its_address_if_that_is_https(planned, github, monkeypatch, scheme, named):
+    planned.plan().build().publish()
+    github.site_url = f"{scheme}://example.org/ops/"
+    monkeypatch.setattr("opwheel.ci.github.pages._served", lambda *_: None)  # nothing is deployed there yet
+    run("ci", "site", "--out", SITE)
+    assert FrontPage(SITE).data["site"] == named
 
 
 def test_another_tools_manifest_beside_the_wheels_is_kept(planned):
