@@ -131,7 +131,11 @@ class Sampler:
         self._arm()
         if hasattr(os, "register_at_fork"):  # as it exits, a fork would wait for a timer that it does not have
             os.register_at_fork(before=faulthandler.cancel_dump_traceback_later)
-        _thread.start_new_thread(self._run, ())
+        # After a crash, faulthandler gives up at a thread that is only half started.
+        starting = _thread.allocate_lock()
+        starting.acquire()
+        _thread.start_new_thread(self._run, (starting.release,))
+        starting.acquire()
 
     def note(self, file: object, is_locking: bool) -> None:
         if is_locking:
@@ -148,7 +152,8 @@ class Sampler:
         faulthandler.dump_traceback_later(5 * self._tick, file=self._dump)
         self._dump.truncate(0)
 
-    def _run(self) -> None:
+    def _run(self, has_started: "Callable[[], None]") -> None:
+        has_started()
         seen: set[tuple[str, str]] = set()
         idle_ticks, is_listening = 0, False
         while True:
@@ -168,7 +173,10 @@ class Sampler:
             del frames, main  # they would keep the import's objects alive
             if idle_ticks and not is_listening:
                 is_listening = True
-                for module, name in _ASKING:
+                # Up to Python 3.10, pathlib keeps its own reference to os.stat.
+                pathlib = sys.modules.get("pathlib")
+                of_pathlib = [(pathlib.Path, "stat")] if pathlib and hasattr(pathlib, "Path") else []
+                for module, name in (*_ASKING, *of_pathlib):
                     setattr(module, name, self._noting_files(getattr(module, name)))
             self._write("sample", (stacks, touched if idle_ticks else {}, not idle_ticks))
 
