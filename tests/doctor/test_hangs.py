@@ -9,6 +9,7 @@ import pytest
 from opwheel.cli.commands.doctor import print_diagnosis
 from opwheel.doctor.diagnose import diagnose
 from opwheel.doctor.facts import import_watch
+from opwheel.doctor.facts.processes import holds, may_work_in
 from opwheel.install.environment import describe_environment
 
 WAITS = "import os, time\nwhile os.path.exists('build/lock'):\n    time.sleep(0.02)\n"
@@ -73,6 +74,12 @@ def test_a_lock_that_an_idle_process_holds(venv, build, start):
     diagnosis = doctor_on(venv, FLOCKS)
     assert f"held by process {holder.pid} " in diagnosis.cause.message
     assert venv.works(after=venv.fixes(diagnosis).commands[0]) and (build / "data").exists()
+
+
+def test_a_process_that_has_just_ended_holds_nothing(build, start):
+    ended = start("print()")
+    ended.wait()
+    assert not may_work_in(ended.pid, build.parent) and not holds(ended.pid, build, locked=False)
 
 
 def test_a_file_with_data_is_not_taken_for_a_lock(venv, build):

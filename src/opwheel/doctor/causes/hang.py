@@ -1,5 +1,7 @@
 """What an import that does not end is waiting for."""
 
+import os
+
 from opwheel.doctor.facts.import_watch import Hang, Lock
 from opwheel.doctor.facts.installed import Distributions, InstalledProvider
 from opwheel.doctor.report import FreeLock, Problem
@@ -16,7 +18,9 @@ def explain_hang(hang: Hang, package: InstalledProvider, distributions: Distribu
     if hang.children:
         message += f"; it has started {', '.join(dict.fromkeys(child.name for child in hang.children))}"
     if hang.polled:
-        message += f"; it keeps asking for {hang.polled[0]}{'' if hang.polled[0].exists() else ', which is not there'}"
+        message += f"; it keeps asking for {hang.polled[0]}"
+        if not os.access(hang.polled[0], os.F_OK):
+            message += ", which is not there"
     remedy = f"Give it what the stack shows it waiting for, or send this report to the maintainers of {package.name}."
     return Problem(Finding("import-hangs", "error", path, message, remedy))
 

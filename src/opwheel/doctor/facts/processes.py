@@ -50,14 +50,16 @@ def holds(pid: int, file: Path, *, locked: bool) -> bool:
 
 def may_work_in(pid: int, folder: Path) -> bool:
     """Whether that is the working folder of the process. Off Linux, any may be."""
-    return sys.platform != "linux" or Path(os.path.realpath(f"/proc/{pid}/cwd")) == folder
+    with suppress(OSError):  # it has just ended, or is another user's
+        return sys.platform != "linux" or Path(f"/proc/{pid}/cwd").readlink() == folder
+    return False
 
 
 if sys.platform == "linux":
 
     def running() -> Iterator[Running]:
         ticks = os.sysconf("SC_CLK_TCK")
-        for file in Path("/proc").glob("[0-9]*/stat"):
+        for file in (each / "stat" for each in Path("/proc").iterdir() if each.name.isdigit()):
             with suppress(OSError, ValueError):  # it has just ended
                 name, _, rest = file.read_text(errors="replace").partition("(")[2].rpartition(")")
                 state, parent, _, _, _, _, _, _, _, page_ins, _, user, system, *_ = rest.split()
