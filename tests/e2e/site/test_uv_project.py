@@ -6,7 +6,7 @@ import pytest
 
 from kit.frameworks import PYTHON
 from kit.projects import write_files
-from kit.sites import shown
+from kit.sites import release_to, shown
 
 CU130, CU126 = "1.1+torch2.11.stable.cu130", "1.1+torch2.14.cu126"
 PYTORCH = '[[tool.uv.index]]\nname = "pytorch"\nurl = "{own}/%s"\n'
@@ -81,6 +81,16 @@ def test_a_projects_own_index_and_dependencies_stay_as_they_are(world, commands,
     assert set(after["project"]["dependencies"]) == {*before["project"]["dependencies"], f"myop=={CU126}"}
     assert [index for index in project.indexes.values() if index["name"] != "myop"] == before["tool"]["uv"]["index"]
     assert after["tool"]["uv"]["sources"] == {**before["tool"]["uv"].get("sources", {}), "myop": {"index": "myop"}}
+
+
+def test_a_dependency_that_only_pytorchs_index_has_comes_from_there(page, world, tmp_path):
+    world.own.add("torch", "2.14.1+cu128", requires=["triton==3.8"], under="cu128")
+    world.own.add("triton", "3.8", under="cu128")
+    build = ("torch", ["2.14.1"], "12.8", {"framework_index": f"{world.own.url}/cu128", "companions": ("triton",)})
+    release_to(world.folder / "arm", "1.0", build)
+    project = Project(world, tmp_path)
+    project.paste(shown(page, f"{world.site}../arm/", "pyproject"))
+    assert project.installed() == {"myop": "1.0+torch2.14.cu128", "torch": "2.14.1+cu128", "triton": "3.8"}
 
 
 def test_a_build_of_torch_that_the_wheel_does_not_fit_is_kept_and_named(world, commands, tmp_path):

@@ -243,6 +243,7 @@ def _released_cell(verdict: Verdict, matrix: Matrix, metadata: dict[str, bytes])
         framework_distribution=cell.framework_file.name if cell.framework_file else None,
         framework_cuda=cell.framework_cuda,
         framework_index=cell.framework_index,
+        companions=tuple(wheel.name for wheel in cell.companions),
         requires=cell.requires,
         gpu_requires=cell.gpu_requires,
     )

@@ -102,7 +102,8 @@ class Answers:
         specifier = f"=={checked}" if is_prerelease else f"=={choice.minor}.*"
         pins = framework_pins((*cell.requires, *cell.gpu_requires, distribution), specifier)
         major = cuda_major(cell.cuda) if cell.cuda != CPU and self._framework.built_per_cuda_minor else None
-        recipe = Recipe(_pin_of(cell.wheel.filename), pins, _public(framework_index), cuda_major=major)
+        companions = tuple(canonicalize_name(name, validate=True) for name in cell.companions if framework_index)
+        recipe = Recipe(_pin_of(cell.wheel.filename), pins, _public(framework_index), None, companions, major)
 
         withheld = offer.wheel.withheld.get(cell.index_path, ())
         is_withheld = withheld and {choice.target.python.version, cell.target.python.version}.intersection(withheld)

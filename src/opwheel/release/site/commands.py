@@ -35,6 +35,7 @@ class Recipe(NamedTuple):
     framework: tuple[str, ...]  # requirements
     framework_index: str | None = None
     own_index: str | None = None  # a --find-links page if it ends in .html
+    companions: tuple[str, ...] = ()  # the framework's dependencies that only its index has
     cuda_major: str | None = None  # that the wheel needs of a framework which has a build for each CUDA
 
     def commands(self) -> Commands:
@@ -53,6 +54,7 @@ class Recipe(NamedTuple):
         options = _options(("--index", self.own_index), ("--framework-index", self.framework_index))
         if not options:
             return "uv add", *self._requirements()
+        options += _options(*(("--companion", name) for name in self.companions))
         script = f'"{SITE}{UV_ADD_NAME}"'
         return "uv run", script, *self._requirements(), *options, *_options(("--cuda", self.cuda_major))
 

@@ -104,17 +104,21 @@ def has_own_build(project: Project, pin: str) -> bool:
     return bool(re.search(r"==\S+\+", resolved.stdout))
 
 
-def place_framework(project: Project, pin: str, url: str | None, index_name: str) -> None:
+def place_framework(project: Project, pin: str, url: str | None, index_name: str, companions: list[str]) -> None:
     """Take the framework from this index, or else from the default one, unless the project has its own place for it."""
     name = name_of(pin)
     is_from_earlier_run = project.sources.get(name) == {"index": index_name}
     if is_from_earlier_run and not url:
-        project.edit(rf'^{re.escape(name)} = {{ index = "{re.escape(index_name)}" }}\r?\n', "")
+        project.edit(rf'^[\w.-]+ = {{ index = "{re.escape(index_name)}" }}\r?\n', "")
     elif url and (is_from_earlier_run or not (name in project.sources or has_own_build(project, pin))):
         is_listed = bool(project.index_at(url))
         index_name = project.pin(name, url, index_name)
         if not is_listed:
             project.make_explicit(index_name)
+        # uv follows a source only for a direct dependency.
+        for companion in companions:
+            if companion not in project.sources:
+                project.pin(f"{companion}; sys_platform == '{sys.platform}'", url, index_name)
 
 
 def add(package: str, others: list[str], declared: set[str]) -> None:
@@ -143,6 +147,7 @@ def main() -> None:
     parser.add_argument("others", nargs="*", help="The framework's, with ==, and bounds on its dependencies.")
     parser.add_argument("--index", help="The package's index, or a --find-links page that ends in .html.")
     parser.add_argument("--framework-index", help="The framework's, if the default index lacks that build.")
+    parser.add_argument("--companion", action="append", default=[], help="A dependency that only that index has.")
     parser.add_argument("--cuda", help="The CUDA major that the package needs its framework to be built for.")
     args = parser.parse_args()
 
@@ -157,7 +162,7 @@ def main() -> None:
     pins = [each for each in args.others if "==" in each]
     try:
         for pin in pins:
-            place_framework(project, pin, args.framework_index, f"{name}-{name_of(pins[0])}")
+            place_framework(project, pin, args.framework_index, f"{name}-{name_of(pins[0])}", args.companion)
         if args.index:
             project.make_explicit(project.pin(args.package, args.index, name))
         add(args.package, args.others, declared)
