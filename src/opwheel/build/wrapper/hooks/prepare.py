@@ -18,7 +18,7 @@ from .. import call_log, launchers
 from ..instructions import FOLDER, Instructions, give_up
 from ..kernel_cache import nvcc_shim
 from ..kernel_cache.inputs import PYTHON_HEADERS
-from . import hide_cuda, system
+from . import cmake_archs, hide_cuda, system
 
 SUPPLIED = "supplied.txt"  # the projects that must not be installed
 
@@ -73,6 +73,7 @@ def _provide_compilers(job: Instructions) -> None:
         launchers.shadow_compilers(job, script)
     if job.toolkit and job.cuda_home:
         _check_toolkit(Path(job.toolkit), job.toolkit_version)
+        cmake_archs.give_cmake_our_archs()  # for a build requirement that is compiled from its sdist
         if job.kernel_store:
             nvcc_shim.install(job, Path(job.toolkit))
         if not Path(job.cuda_home).exists():  # the toolkit is the image's, so only we can see it

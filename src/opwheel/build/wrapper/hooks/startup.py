@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import call_log, dependencies, gencode
 from ..instructions import Instructions
-from . import hide_cuda
+from . import cmake_archs, hide_cuda
 
 FRAMEWORK_PART = "framework_part"  # the module that a framework may add to the job's copy of this package
 
@@ -26,7 +26,7 @@ def start() -> None:
     if job.toolkit is None:
         hide_cuda.hide_cuda(os.environ, Path(job.state), keep=job.matrix_variables)
     elif job.chooses_cmake_archs:
-        _give_cmake_our_archs()
+        cmake_archs.give_cmake_our_archs()
     hooks: dict[str, Callable[[Any], None]] = {"setuptools.command.build_ext": lambda module: _adapt(module, job)}
     if importlib.util.find_spec(f".{FRAMEWORK_PART}", __package__):
         part = importlib.import_module(f".{FRAMEWORK_PART}", __package__)
@@ -37,14 +37,6 @@ def start() -> None:
     sys.meta_path.insert(0, _AfterImport(hooks))
     if job.host_mounts or not job.in_container:
         dependencies.record_opened_files(job)
-
-
-def _give_cmake_our_archs() -> None:
-    """A toolchain file is the one way into every run of CMake, whatever starts it. Ours includes the build's own."""
-    ours = Path(__file__).with_name("gpu_archs.cmake").as_posix()
-    if os.environ.get("CMAKE_TOOLCHAIN_FILE") != ours:
-        os.environ["OPWHEEL_OTHER_TOOLCHAIN_FILE"] = os.environ.get("CMAKE_TOOLCHAIN_FILE", "")
-        os.environ["CMAKE_TOOLCHAIN_FILE"] = ours
 
 
 def _adapt(module: Any, job: Instructions) -> None:
