@@ -31,7 +31,8 @@ class ReleasedCell(Coordinates):
     variant: str  # like torch2.14-cu130
     index_path: str  # where the variant's index lies on the site
     wheel: ReleasedWheel
-    proof: Proof
+    proof: Literal["built", "links", "cpu", "gpu"]  # an installed client leaves out a cell with any other word
+    imported: bool = False  # its proof is `links`, and it was imported too
     gpu: GpuRun | None = None
     gpu_archs: tuple[str, ...] = ()
     abi: Literal["stable", "minor"] = "minor"
@@ -42,6 +43,10 @@ class ReleasedCell(Coordinates):
     companions: tuple[str, ...] = ()  # the projects which that file requires, and which only its index has
     requires: tuple[str, ...] = ()  # installed along with that file
     gpu_requires: tuple[str, ...] = ()  # and these, for the framework to use a GPU
+
+    @property
+    def level(self) -> Proof:
+        return "imports" if self.imported else self.proof
 
 
 class MissingCell(Dropped):

@@ -1,5 +1,7 @@
 """Mistakes that a whole `opwheel build` must catch in smoke."""
 
+import json
+
 import pytest
 
 from kit.projects import OP_SOURCE
@@ -55,6 +57,9 @@ def test_a_script_for_the_gpu_only_leaves_an_import_which_is_shown_as_one(bench)
     bench.run("index", "--out=site", "--site-url=https://example.org/")
     page = (bench.root / "site/index.html").read_text()
     assert "was installed and imported, but its op was not called" in page and "cpu ran on a CPU" not in page
+    # A released client knows no proof `imports`, and would leave the cell out.
+    (record,) = (bench.root / "site/releases").glob("*.json")
+    assert {cell["proof"] for cell in json.loads(record.read_text())["manifest"]["cells"]} == {"links"}
 
 
 @pytest.mark.parametrize("use", ["import einops\ndef call(): pass\n", "def call(): import einops\n"])

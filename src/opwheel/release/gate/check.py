@@ -224,7 +224,8 @@ def _check_built_as_planned(archive: WheelArchive, build: Build) -> None:
 
 def _released_cell(verdict: Verdict, matrix: Matrix, metadata: dict[str, bytes]) -> ReleasedCell:
     cell, build, wheel = verdict.cell, verdict.build, verdict.wheel
-    assert wheel and verdict.outcome.proof
+    proof = verdict.outcome.proof
+    assert wheel and proof
     return ReleasedCell(
         **cell.to_dict(Coordinates.field_names()),
         variant=cell.variant,
@@ -235,7 +236,8 @@ def _released_cell(verdict: Verdict, matrix: Matrix, metadata: dict[str, bytes])
             metadata_sha256=hashlib.sha256(metadata[wheel.filename]).hexdigest(),
             device_code=verdict.result.device_code,
         ),
-        proof=verdict.outcome.proof,
+        proof="links" if proof == "imports" else proof,
+        imported=proof == "imports",
         gpu=verdict.outcome.gpu,
         gpu_archs=build.gpu_archs,
         abi=build.abi,

@@ -79,7 +79,7 @@ class Answers:
                 stage=stage_of(offer.release),
                 is_current=offer.release.version == self._latest,
                 gaps=gaps,
-                level=cell.proof if is_checked else "built",
+                level=cell.level if is_checked else "built",
                 proof=self._proof(cell, merged) if is_checked else self._lack_of_proof(choice, offer),
                 notes=notes,
             )

@@ -57,11 +57,11 @@ def proof_text(cell: ReleasedCell) -> str:
         return ONLY_VERIFIED
     if cell.proof == "gpu" and cell.gpu:
         return f"ran on a GPU: {cell.gpu.name}, driver {cell.gpu.driver}; {cell.gpu.launches_seen}"
-    return LEVELS[cell.proof][1]
+    return LEVELS[cell.level][1]
 
 
 def level_counts(manifest: Manifest) -> dict[str, int]:
-    counts = Counter[str](cell.proof for cell in manifest.cells) + Counter(missing=len(manifest.missing))
+    counts = Counter[str](cell.level for cell in manifest.cells) + Counter(missing=len(manifest.missing))
     return {level: counts[level] for level in LEVELS if counts[level]}
 
 
@@ -88,4 +88,4 @@ def tables(manifest: Manifest) -> Iterator[Table]:
 def _mark(cell: ReleasedCell | MissingCell) -> Mark:
     if isinstance(cell, MissingCell):
         return Mark("missing", f"{cell.id}: {cell.reason}", None)
-    return Mark(cell.proof, f"{cell.id} {proof_text(cell)}", urlencode(selection_of(cell)))
+    return Mark(cell.level, f"{cell.id} {proof_text(cell)}", urlencode(selection_of(cell)))
