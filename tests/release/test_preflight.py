@@ -84,6 +84,14 @@ def test_a_runner_that_is_made_on_demand_is_no_fault(preflight, github, monkeypa
     assert "it is made on demand" in preflight(0, f"gpu_runners: '{label}'")
 
 
+def test_a_secret_that_a_gpu_command_names_must_exist(preflight, github, monkeypatch):
+    runner = "gpu_runners: {via: ssh box, secrets: [OWN, SHARED, FORGOTTEN]}"
+    vars(github.settings).update(owner="Organization", secrets=["OWN"], organization_secrets=["SHARED"])
+    assert "could not check secret OWN: only an administrator" in preflight(3, runner)
+    monkeypatch.setenv("GH_TOKEN", github.token(actions="read", pages="read", secrets="read"))
+    assert re.findall(r"FAULT secret (\w+)", preflight(1, runner)) == ["FORGOTTEN"]
+
+
 def test_only_an_owner_can_tell_whether_a_private_organization_may_attest(preflight, github, monkeypatch):
     vars(github.settings).update(private=True, owner="Organization", plan="enterprise")
     assert "could not check attestation" in preflight(3)

@@ -23,6 +23,7 @@ class Settings:
         # An environment's rules, or "protected". One that is not here takes any ref.
         self.rules = {"github-pages": [("branch", "main"), ("tag", "v*")]}
         self.runners, self.organization_runners, self.larger_runners = [], [], []
+        self.secrets, self.organization_secrets = [], []  # their names
         self.history = []  # the commits that are pushed, newest first
         self.deployed = set()  # Pages takes each commit once, and ignores it afterwards
         self.issues, self.has_issues = [], True
@@ -36,6 +37,8 @@ class Settings:
             "GET /orgs/acme/actions/hosted-runners": lambda request: self._runners(
                 request, "owner", self.larger_runners
             ),
+            "GET actions/secrets": lambda request: self._secrets(request, self.secrets),
+            "GET actions/organization-secrets": lambda request: self._secrets(request, self.organization_secrets),
             "GET environments/([^/]+)": self._environment,
             "GET environments/([^/]+)/deployment-branch-policies": self._policies,
             "GET commits": lambda request: github.page(
@@ -75,6 +78,10 @@ class Settings:
         demand(request, scope, "read")
         shown = [{"name": each[0], "labels": [{"name": label} for label in each]} for each in runners]
         return self._github.page(request, shown, "runners")
+
+    def _secrets(self, request, names):
+        demand(request, "secrets", "read")
+        return self._github.page(request, [{"name": name} for name in names], "secrets")
 
     def _environment(self, request, name):
         demand(request, "actions", "read", "write")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
@@ -57,6 +58,8 @@ class RepositorySettings:
             if remark.state == "fault":
                 yield subject, Remark("note", f"to add wheels to a release by hand, {remark.text}")
         yield from checking("forks", self._forks)
+        for name in sorted({name for runner in self.matrix.ci.gpu_runners for name in runner.secrets}):
+            yield from checking(f"secret {name}", partial(self._secret, name))
         if release.pypi.used:
             publisher = f"{self.github.repository}, {self.matrix.ci.name}-release.yml, environment pypi"
             yield "PyPI", Remark("note", f"nobody else can see a trusted publisher; it must name {publisher}")
@@ -153,12 +156,8 @@ class RepositorySettings:
             yield Remark("note", "it is made on demand, so only a run can show that it starts")
             return
         wanted = {label.lower() for label in labels}
-        try:
+        with _needing_administrator("runners"):
             is_there = any(wanted <= {label.lower() for label in offered} for offered in self._runners())
-        except GitHubError as error:
-            if error.status not in (401, 403, 404):
-                raise
-            raise CannotCheck("only an administrator's token can list the runners") from error
         if is_there:
             yield Remark("ok", "is registered")
         else:
@@ -174,6 +173,17 @@ class RepositorySettings:
         for start in organization:
             yield from ([runner["name"]] for runner in self.github.pages(f"{start}actions/hosted-runners", "runners"))
 
+    def _secret(self, name: str) -> Iterator[Remark]:
+        listings = ["actions/secrets"]
+        if self._repository["owner"]["type"] == "Organization":
+            listings.append("actions/organization-secrets")
+        with _needing_administrator("secrets"):
+            is_there = any(each["name"] == name for path in listings for each in self.github.pages(path, "secrets"))
+        if is_there:
+            yield Remark("ok", "is set")
+        else:
+            yield Remark("fault", "add it as a repository secret, under Settings > Secrets and variables > Actions")
+
     def _forks(self) -> Iterator[Remark]:
         ci = self.matrix.ci
         if not (ci.gpu_runners and ci.pull_request.gpu) and not any(build.runner for build in self.plan.builds):
@@ -183,6 +193,16 @@ class RepositorySettings:
         else:
             where = f"under Settings > Environments > {APPROVAL_ENVIRONMENT}"
             yield Remark("note", f"a fork's pull request will fail until there are required reviewers {where}")
+
+
+@contextmanager
+def _needing_administrator(listed: str) -> Iterator[None]:
+    try:
+        yield
+    except GitHubError as error:
+        if error.status not in (401, 403, 404):
+            raise
+        raise CannotCheck(f"only an administrator's token can list the {listed}") from error
 
 
 def _matches(pattern: str, name: str) -> bool:
