@@ -65,9 +65,9 @@ class GpuMachine:
         (self.folder / "bin/python3").symlink_to(python)
 
     def left_behind(self):
-        """Every file and folder that opwheel has left outside the cache's own three folders."""
+        """Every file and folder that opwheel has left outside the cache's own two folders."""
         places = [*self.home.glob("*"), *self.cache.parent.glob("*"), *self.cache.glob("*"), *self.folder.glob("tmp/*")]
-        expected = {".bashrc", ".keep", ".cache", "opwheel-remote", "files", "uv", "pythons"}
+        expected = {".bashrc", ".keep", ".cache", "opwheel-remote", "files", "pythons"}
         return [path for path in places if path.name not in expected]
 
     def is_listening(self):

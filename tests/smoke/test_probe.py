@@ -136,6 +136,11 @@ assert not ctypes.CDLL(None).fopen({bytes(hidden / "header")!r}, b"r")
     assert device.exists()
 
 
+def test_a_script_that_a_gpu_machine_kills_is_not_the_wheels_fault(probe, tmp_path):
+    report = probe(None, "--gpu", script="import op, os\nos.kill(os.getpid(), 9)", env=with_gpu(tmp_path, 8, 0))
+    assert report["status"] == "unchecked" and "killed from outside" in report["problem"]
+
+
 def test_no_gpu_a_gpu_beyond_the_archs_or_no_script_is_never_a_pass(probe, tmp_path):
     reports = [
         probe(None, "--gpu", script="pass", env={"CUDA_VISIBLE_DEVICES": ""}),

@@ -1,5 +1,6 @@
 """Runners' labels, and the command through which a GPU on another machine is reached."""
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -47,8 +48,11 @@ def split_command(command: str, secrets: Sequence[str]) -> list[str]:
     for name in _SECRET_FILE.findall(command):
         if name not in secrets:
             raise ValueError(f"{{{name}}} stands for a file with a secret, but {name} is not named as one")
+    lexer = shlex.shlex(command, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.escape = "" if os.sep == "\\" else "\\"  # on Windows it belongs to a path
     try:
-        words = shlex.split(command)
+        words = list(lexer)
     except ValueError as error:
         raise ValueError(f"the command cannot be split into words: {str(error).lower()}") from None
     if not words:

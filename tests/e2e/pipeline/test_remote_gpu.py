@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import socket
 
 import psutil
 import pytest
@@ -95,8 +96,10 @@ def test_one_call_proves_every_cell_for_the_gate_and_leaves_only_a_cache(bench, 
 
 def test_a_wrong_result_there_is_the_wheels_fault_and_no_secret_gets_there(bench, machine, tmp_path):
     variables = {"OP_EXPECTED": "16", "OP_TOKEN": "pl4nted", "GH_TOKEN": "pl4nted", "UNLISTED": "pl4nted"}
-    via = piped(f"env > {tmp_path}/variables; tee {tmp_path}/bundle | {{ssh}}", machine)
-    assert "AssertionError: wrong result" in smoke(bench, via, env=variables, expect=1)
+    variables["OP_LOGIN"] = "a secret that environment_pass names too: pl4nted"
+    via = piped(f": {{{{OP_LOGIN}}}}; env > {tmp_path}/variables; tee {tmp_path}/bundle | {{ssh}}", machine)
+    shown = smoke(bench, via, "--secret=OP_LOGIN", *bench.wheels(), env=variables, expect=1)
+    assert "AssertionError: wrong result" in shown and "does not get OP_LOGIN, OP_TOKEN from here" in shown
     assert "smoke.py failed with exit code 1: AssertionError" in bench.gate(expect=1)
     assert b"pl4nted" not in (tmp_path / "variables").read_bytes() + (tmp_path / "bundle").read_bytes()
 
@@ -113,6 +116,7 @@ def test_files_of_a_private_index_are_sent_and_its_login_is_not(bench, machine, 
     assert gpu_outcomes(bench) == ["ok"]
 
 
+@pytest.mark.slow
 def test_a_client_can_take_the_bundle_as_a_file_and_an_earlier_calls_output_proves_nothing(bench, machine, tmp_path):
     logging = f"{{ssh}} < {{{{bundle}}}} | sed 's/^/12:00 [job] /' | tee {tmp_path}/output"
     assert "ran on GPU" in smoke(bench, piped(logging, machine), *bench.wheels())
@@ -134,6 +138,12 @@ def test_a_broken_call_could_not_check(bench, machine, command, reason):
     wait_for(lambda: not machine.left_behind(), seconds=30)
 
 
+def test_a_terminal_is_refused_before_bash_can_take_the_bundle_for_commands(bench, machine, tmp_path):
+    shown = smoke(bench, f"{machine.ssh()} -tt cd {tmp_path} && bash", *bench.wheels(), expect=3)
+    assert "| a terminal would change the bundle" in shown and "not found" not in shown
+    assert not list(tmp_path.iterdir()) and not machine.left_behind()
+
+
 def test_a_command_that_only_makes_noise_is_stopped(bench, tmp_path):
     matrix = (bench.root / "build_matrix.yaml").read_text().replace("timeout: 600", "timeout: 1")
     write_files(bench.root, {"impatient.yaml": matrix})
@@ -143,6 +153,7 @@ def test_a_command_that_only_makes_noise_is_stopped(bench, tmp_path):
     assert not processes_naming(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_lost_connection_could_not_check_and_ends_the_work_there(bench, machine, tmp_path):
     with bench.start("smoke", "--gpu", f"--via={machine.ssh()}", env={"OP_WAIT": str(tmp_path)}) as run:
         wait_for(lambda: processes_naming(tmp_path))
@@ -161,8 +172,11 @@ def test_a_gpu_beyond_the_archs_ends_the_call_before_any_download(bench, machine
 
 
 @pytest.mark.slow
-def test_a_machine_with_only_python_3_9_is_sent_the_cells_python_once(bench, tmp_path):
-    with gpu_machine(tmp_path / "old") as machine:
+def test_a_machine_with_no_network_and_only_python_3_9_is_sent_all_that_it_lacks_once(bench, tmp_path):
+    with gpu_machine(tmp_path / "old") as machine, socket.socket() as closed:
         machine.use_python(find_python(Store(), Python(9)))
-        assert [smoke(bench, machine.ssh()).count("sending") for _ in range(2)] == [2, 1]
+        closed.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        via = f"{machine.ssh()} 'no_proxy= http_proxy={proxy} https_proxy={proxy} bash'"
+        assert [smoke(bench, via).count("sending") for _ in range(2)] == [2, 1]
         assert gpu_outcomes(bench) == ["ok"] * 4 and machine.left_behind() == []

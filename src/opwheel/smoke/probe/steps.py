@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from opwheel.portable.process_group import ProcessGroup
+from opwheel.smoke.probe.errors import CannotCheck
 from opwheel.smoke.probe.outcomes import Outcomes
 from opwheel.smoke.probe.wheel import Wheel
 
@@ -79,6 +80,7 @@ def run_step(task: Task, variables: dict[str, str], timeout: float | None = None
         has_answered = (folder / "result").exists()
         result = StepResult(**json.loads((folder / "result").read_bytes())) if has_answered else StepResult()
         result.traces = [os.fsdecode(file.read_bytes()) for file in folder.glob("trace.*")]
+    refuse_killed(task, code)
     if code is None:
         result.failure = f"hung, and was stopped after {timeout:g} s"
     elif result.failure:
@@ -86,6 +88,12 @@ def run_step(task: Task, variables: dict[str, str], timeout: float | None = None
     elif code != 0 or not has_answered:
         result.failure = describe_exit(code)
     return result
+
+
+def refuse_killed(task: Task, code: int | None) -> None:
+    """A machine with a GPU is often shared, and ends processes for reasons that say nothing of the wheel."""
+    if sys.platform == "linux" and task.options.gpu and code in (-signal.SIGKILL, -signal.SIGTERM):
+        raise CannotCheck("a process was killed from outside, as when its job runs out of memory or time")
 
 
 def run_captured(

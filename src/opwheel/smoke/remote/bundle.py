@@ -11,6 +11,7 @@ from opwheel.smoke.probe_archive import probe_archive
 
 # Unlike sh, bash reads no further than the line that it runs, which leaves the rest to Python.
 _START = (
+    "unset HISTFILE; [ -t 0 ] && echo 'a terminal would change the bundle; drop -t or --pty' >&2 && exit 3; "
     "for python in python3 python3.{{9..20}}; do "
     "\"$python\" -I -B -c 'import sys; sys.exit(sys.version_info < (3, 9))' </dev/null 2>/dev/null && "
     'exec "$python" -I -B -c {loader}; done; '
@@ -23,13 +24,15 @@ _LOADER = (
     "sys.path.insert(0, probe.name); from opwheel.smoke.probe.remote.main import main; "
     "code = main(bundle); probe.close(); sys.exit(code)"
 )
+# A terminal drops its waiting input at a Ctrl-C byte, and bash would run what follows. This is more than it holds.
+_PADDING = b"\n" * 8192
 # Static libraries and manuals are most of a Python's size, and conda's records name this machine's channel.
 _NOT_OF_A_PYTHON = ("conda-meta", "__pycache__", "man", "doc", "terminfo")
 
 
 def write_bundle(path: Path, job: dict[str, Any], members: Iterable[tuple[str, Path]]) -> None:
     """Each member is added before the next is asked for, so its file need not last."""
-    probe = probe_archive()
+    probe = _PADDING + probe_archive()
     with path.open("wb") as file:
         file.write(_START.format(loader=shlex.quote(_LOADER.format(size=len(probe)))).encode())
         file.write(probe)

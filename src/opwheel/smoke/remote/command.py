@@ -73,7 +73,8 @@ class Via:
                 reader.join(5)
         for answer in _waiting(answers):
             take(answer)
-        how = f"was stopped after {patience:g} s with no progress" if code is None else f"ended with exit code {code}"
+        stopped = f"was stopped after {patience:g} s with no progress, which is twice smoke.timeout"
+        how = stopped if code is None else f"ended with exit code {code}"
         shown = [self.without_secrets(line)[:_SHOWN_WIDTH] for line in noise.copy()]
         return Ending(f"`{Path(words[0]).name}` {how}", "\n".join(shown))
 
@@ -100,7 +101,10 @@ class Via:
         words = [
             re.sub(r"(?<!\$)\{\w+\}", lambda match: str(paths.get(match[0], match[0])), word) for word in self.words
         ]
-        return words if self._names(_BUNDLE) else [*words, "bash"], variables
+        words[0] = os.path.expanduser(words[0])  # noqa: PTH111 (a Path would drop a leading ./)
+        if not self._names(_BUNDLE) and not re.search(r"(^|[ /])bash$", words[-1]):
+            words.append("bash")
+        return words, variables
 
 
 def _write_secret(path: Path, secret: str) -> Path:

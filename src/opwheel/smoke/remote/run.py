@@ -13,7 +13,6 @@ from opwheel.errors import CannotCheck
 from opwheel.files import sha256_of
 from opwheel.model.platform import Target
 from opwheel.portable.environment import named_variables
-from opwheel.redact import redact
 from opwheel.smoke.environment import required_projects
 from opwheel.smoke.probe.variables import SECRET_NAME
 from opwheel.smoke.probe.wheel_checks import NOTHING_FOR_A_GPU
@@ -79,6 +78,10 @@ def run_trials(trials: Sequence[Trial], via: Via, store: Store, say: Callable[[s
     """Return a result for each trial. One that no whole and fitting report came back for is unchecked."""
     if not trials:
         return []
+    named = named_variables(pattern for trial in trials for pattern in trial.test.settings.environment_pass)
+    withheld = sorted(name for name, value in named.items() if _may_be_secret(name, value, via))
+    if withheld:
+        say(f"the script does not get {', '.join(withheld)} from here, since a bundle holds no secret")
     exchange = _Exchange(trials, via, store, say)
     enclosed: set[str] = set()
     try:
@@ -107,7 +110,7 @@ class _Exchange:
     def call(self, enclosed: Collection[str]) -> None:
         self.missing, self.problem = set(), None
         timeout = max(trial.test.settings.timeout for trial in self.trials)
-        orders = [_order(number, trial, self.store) for number, trial in enumerate(self.trials)]
+        orders = [_order(number, trial, self.via, self.store) for number, trial in enumerate(self.trials)]
         call = secrets.token_hex(8)
         with self.store.cache.scratch() as folder:
             folder.chmod(0o700)  # it may get a secret
@@ -145,11 +148,11 @@ class _Exchange:
     def _result(self, trial: Trial, report: dict[str, Any]) -> SmokeResult:
         if report["status"] != "unchecked" and report["tried"] != trial.expected:
             return SmokeResult("unchecked", "the GPU machine has tried another wheel, script or environment")
-        output = shown_output(self.via.without_secrets(report.get("output", "")), report.get("detail"))
-        return result_of(report | {"output": self.via.without_secrets(output)})
+        output, detail = (self.via.without_secrets(report.get(key) or "") for key in ("output", "detail"))
+        return result_of(report | {"output": shown_output(output, detail)})
 
 
-def _order(number: int, trial: Trial, store: Store) -> dict[str, Any]:
+def _order(number: int, trial: Trial, via: Via, store: Store) -> dict[str, Any]:
     """Describe a trial to the GPU machine."""
     test, lock = trial.test, trial.lock
     named = named_variables(test.settings.environment_pass).items()
@@ -168,8 +171,12 @@ def _order(number: int, trial: Trial, store: Store) -> dict[str, Any]:
         "required": sorted(required_projects(test.wheel)),
         # A cluster's nodes may see this machine's cache, and with it the paths of the build.
         "options": [*probe_options(test), *hiding_options(store.cache)],
-        "variables": {name: value for name, value in named if not SECRET_NAME.search(name) and redact(value) == value},
+        "variables": {name: value for name, value in named if not _may_be_secret(name, value, via)},
     }
+
+
+def _may_be_secret(name: str, value: str, via: Via) -> bool:
+    return name in via.secrets or bool(SECRET_NAME.search(name.upper())) or via.without_secrets(value) != value
 
 
 def _listed(file: LockedFile) -> dict[str, str | None]:

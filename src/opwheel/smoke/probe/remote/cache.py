@@ -1,4 +1,4 @@
-"""All that stays on the GPU machine: dependencies by their sha256, uv's cache, and Pythons that it lacked."""
+"""All that stays on the GPU machine: dependencies by their sha256, and Pythons that it lacked."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import tarfile
 import tempfile
 import threading
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,7 +19,8 @@ from typing import IO, Any
 
 CHUNK = 1 << 20
 NETWORK_TIMEOUT = 15  # seconds
-ABANDONED_AFTER = 24 * 3600  # seconds
+DAY = 24 * 3600  # seconds
+DAYS_KEPT = {"run-*": 1, "files/*": 30, "pythons/*": 30}  # since the last use. A run's folder stays if it was killed
 NETWORK_ERRORS = (OSError, http.client.HTTPException)
 
 File = dict[str, Any]  # its `name`, its `sha256`, and a `link` if anyone may download it
@@ -32,14 +34,24 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+def prune(root: Path) -> None:
+    for pattern, days in DAYS_KEPT.items():
+        for folder in root.glob(pattern):
+            with suppress(OSError):
+                if time.time() - folder.stat().st_mtime > days * DAY:
+                    shutil.rmtree(folder)
+
+
+def mark_used(folder: Path) -> None:
+    with suppress(FileNotFoundError):
+        os.utime(folder)
+
+
 @contextmanager
 def open_cache() -> Iterator[RemoteCache]:
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "opwheel-remote").absolute()
     root.mkdir(parents=True, exist_ok=True)
-    for left in root.glob("run-*"):  # by a run that was killed
-        with suppress(OSError):
-            if time.time() - left.stat().st_mtime > ABANDONED_AFTER:
-                shutil.rmtree(left)
+    prune(root)
     # On the cache's volume, so that files can be linked and renamed between the two.
     with tempfile.TemporaryDirectory(prefix="run-", dir=root) as work:
         cache = RemoteCache(root, Path(work))
@@ -53,11 +65,13 @@ class RemoteCache:
     def __init__(self, root: Path, work: Path) -> None:
         self.root, self.work = root, work
         self.is_closed = threading.Event()
+        self._silent_hosts: set[str] = set()  # behind a firewall, each attempt would wait for its timeout
 
     def path_of(self, file: File) -> Path:
         return Path(self.root, "files", file["sha256"], file["name"])
 
     def holds(self, file: File) -> bool:
+        mark_used(self.path_of(file).parent)
         return self.path_of(file).is_file() and sha256_of(self.path_of(file)) == file["sha256"]
 
     def add(self, file: File, source: IO[bytes]) -> bool:
@@ -87,16 +101,27 @@ class RemoteCache:
         if not file["link"] or self.is_closed.is_set():
             raise ConnectionError
         request = urllib.request.Request(file["link"], headers={"User-Agent": "opwheel"})
-        return urllib.request.urlopen(request, timeout=NETWORK_TIMEOUT)
+        if request.host in self._silent_hosts:
+            raise ConnectionError
+        try:
+            return urllib.request.urlopen(request, timeout=NETWORK_TIMEOUT)
+        except OSError as error:
+            if not isinstance(error, urllib.error.HTTPError):
+                self._silent_hosts.add(request.host)
+            raise
 
     def python_of(self, name: str) -> Path:
+        mark_used(self.root / "pythons" / name)
         return self.root / "pythons" / name / "bin" / "python"
 
     def add_python(self, name: str, source: IO[bytes]) -> None:
-        unpacked, prefix = self.work / name, self.python_of(name).parents[1]
+        """Replace a Python that is missing or does not work."""
+        unpacked, prefix = self.work / name, self.root / "pythons" / name
+        shutil.rmtree(prefix, ignore_errors=True)
         with tarfile.open(fileobj=source, mode="r|gz") as archive:
             archive.extraction_filter = lambda member, folder: member  # it is as much ours as this code is
             archive.extractall(unpacked)
-        shutil.rmtree(prefix, ignore_errors=True)  # it was asked for, so one that lies here does not work
+        mark_used(unpacked)
         prefix.parent.mkdir(exist_ok=True)
-        unpacked.rename(prefix)
+        with suppress(OSError):  # another call was quicker, and may be running its copy
+            unpacked.rename(prefix)

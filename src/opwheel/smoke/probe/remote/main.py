@@ -128,7 +128,7 @@ def receive(bundle: IO[bytes], files: dict[str, File], cache: RemoteCache) -> No
             kind, _, name = member.name.partition("/")
             source = archive.extractfile(member)
             assert source
-            if kind == "pythons":
+            if kind == "pythons" and not find_python(name, cache):
                 cache.add_python(name, source)
             elif kind == "own":
                 (cache.work / member.name).parent.mkdir(parents=True, exist_ok=True)

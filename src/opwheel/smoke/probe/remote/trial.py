@@ -69,8 +69,7 @@ class Trial:
 
     def _install_and_probe(self, python: Path, folder: Path) -> dict[str, Any]:
         """The wheel must import with its own requirements alone, before the script's are added."""
-        self._install(python, folder, self.order["files"])
-        self._uv(folder, "pip", "install", "--python", python, "--no-deps", "--no-cache", self._own("wheel"))
+        self._install(python, folder, self.order["files"], self._own("wheel"))
         if not self.order["script_files"]:
             return self._probe(python, folder)
         report = self._probe(python, folder, "--half=load")
@@ -84,9 +83,8 @@ class Trial:
     def _own(self, kind: str) -> Path:
         return Path(self.cache.work, self.order[kind])
 
-    def _install(self, python: Path, folder: Path, files: Sequence[File]) -> None:
-        if files:
-            self._uv(folder, "pip", "install", "--python", python, "--no-deps", *map(self.cache.path_of, files))
+    def _install(self, python: Path, folder: Path, files: Sequence[File], *more: Path) -> None:
+        self._uv(folder, "pip", "install", "--python", python, "--no-deps", *map(self.cache.path_of, files), *more)
 
     def _uv(self, folder: Path, *arguments: str | Path) -> None:
         program = self.cache.work / "uv"
@@ -96,7 +94,8 @@ class Trial:
                 program.write_bytes(wheel.read(member))
             program.chmod(0o700)
         variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
-        variables["UV_CACHE_DIR"] = str(self.cache.root / "uv")
+        # For this call only: nothing would prove later that the unpacked files are whole, and clusters purge old ones.
+        variables["UV_CACHE_DIR"] = str(self.cache.work / "unpacked")
         command = [str(program), "--quiet", "--offline", "--no-config", *map(str, arguments)]
         code, output = run_captured(command, variables, folder, self.timeout)
         if code != 0:

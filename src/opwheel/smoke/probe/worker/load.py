@@ -13,7 +13,7 @@ from pathlib import Path
 
 from opwheel.portable.libraries import is_cuda_library
 from opwheel.smoke.probe.environment import environment_folders, is_inside, loaded_libraries
-from opwheel.smoke.probe.steps import Task, describe_exit, run_step
+from opwheel.smoke.probe.steps import Task, describe_exit, refuse_killed, run_step
 from opwheel.smoke.probe.wheel import Wheel
 
 # The loader's error, which is empty if the library loaded, and the CUDA libraries that it took from this machine.
@@ -65,6 +65,7 @@ def load_in_fork(task: Task, name: str, timeout: float) -> LoadResult:
         finally:
             os._exit(0)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    refuse_killed(task, code)
     if not answer.exists():
         return "it hung" if code == -signal.SIGALRM else f"it {describe_exit(code)}", []
     error, host_cuda = json.loads(answer.read_bytes())
