@@ -123,6 +123,12 @@ def test_a_client_can_take_the_bundle_as_a_file_and_an_earlier_calls_output_prov
     assert "NOT CHECKED" in smoke(bench, piped(f"cat {tmp_path}/output", machine), *bench.wheels(), expect=3)
 
 
+@pytest.mark.slow
+def test_where_several_copies_run_a_pass_hides_no_failure(bench, machine):
+    twice = piped("OP_EXPECTED=16 {ssh} < {{bundle}}; {ssh} < {{bundle}}", machine)
+    assert "AssertionError: wrong result" in smoke(bench, twice, *bench.wheels(), expect=1)
+
+
 @pytest.mark.parametrize(
     ("command", "reason"),
     [

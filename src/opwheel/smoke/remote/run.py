@@ -143,7 +143,10 @@ class _Exchange:
         self.missing.update(answer.get("missing", ()))
         self.problem = answer.get("problem", self.problem)
         if "trial" in answer:
-            self.results[answer["trial"]] = self._result(self.trials[answer["trial"]], answer["report"])
+            number = answer["trial"]
+            # srun starts one copy for each task of an allocation, and a pass of one must not hide a failure of another.
+            if number not in self.results or self.results[number].status != "failed":
+                self.results[number] = self._result(self.trials[number], answer["report"])
 
     def _result(self, trial: Trial, report: dict[str, Any]) -> SmokeResult:
         if report["status"] != "unchecked" and report["tried"] != trial.expected:
