@@ -99,6 +99,21 @@ def test_archs_that_a_toolkit_cannot_compile_are_left_out_visibly(plan):
     assert "CUDA 13.0 cannot compile 7.0; its builds have 9.0, 12.0+PTX" in planned.warnings
 
 
+@pytest.mark.parametrize(
+    ("text", "keys", "archs"),
+    [
+        ("", {}, ["7.0 7.5 8.0 8.6 9.0+PTX", "7.5 8.0 8.6 9.0 10.0 12.0+PTX"]),
+        ("", {"frameworks": "none"}, ["7.5 8.0 9.0+PTX", "7.5 8.0 9.0 10.0 12.0+PTX"]),
+        ("overrides: {match: '*', toolkit: 12.9}", {"cuda": "12.6"}, ["7.0 7.5 8.0 8.6 9.0 10.0 12.0+PTX"]),
+        ("cuda_abi: major", {"frameworks": "none", "cuda": "[12.6, 12.8]"}, ["7.5 8.0 9.0+PTX"]),
+    ],
+)
+def test_the_default_archs_are_the_frameworks_for_each_builds_toolkit(plan, text, keys, archs):
+    planned = plan(text, **{"cuda": "[12.6, 13.0]"} | keys)
+    assert [" ".join(build.gpu_archs) for build in planned.builds] == archs
+    assert not any(build.skipped_archs for build in planned.builds)
+
+
 def test_a_cell_whose_toolkit_compiles_no_arch_is_dropped(plan):
     text = "overrides: {match: {python: 3.11}, gpu_archs: 7.0}"
     planned = plan(text, python="[3.11, 3.12]", cuda="[12.6, 13.0]")

@@ -7,7 +7,7 @@ from kit.cli import opwheel
 from kit.rigs import REPOSITORY
 from opwheel.cli.commands.plan import print_plan
 from opwheel.cuda.facts import describe_gpus
-from opwheel.matrix import Matrix
+from opwheel.frameworks import FRAMEWORKS
 
 X86, ARM, WINDOWS = "linux-x86_64", "linux-aarch64", "windows-amd64"
 
@@ -50,7 +50,7 @@ def test_cpu_builds_and_a_whole_list_have_no_gap(planned, capsys):
 
 def test_an_override_has_its_own_gap(planned):
     override = "overrides: {match: {python: 3.11}, toolkit: 13.2, gpu_archs: 8.0+PTX}"
-    gaps = planned(override, python="[3.11, 3.12, 3.13]", cuda="13.0").gpu_gaps
+    gaps = planned(override, python="[3.11, 3.12, 3.13]", cuda="13.0", gpu_archs="7.5 8.0 9.0+PTX").gpu_gaps
     assert [(gap.toolkit, gap.skipped) for gap in gaps] == [("13.2", ("7.5",)), ("13.0", ())]
 
 
@@ -91,7 +91,7 @@ def test_the_lists_that_people_copy_skip_nothing_from_turing_on(planned, file):
     if file:
         (archs,) = re.findall(r"(?m)^gpu_archs: (\[.*?\])", (REPOSITORY / file).read_text(encoding="utf-8"))
     else:
-        archs = " ".join(Matrix.model_fields["gpu_archs"].default)
+        archs = " ".join(FRAMEWORKS["none"].default_archs("13.0"))
     systems = f"[{X86}, {ARM}, {WINDOWS}]" if file in ("README.md", "build_matrix.yaml") else X86  # as they list
     plan = planned(os=systems, cuda="[12.8, 13.0]", gpu_archs=archs)
     assert plan.warnings == ()

@@ -12,13 +12,15 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from opwheel.cache import Store
-from opwheel.cuda import CPU, GpuArch, cuda_order, cuda_tag
+from opwheel.cuda import CPU, GpuArch, cuda_order, cuda_tag, toolkit_facts
 from opwheel.errors import CannotCheck
 from opwheel.frameworks.catalog import Catalog, Listing
 from opwheel.frameworks.linkage import Linkage
 from opwheel.model.platform import Platform, Target
 from opwheel.model.serves import minor_of
 from opwheel.wheel import WheelRef
+
+_OLDEST_BY_DEFAULT = 70  # for older GPUs, common kernels do not compile: those with halves, atomic doubles or wmma
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,12 @@ class Framework(ABC):
         """Return the GPUs that its own build for this CUDA is compiled for."""
         lists = [archs for first, archs in self.gpu_archs if cuda_order(first) <= cuda_order(cuda)]
         return [GpuArch.parse(arch) for arch in (lists[-1] if lists else self.gpu_archs[0][1]).split()]
+
+    def default_archs(self, toolkit: str) -> tuple[str, ...]:
+        """Return the `gpu_archs` of a matrix that has none, as far as this toolkit compiles them."""
+        possible = [arch for arch in self.archs_for(toolkit) if arch.target in toolkit_facts(toolkit).sm_targets]
+        *older, newest = [arch for arch in possible if arch.sm >= _OLDEST_BY_DEFAULT]
+        return (*map(str, older), str(replace(newest, ptx=True)))
 
     def build_variables(self, archs: Sequence[GpuArch]) -> dict[str, str]:
         """Return the variables that the framework's build helpers read. `archs` is empty for a cpu build."""

@@ -99,8 +99,9 @@ class Matrix(Section):
     for those and cpu."""
     cuda_abi: Annotated[Literal["minor", "major"], Lowercase] = "minor"
     """`major`: one wheel serves every CUDA minor of its major."""
-    gpu_archs: Annotated[Archs, _NotEmpty] = ("7.5", "8.0", "9.0+PTX")
-    """The GPUs to compile for. Those that a toolkit cannot compile are left out of its builds."""
+    gpu_archs: Annotated[Archs, _NotEmpty] = ()
+    """The GPUs to compile for. Those that a toolkit cannot compile are left out of its builds. The default is the
+    framework's own for each toolkit, from 7.0 on, with PTX for later ones. `init` writes the package's own."""
     exclude: Selectors = ()
     """Cells not to build. Cells that cannot exist are dropped without being listed here."""
     required: Selectors = ()

@@ -17,9 +17,11 @@ from opwheel.cache.usage import drop_downloads
 from opwheel.errors import CannotCheck
 from opwheel.files import write_text
 from opwheel.formats import Build, Cell
+from opwheel.matrix import Matrix
 from opwheel.model.platform import Platform
 from opwheel.model.shard import Shard
 from opwheel.plan import Project, select_builds
+from opwheel.plan.build_settings import settings_of
 
 _ROOM_FOR_A_FRAMEWORK = 5 * 2**30  # its wheel, packed and unpacked, and a build beside it
 _MAX_BUILDS_AT_ONCE = 4  # each holds a framework and an environment on disk
@@ -129,11 +131,10 @@ def _asked_to_cross(session: Session, globs: Sequence[str] | None) -> list[Build
     return crossed
 
 
-def one_of_each_kind(builds: Sequence[Build]) -> list[Build]:
+def one_of_each_kind(builds: Sequence[Build], matrix: Matrix) -> list[Build]:
     """Keeps only the newest of builds that differ only in versions, since each would download gigabytes."""
     chosen: dict[object, Build] = {}
     for build in sorted(builds, key=lambda build: build.resolved):
-        settings = repr(build.to_dict(["environment", "patches", "before", "system_packages", "image"]))
-        archs = frozenset({*build.gpu_archs, *build.skipped_archs})
-        chosen[build.os, build.framework, bool(build.toolkit), archs, settings] = build
+        settings = settings_of(matrix, build)._replace(toolkit=None, toolkit_path=None, runner=())
+        chosen[build.os, build.framework, bool(build.toolkit), settings] = build
     return [build for build in builds if build in chosen.values()]

@@ -13,7 +13,7 @@ class Settings(NamedTuple):
     """Cells share a build only if these are equal."""
 
     toolkit: str | None  # only if overridden
-    gpu_archs: tuple[str, ...]
+    gpu_archs: tuple[str, ...]  # empty for the default, which depends on the build's toolkit
     environment: tuple[tuple[str, str], ...]
     patches: tuple[str, ...]
     before: tuple[str, ...]
@@ -53,7 +53,7 @@ def why_unbuildable(cell: Coordinates, settings: Settings) -> str | None:
     if cell.cuda == CPU:
         return None
     toolkit = settings.toolkit or cell.cuda
-    if not split_archs(settings.gpu_archs, toolkit)[0]:
+    if settings.gpu_archs and not split_archs(settings.gpu_archs, toolkit)[0]:
         return f"CUDA {toolkit} compiles none of the gpu_archs ({', '.join(settings.gpu_archs)}); add one that it can"
     if not settings.toolkit_path and not can_provision(toolkit):
         return (

@@ -11,6 +11,7 @@ from opwheel.cuda import CPU, GpuArch, cuda_major, cuda_order, cuda_tag
 from opwheel.cuda.facts import servable_gpus
 from opwheel.errors import UsageError
 from opwheel.formats import Build, GpuGap
+from opwheel.frameworks import FRAMEWORKS
 from opwheel.matrix import Matrix, fill_name, name_values
 from opwheel.model.platform import Python
 from opwheel.plan.build_settings import split_archs
@@ -37,7 +38,11 @@ def make_build(matrix: Matrix, members: list[Candidate]) -> Build:
     oldest = members[0]
     cell, settings = oldest.cell, oldest.settings
     toolkit = None if cell.cuda == CPU else settings.toolkit or cell.cuda
-    archs, skipped_archs = split_archs(settings.gpu_archs, toolkit) if toolkit else ((), ())
+    archs: tuple[str, ...] = ()
+    skipped_archs: tuple[str, ...] = ()
+    if toolkit:
+        wanted = settings.gpu_archs or FRAMEWORKS[cell.framework].default_archs(toolkit)
+        archs, skipped_archs = split_archs(wanted, toolkit)
     abi = matrix.frameworks[cell.framework].abi
     template = matrix.naming.local_version
     return Build(

@@ -11,7 +11,7 @@ from packaging.version import Version
 from opwheel.cache import Store
 from opwheel.cuda import CPU
 from opwheel.errors import UsageError
-from opwheel.frameworks import framework_of
+from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, framework_of
 from opwheel.model.platform import Python
 from opwheel.model.serves import minor_of
 from opwheel.verify.check import verify_wheel, waive_and_sort
@@ -20,7 +20,7 @@ from opwheel.verify.framework_choice import FrameworkChoice, choose, choose_for_
 from opwheel.verify.policy import Policy
 from opwheel.verify.python.package import Contents, Package
 from opwheel.verify.rules.exports import check_parity
-from opwheel.verify.rules.gpu import cuda_major_of
+from opwheel.verify.rules.gpu import cuda_major_of, toolkit_of
 from opwheel.verify.rules.requirements import too_wide
 from opwheel.verify.targets import candidate_targets, framework_project
 from opwheel.verify.wheel import Wheel, read_wheel
@@ -138,6 +138,9 @@ def _policy(contents: Contents, matrix: "Matrix | None", optional: Sequence[str]
         expects_cuda, archs = record.cuda != CPU, record.promised_archs
     else:
         expects_cuda, archs = "+cu" in contents.version or cuda_major_of(package) is not None, matrix.gpu_archs
+        toolkit = toolkit_of(package)
+        if toolkit and not archs:
+            archs = (framework or FRAMEWORKS[NO_FRAMEWORK]).default_archs(toolkit)
     policy = Policy.from_matrix(matrix, framework.name if framework else None, archs, expects_cuda)
     return replace(policy, optional=(*policy.optional, *optional))
 

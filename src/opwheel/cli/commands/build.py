@@ -58,7 +58,7 @@ def build(args: Namespace) -> int:
     )
     builds = local_builds(session, args.only, may_cross=True)
     if args.check:
-        checked = builds if args.only else one_of_each_kind(builds)
+        checked = builds if args.only else one_of_each_kind(builds, session.project.matrix)
         if len(checked) < len(builds):
             session.notice(f"checking {len(checked)} of {len(builds)} builds, one of each kind; --only '*' checks all")
         return report_checks(run_partial_builds(session, checked, "check", check_build))
