@@ -98,6 +98,7 @@ def test_auto_takes_the_host_builder_where_the_matrix_needs_more_than_a_sysroot(
     bench.write(torch="2.10", matrix="build: {system_packages: fftw-devel}")
     said = bench.run("build", "--no-smoke", env=no_engine).stderr
     assert "note: using the host builder, because `system_packages` needs a container" in said
+    assert "a release takes such a wheel only with `build.builder: host`" in said
     assert bench.record()["builder"] == "host"
 
 

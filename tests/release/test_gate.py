@@ -180,6 +180,12 @@ def test_a_gpu_that_could_not_be_used_is_no_proof(planned):
 def test_the_host_builder_counts_only_if_the_matrix_names_it(planned):
     assert "host builder" in refused(planned.plan().build(builder="host"))
     assert manifest(planned.plan(build="{builder: host}")).cells
+
+
+@pytest.mark.parametrize(("build", "suits"), [("{}", True), ("{system_packages: fftw}", False), ("{image: a}", False)])
+def test_the_sysroot_builder_is_advised_only_where_it_can_build(planned, build, suits):
+    refusal = refused(planned.plan(build=build).build(builder="host"))
+    assert "`--builder cibuildwheel`" in refusal and ("`--builder sysroot`" in refusal) == suits
     assert manifest(planned.plan().build(builder="sysroot")).cells
 
 

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from opwheel.build.builders.choice import Builder
+from opwheel.build.builders.choice import builder_for_sdist
 from opwheel.build.builders.host import build_on_host
 from opwheel.build.dependencies import fetch_dependencies
 from opwheel.build.diagnostics.failures import explain
@@ -37,8 +37,7 @@ def build_sdist(project: Project, store: Store, out: Path) -> Path:
         raise CannotCheck(f"the sdist is made like a build for this machine, and the plan has none for {host.name}")
     build = min(local, key=lambda build: build.toolkit is not None)
     with taking_snapshot(project, store.cache, out) as snapshot, store.cache.scratch() as folder:
-        builder: Builder = "host" if host.system != "linux" or shutil.which("c++") else "sysroot"
-        recipe = make_recipe(project, build, snapshot.sources, builder, store.offline)
+        recipe = make_recipe(project, build, snapshot.sources, builder_for_sdist(build), store.offline)
         context = BuildContext(store, folder / "log")
         job = prepare_job(recipe, context, fetch_dependencies(recipe, store, context.log), folder)
         # An sdist serves every cell, so it must not learn of this one.

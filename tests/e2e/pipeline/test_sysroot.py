@@ -11,6 +11,7 @@ import pytest
 from kit.cli import opwheel
 from kit.compilers import native
 from kit.frameworks import PYTHON
+from kit.projects import write_files
 from kit.repositories import repository
 from opwheel.cache import Store
 from opwheel.cache.conda import conda_prefix
@@ -103,6 +104,7 @@ def test_a_machine_with_no_compiler_releases_a_wheel_for_glibc_2_28(tmp_path, ba
     wheels = sorted(root.glob("wheelhouse/*.whl"))
     assert [wheel.stem.rpartition("-")[2] for wheel in wheels] == ["manylinux_2_28_x86_64"] * 2
     assert reuse_of("work.cpp", root) == ["nothing", "object"]
+    assert not any(record["origin"]["access"].get("read_outside") for record in records_in(root))
 
     site = unpacked(wheels[0], tmp_path / "site")
     assert [path.name.partition("-")[0] for path in site.glob("plain.libs/*")] == ["libgomp"]
@@ -149,6 +151,31 @@ install(TARGETS plain DESTINATION plain)
     "fill.cu": '__global__ void fill(int* x) { *x = 1; }\nextern "C" void launch(int* x) { fill<<<1, 1>>>(x); }\n',
     "plain/__init__.py": "",
 }
+
+
+def test_an_active_environment_is_not_searched_and_a_named_file_of_the_machine_is_on_record(tmp_path, bare):
+    header = "/usr/include/linux/limits.h"
+    write_files(active := tmp_path / "active", {"lib/cmake/Fast/FastConfig.cmake": "", "bin/python": ""})
+    cmake = f"""\
+cmake_minimum_required(VERSION 3.24)
+project(plain C)
+find_package(Fast QUIET)
+find_program(git git REQUIRED)
+if(Fast_FOUND)
+  message(FATAL_ERROR "it is the active environment's")
+endif()
+add_library(plain SHARED plain.c)
+target_compile_options(plain PRIVATE -include {header})
+install(TARGETS plain DESTINATION plain)
+"""
+    files = {
+        "build_matrix.yaml": f"os: linux-x86_64\npython: {PYTHON}\npython_abi: none\ncuda: cpu",
+        "CMakeLists.txt": cmake,
+        "plain.c": "int longest(void) { return PATH_MAX; }\n",
+    }
+    root = repository(tmp_path / "op", WITH_CMAKE | files)
+    opwheel("build", "--no-smoke", cwd=root, env={"PATH": f"{active}/bin:{bare['PATH']}"})
+    assert [list(record["origin"]["access"]["read_outside"]) for record in records_in(root)] == [[header]]
 
 
 @pytest.mark.slow

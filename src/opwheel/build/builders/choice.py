@@ -1,6 +1,7 @@
 """Chooses the builder of one build, and says which of its settings that builder cannot follow."""
 
 import re
+import shutil
 from dataclasses import dataclass
 from typing import Literal
 
@@ -44,10 +45,25 @@ def choose_builder(asked: Builder, build: Build, settings: UserSettings, offline
         if asked == "cibuildwheel":
             raise CannotCheck(f"cibuildwheel needs a container, but {error}") from error
         if needs:
-            return Choice("host", notices=(f"using the host builder, because {needs} needs a container, and {error}",))
+            notice = f"using the host builder, because {needs} needs a container, and {error}"
+            return Choice("host", notices=(f"{notice}; a release takes such a wheel only with `build.builder: host`",))
         notice = f"building for manylinux_2_28 with a compiler from conda-forge, because {error}"
         return Choice("sysroot", notices=(notice, *_unused_image(build, settings)))
     return Choice("cibuildwheel", container)
+
+
+def builder_for_sdist(build: Build) -> Builder:
+    """An sdist holds nothing compiled, but its script may look for a compiler, and any will do."""
+    return "sysroot" if _suits_a_sysroot(build) and not shutil.which("c++") else "host"
+
+
+def builders_for_release(build: Build) -> list[Builder]:
+    """Lists the builders that can make this build, and whose wheels the gate takes unasked."""
+    return ["cibuildwheel", "sysroot"] if _suits_a_sysroot(build) else ["cibuildwheel"]
+
+
+def _suits_a_sysroot(build: Build) -> bool:
+    return build.platform.system == "linux" and not _needs_a_container(build)
 
 
 def _needs_a_container(build: Build) -> str | None:

@@ -116,7 +116,9 @@ def bundled_host_libraries(job: Job, built: Path, repaired: Path) -> dict[str, s
     listed = process.run(["ldd", *binaries], env=environment).output
     ours = [folder for folder in (job.context.store.cache.root, job.recipe.own_toolkit) if folder]
     found = [file for file in map(Path, sorted(set(_LDD_PATH.findall(listed)))) if not git.is_within(file, ours)]
-    digests = {str(file): sha256_of(file) for file in found if not is_toolchain(file.resolve())}
+    if not job.dependencies.sysroot:
+        found = [file for file in found if not is_toolchain(file.resolve())]
+    digests = {str(file): sha256_of(file) for file in found}
     return {path: digest for path, digest in digests.items() if digest[:8] in bundled}
 
 

@@ -80,7 +80,9 @@ def record_opened_files(job: Instructions) -> None:
             call_log.append(Path(job.state), call_log.OutsideFile(name, None))
         elif name not in seen:
             seen.add(name)  # first, since hashing opens it again
-            _record(job, [_source_of(name)])
+            source = _source_of(name)
+            if not is_toolchain(Path(os.path.realpath(source))):
+                _record(job, [source])
 
     sys.addaudithook(on_event)
 
@@ -141,7 +143,8 @@ def _record(job: Instructions, names: Iterable[str]) -> None:
         real = path.resolve()
         if job.in_container and not str(real).startswith(tuple(mount + "/" for mount in job.host_mounts)):
             continue
-        if str(real).startswith(own) or is_toolchain(real):
+        # A sysroot's toolchain is all in our own folders, so there the machine's files count as any others do.
+        if str(real).startswith(own) or (is_toolchain(real) and not job.sysroot_compiler):
             continue
         # A link may later lead elsewhere, so it keeps its name, unless that goes with the build's folder.
         lasting = real if str(path).startswith((*own, *job.own_folders)) else path

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from opwheel.build.builders.choice import builders_for_release
 from opwheel.build.diagnostics.consistency import and_more
 from opwheel.cuda import CPU
 from opwheel.formats import Build, BuildResult, Cell, WheelFile
@@ -179,8 +180,8 @@ def _proof_problem(verdicts: list[Verdict], stale: StalePasses, matrix: Matrix) 
     """Check that one wheel, on the best of its cells, has the proof that a release demands."""
     build, outcomes = verdicts[0].build, [verdict.outcome for verdict in verdicts]
     if verdicts[0].result.builder == "host" and matrix.build.builder != "host":
-        advice = "use `--builder cibuildwheel` or `--builder sysroot`, or set `builder: host` under `build`"
-        return f"its wheel comes from the host builder; {advice}"
+        others = " or ".join(f"`--builder {builder}`" for builder in builders_for_release(build))
+        return f"its wheel comes from the host builder; use {others}, or set `builder: host` under `build`"
 
     demanded = demanded_proof(matrix, build)
     best = max((outcome.proof for outcome in outcomes if outcome.proof), key=PROOFS.index)
