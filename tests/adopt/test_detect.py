@@ -45,6 +45,25 @@ def test_a_switch_is_set_as_the_script_spells_it(survey, script, name, value):
     assert survey(script).switches.environment == {name: value}
 
 
+@pytest.mark.parametrize(
+    ("script", "value"),
+    [
+        (
+            'def modules():\n  if os.environ.get("OPS") != "1": return []\n  return [ext.CUDAExtension()]',
+            "{cuda_on}",
+        ),
+        ('wanted = os.getenv("OPS", "OFF") == "ON"\nif wanted:\n  x = CUDAExtension()', "{cuda?ON:OFF}"),
+        ('if os.getenv("OPS"):\n  x = CUDAExtension() if gpu else CppExtension()', "1"),
+        ('def modules():\n  if os.getenv("OPS") == "1":\n    return []\n  return [CUDAExtension()]', None),
+        ('if os.getenv("OPS", "0") == "0":\n  x = CUDAExtension()', None),
+        ('if not os.getenv("OPS"):\n  x = CUDAExtension()', None),
+        ('x = [CUDAExtension()]\nif os.getenv("OPS"):\n  x += [CUDAExtension()]', None),
+    ],
+)
+def test_a_variable_without_which_there_are_no_kernels_is_turned_on_whatever_its_name(survey, script, value):
+    assert survey(script).switches.environment.get("OPS") == value
+
+
 def test_the_forms_of_a_value():
     values = {"cuda": "cpu", "framework": "jax", "archs_plain": "80;90"}
     text = "{cuda?ON:OFF} {jax?{framework}:} {torch?1:} {archs_plain:,} ${cuda?a:b} {key:1}"

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -39,7 +40,7 @@ def test_a_setuptools_package_gets_a_matrix_that_plans_and_nothing_is_overwritte
     assert matrix.build.cuda_libraries == ("curand",)
     assert matrix.release.pypi.variant == ("all",)
     assert "also reads: MY_OP_DEBUG" in path.read_text()
-    assert matrix.build.trim_archs and "next: `opwheel build --check`" in output
+    assert matrix.build.trim_archs and "next:\n  opwheel build --check " in output
     assert "kept .github/workflows/wheels-pr.yml" in output
     assert (tmp_path / "op/.github/workflows/wheels-pr.yml").read_text() == "theirs"
     assert "tools/opwheel" in (tmp_path / "op/.github/workflows/wheels-release.yml").read_text()
@@ -136,3 +137,31 @@ def test_the_branch_is_the_repositorys_own_and_not_the_one_being_worked_on(run, 
     git(root, "checkout", "-b", "try-opwheel")
     run("init")
     assert load_matrix(root / "build_matrix.yaml").ci.branch == "master"
+
+
+def test_outside_git_there_are_no_workflows_and_the_steps_lead_to_a_folder(run, tmp_path):
+    write_files(root := tmp_path / "op", {"setup.py": SETUP})
+    output = run("init").stdout
+    assert not (root / ".github").exists() and "ci.source" not in output
+    assert re.findall(r"(?m)^  opwheel (.*?) +#", output) == ["build --check", "build", "publish --to site"]
+
+
+@pytest.mark.parametrize(("static_for", "toolkit"), [(["13.0", "13.1"], None), (["13.1"], "13.1"), ([], None)])
+def test_another_toolkit_is_named_only_if_the_channel_can_build_with_no_other(tmp_path, static_for, toolkit):
+    packages = {}
+    for version in ("13.0", "13.1"):
+        names = ["cuda-version", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-driver-dev"]
+        for name in names + ["libcufft-static"] * (version in static_for):
+            depends = [] if name == "cuda-version" else [f"cuda-version {version}.*"]
+            record = {"name": name, "version": version, "build": "0", "build_number": 0, "depends": depends}
+            packages[f"{name}-{version}-0.tar.bz2"] = record
+    lists = {"linux-64": packages, "noarch": {}}
+    files = {f"{key}/repodata.json": json.dumps({"info": {"subdir": key}, "packages": lists[key]}) for key in lists}
+    write_files(tmp_path / "channel", files)
+    cmake = "project(op CUDA)\ntarget_link_libraries(op CUDA::cufft_static)"
+    write_files(root := tmp_path / "op", {"pyproject.toml": "", "CMakeLists.txt": cmake, "op.cu": ""})
+    with LocalIndex(tmp_path / "index") as index:
+        environment = index_environment(index, tmp_path / "cache")
+    opwheel("init", cwd=root, env=environment | {"OPWHEEL_CONDA_CHANNEL": (tmp_path / "channel").as_uri()})
+    overrides = load_matrix(root / "build_matrix.yaml").overrides
+    assert [override.toolkit for override in overrides] == ([toolkit] if toolkit else [])

@@ -87,6 +87,10 @@ def repository_root(matrix_file: Path) -> Path:
     return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
 
 
+def is_in_git(matrix_file: Path) -> bool:
+    return (repository_root(matrix_file) / ".git").exists()
+
+
 def _has_lfs(root: Path) -> bool:
     tracked = git.look_up(root, "ls-files", "-z") if shutil.which("git") and root.is_dir() else None
     names = [name for name in os.fsdecode(tracked or b"").split("\0") if name.endswith(".gitattributes")]

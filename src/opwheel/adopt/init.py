@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -15,8 +16,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 from pydantic import ValidationError
 
-from opwheel.adopt.detect import inspect_package
-from opwheel.adopt.generate import generated_files
+from opwheel.adopt.detect import PackageInfo, inspect_package
+from opwheel.adopt.generate import generated_files, is_in_git
 from opwheel.adopt.gpu_archs import choose_archs
 from opwheel.adopt.installed_from import OutOfReach, own_source
 from opwheel.build.sources import git
@@ -57,57 +58,82 @@ def init_project(
     """Write the files, and yield a line about each."""
     if os.path.lexists(matrix_file):
         raise UsageError(f"{matrix_file} exists already; edit it and run `opwheel generate`, or choose --matrix FILE")
+    wants_workflows = is_in_git(matrix_file) or source is not None
     why_no_source = None
     try:
         source = _checked(source or own_source(matrix_file))
     except OutOfReach as reason:
         why_no_source = reason
-    detected = inspect_package(package.resolve(), frameworks)
-    offers = {name: _on_offer(name, admitted, store) for name, admitted in detected.frameworks.items()}
-    served = {python for offer in offers.values() for python in offer.pythons}
-    cudas = {(name, cuda) for name, offer in offers.items() for cuda in offer.cudas}
-    toolkits = _toolkits({cuda for _, cuda in cudas}, detected.cuda_libraries, store)
-    their_archs = [arch for name, cuda in cudas for arch in FRAMEWORKS[name].archs_for(cuda)]
     smoke_script = matrix_file.with_name(_SMOKE_SCRIPT)
     has_smoke_script = os.path.lexists(smoke_script)
+    detected = inspect_package(package.resolve(), frameworks)
     template = Path(__file__).with_name("build_matrix.yaml.j2").read_text(encoding="utf-8")
-    pythons = [python for python in _PYTHONS if python in served and python in detected.requires_python]
-    # Below the Python that it names, such a package builds for the full API.
-    floor = detected.oldest_limited_api
-    starts_too_late = floor and any(Version(python) < Version(floor) for python in pythons)
     text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
+        **_axes(detected, store),
         detected=detected,
-        archs=choose_archs(detected.archs, their_archs, toolkits),
-        toolkits={cuda: toolkit for cuda, toolkit in toolkits.items() if toolkit != cuda},
-        package=json.dumps(Path(os.path.relpath(package, matrix_file.parent)).as_posix(), ensure_ascii=False),
+        package=Path(os.path.relpath(package, matrix_file.parent)).as_posix(),
         smokes_only_on_a_gpu=detected.needs_cuda and not has_smoke_script,  # one that exists may well suit a CPU
-        pythons=pythons,
-        python_abi="versioned" if starts_too_late else detected.python_abi,
-        quoted=json.dumps,
-        versions={name: offer.minors for name, offer in offers.items() if name != NO_FRAMEWORK},
         branch=_default_branch(package),
-        source=source and json.dumps(source, ensure_ascii=False),
+        source=source,
+        quoted=partial(json.dumps, ensure_ascii=False),
     )
     write_text(matrix_file, text)
     yield f"wrote {matrix_file}"
     if not has_smoke_script:
         write_text(smoke_script, _SMOKE_OUTLINE)
-        yield f"wrote {smoke_script}, for you to fill in"
+        yield f"wrote {smoke_script}; make it call your op"
+    if wants_workflows:
+        yield from _write_workflows(matrix_file)
+        if why_no_source:
+            yield f"the workflows need ci.source in the matrix, and then `opwheel generate`: {why_no_source}"
+    else:
+        yield "wrote no workflows, since this is no git repository; `opwheel generate` does"
+    yield from _next_steps(matrix_file)
+
+
+def _axes(detected: PackageInfo, store: Store) -> dict[str, object]:
+    """Choose the versions, Pythons, toolkits and GPUs, by their names in the template."""
+    offers = {name: _on_offer(name, admitted, store) for name, admitted in detected.frameworks.items()}
+    served = {python for offer in offers.values() for python in offer.pythons}
+    pythons = [python for python in _PYTHONS if python in served and python in detected.requires_python]
+    # Below the Python that it names, such a package builds for the full API.
+    floor = detected.oldest_limited_api
+    starts_too_late = floor and any(Version(python) < Version(floor) for python in pythons)
+
+    cudas = {(name, cuda) for name, offer in offers.items() for cuda in offer.cudas}
+    toolkits = _toolkits({cuda for _, cuda in cudas}, detected.cuda_libraries, store)
+    framework_archs = [arch for name, cuda in cudas for arch in FRAMEWORKS[name].archs_for(toolkits[cuda])]
+    return {
+        "versions": {name: offer.minors for name, offer in offers.items() if name != NO_FRAMEWORK},
+        "pythons": pythons,
+        "python_abi": "versioned" if starts_too_late else detected.python_abi,
+        "toolkits": {cuda: toolkit for cuda, toolkit in toolkits.items() if toolkit != cuda},
+        "archs": choose_archs(detected.archs, framework_archs, toolkits),
+    }
+
+
+def _write_workflows(matrix_file: Path) -> Iterator[str]:
     for path, content in generated_files(matrix_file).items():
         if os.path.lexists(path):
             yield f"kept {os.path.relpath(path)}, which exists already; set ci.name, and run `opwheel generate`"
         else:
             write_text(path, content)
             yield f"wrote {os.path.relpath(path)}"
-    if why_no_source:
-        yield (
-            f"the workflows cannot install opwheel yet, since {why_no_source}: "
-            "to use them, set ci.source in the matrix, and run `opwheel generate`"
-        )
-    command = "opwheel build --check"
-    if matrix_file.resolve() != DEFAULT_MATRIX.resolve():
-        command += f" --matrix {shlex.quote(str(matrix_file))}"
-    yield f"next: `{command}` tries the build script against the matrix, and compiles nothing"
+
+
+def _next_steps(matrix_file: Path) -> Iterator[str]:
+    is_default = matrix_file.resolve() == DEFAULT_MATRIX.resolve()
+    option = "" if is_default else f" --matrix {shlex.quote(str(matrix_file))}"
+    reminder = "; commit first, for a release" if is_in_git(matrix_file) else ""
+    steps = {
+        f"opwheel build --check{option}": "tries the build script, and compiles nothing",
+        f"opwheel build{option}": f"makes and checks the wheels{reminder}",
+        f"opwheel publish --to site{option}": "releases them to that folder, with an index for pip",
+    }
+    width = max(map(len, steps))
+    yield "next:"
+    for command, purpose in steps.items():
+        yield f"  {command:{width}}  # {purpose}"
 
 
 def _on_offer(name: str, admitted: SpecifierSet, store: Store, problem: str | None = None) -> _Offer:

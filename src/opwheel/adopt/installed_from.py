@@ -30,7 +30,7 @@ def own_source(matrix_file: Path) -> str:
 def source_of(origin: dict[str, Any], matrix_file: Path) -> str:
     url, commit = origin.get("url"), origin.get("vcs_info", {}).get("commit_id")
     if not url:
-        raise OutOfReach("it was installed from an index")
+        raise OutOfReach("this opwheel came from an index")
     inside = origin.get("subdirectory", "")
     if url.startswith("file:"):
         path = Path(url2pathname(urlsplit(url).path), inside).resolve()
@@ -40,7 +40,7 @@ def source_of(origin: dict[str, Any], matrix_file: Path) -> str:
         url, commit, inside = _pushed_commit(path, commit)
     address = _public_address(url)
     if address is None:
-        raise OutOfReach("it was installed from an address that is not https, or that holds a secret")
+        raise OutOfReach("this opwheel came from an address that is not https, or that holds a secret")
     sha256 = origin.get("archive_info", {}).get("hashes", {}).get("sha256")
     fragment = "&".join(f"{key}={value}" for key, value in {"sha256": sha256, "subdirectory": inside}.items() if value)
     source = f"git+{address}@{commit}" if commit else address
@@ -63,13 +63,13 @@ def _pushed_commit(folder: Path, commit: str | None) -> tuple[str, str, str]:
         return os.fsdecode(git.look_up(folder, *arguments) or b"").strip()
 
     if not (folder.is_dir() and shutil.which("git") and ask("ls-files", "pyproject.toml")):
-        raise OutOfReach(f"it was installed from {folder}, which is neither in this repository nor a clone")
+        raise OutOfReach(f"this opwheel came from {folder}, which is neither in this repository nor a clone")
     commit = commit or ask("rev-parse", "HEAD")
     for remote in sorted(ask("remote").split(), key=lambda name: name != "origin"):
         url = ask("config", f"remote.{remote}.url")
         if _public_address(url) and ask("for-each-ref", "--contains", commit, f"refs/remotes/{remote}"):
             return url, commit, ask("rev-parse", "--show-prefix").rstrip("/")
-    raise OutOfReach(f"it was installed from {folder}, and no remote on the web has that commit")
+    raise OutOfReach(f"this opwheel came from {folder}, and no remote on the web has that commit")
 
 
 def _public_address(url: str) -> str | None:

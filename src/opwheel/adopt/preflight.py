@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from opwheel.adopt.generate import find_drift
+from opwheel.adopt.generate import find_drift, generated_files, is_in_git
 from opwheel.cache import Store
 from opwheel.ci.github.repository_settings import RepositorySettings
 from opwheel.ci.github.workflows.render import workflow_warnings
@@ -48,6 +48,9 @@ def _check_sizes(project: Project, repository: str | None) -> Iterator[Remark]:
 
 
 def _check_workflows(matrix: Matrix, matrix_file: Path) -> Iterator[Remark]:
+    if not is_in_git(matrix_file) and not any(path.exists() for path in generated_files(matrix_file)):
+        yield Remark("note", "there are none, and this is no git repository")
+        return
     yield from (Remark("note" if matrix.ci.source else "fault", warning) for warning in workflow_warnings(matrix))
     drifts = find_drift(matrix_file)
     if drifts:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from opwheel.build.scripts.discovery import BuildScripts, parse_python, without_comments
+from opwheel.build.scripts.opt_in import opt_in_switches
 from opwheel.build.scripts.requirements import needs_cuda
 from opwheel.frameworks import FRAMEWORKS, framework_of
 
@@ -143,6 +144,7 @@ def find_switches(scripts: BuildScripts) -> Switches:
     arch_variables = list(filter(_holds_archs, variables))
     is_cuda_only = needs_cuda(scripts)
     cuda = _without_empty({each.name: _cuda_value(each, is_cuda_only) for each in variables})
+    cuda = _opt_in_values(scripts, variables) | cuda
     archs = {each.name: _arch_list(each) for each in arch_variables}
     jobs = {each.name: "{jobs}" for each in variables if _JOBS.search(each.name)}
     back_ends = _without_empty({each.name: _back_end_value(each) for each in variables})
@@ -175,6 +177,17 @@ def _cuda_value(variable: Variable, is_cuda_only: bool) -> str | None:
     if "cuda" in choices and len(choices.keys() - {""}) > 1:
         return _by_cuda(choices["cuda"], choices.get("cpu", variable.default or ""))
     return None
+
+
+def _opt_in_values(scripts: BuildScripts, variables: list[Variable]) -> dict[str, str]:
+    """Turns on the variables without which a script makes no CUDA extension, whatever they are named."""
+    values = {}
+    serves_cpu_too = dict(opt_in_switches(scripts))
+    for variable in variables:
+        if variable.name in serves_cpu_too:
+            on, off = _yes_and_no(variable)
+            values[variable.name] = on if serves_cpu_too[variable.name] else _by_cuda(on, off)
+    return values
 
 
 def _by_cuda(if_so: str, if_not: str) -> str:
