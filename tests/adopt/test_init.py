@@ -146,6 +146,12 @@ def test_outside_git_there_are_no_workflows_and_the_steps_lead_to_a_folder(run, 
     assert re.findall(r"(?m)^  opwheel (.*?) +#", output) == ["build --check", "build", "publish --to site"]
 
 
+def test_a_package_for_none_of_the_pythons_gets_no_matrix(run, tmp_path):
+    write_files(root := tmp_path / "op", {"setup.py": f"{SETUP}setup(python_requires='<3.10')"})
+    assert "requires Python <3.10" in run("init", expect=2).stderr
+    assert not (root / "build_matrix.yaml").exists()
+
+
 @pytest.mark.parametrize(("static_for", "toolkit"), [(["13.0", "13.1"], None), (["13.1"], "13.1"), ([], None)])
 def test_another_toolkit_is_named_only_if_the_channel_can_build_with_no_other(tmp_path, static_for, toolkit):
     packages = {}

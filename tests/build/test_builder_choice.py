@@ -7,6 +7,7 @@ import pytest
 from kit.frameworks import PYTHON, index_environment
 from kit.index import LocalIndex
 from kit.projects import write_files
+from opwheel.build.builders.choice import builder_for_sdist
 from opwheel.build.recipe import make_recipe
 from opwheel.build.sources.files import project_sources
 from opwheel.build.toolchain.sysroot import provision_sysroot
@@ -63,6 +64,13 @@ def test_the_stock_image_is_honoured_and_a_packages_own_is_named(planned):
     settings = '[tool.cibuildwheel]\nmanylinux-x86_64-image = "localhost/cuda:1"\nbefore-all = "dnf install -y fftw"'
     image, before_all = recipe_of(planned(X86, files={"pyproject.toml": settings}), "sysroot").notices
     assert "localhost/cuda:1 is not used" in image and "`before-all` is for a container" in before_all
+
+
+def test_an_sdist_gets_a_sysroot_only_for_want_of_a_compiler(planned, monkeypatch):
+    (plain,), (with_packages,) = (planned(X86, text).plan.builds for text in ("", "build: {system_packages: fftw}"))
+    assert builder_for_sdist(plain) == "host"
+    monkeypatch.setenv("PATH", "")
+    assert (builder_for_sdist(plain), builder_for_sdist(with_packages)) == ("sysroot", "host")
 
 
 def test_a_cmake_project_gets_its_cmake_as_an_image_would_give_it(planned):

@@ -4,7 +4,9 @@ import pytest
 
 from kit.planner import ids, reasons
 from opwheel.errors import UsageError
+from opwheel.pipeline.session import one_of_each_kind
 from opwheel.plan.build_settings import split_archs
+from opwheel.plan.project import matrix_of
 
 AXES = {"python": "[3.11, 3.12]", "frameworks": "{torch: [2.13, 2.14]}", "cuda": "13.0"}
 STABLE = "{torch: {versions: [2.13, 2.14], abi: stable}}"
@@ -112,6 +114,12 @@ def test_the_default_archs_are_the_frameworks_for_each_builds_toolkit(plan, text
     planned = plan(text, **{"cuda": "[12.6, 13.0]"} | keys)
     assert [" ".join(build.gpu_archs) for build in planned.builds] == archs
     assert not any(build.skipped_archs for build in planned.builds)
+
+
+@pytest.mark.parametrize(("text", "kinds"), [("", 1), ("overrides: {match: {cuda: 12}, gpu_archs: 8.0}", 2)])
+def test_default_archs_make_no_further_kind_of_build_to_check(plan, text, kinds):
+    planned = plan(text, cuda="[12.6, 13.0]")
+    assert len(one_of_each_kind(planned.builds, matrix_of(planned, "the plan"))) == kinds
 
 
 def test_a_cell_whose_toolkit_compiles_no_arch_is_dropped(plan):

@@ -96,6 +96,9 @@ def _axes(detected: PackageInfo, store: Store) -> dict[str, object]:
     offers = {name: _on_offer(name, admitted, store) for name, admitted in detected.frameworks.items()}
     served = {python for offer in offers.values() for python in offer.pythons}
     pythons = [python for python in _PYTHONS if python in served and python in detected.requires_python]
+    if not pythons:
+        choices = ", ".join(python for python in _PYTHONS if python in served)
+        raise UsageError(f"the package requires Python {detected.requires_python}, and `init` chooses among {choices}")
     # Below the Python that it names, such a package builds for the full API.
     floor = detected.oldest_limited_api
     starts_too_late = floor and any(Version(python) < Version(floor) for python in pythons)

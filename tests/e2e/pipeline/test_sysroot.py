@@ -233,7 +233,7 @@ def test_an_extension_for_arm_is_named_and_compiled_for_it(tmp_path, bare):
 @pytest.mark.parametrize(
     ("source", "settings", "said"),
     [
-        ("#include <zlib.h>", "", "this build sees none of the machine's headers"),
+        ("#include <zlib.h>", "", "this build does not search the machine's headers"),
         (
             WORK,
             f"environment: {{CXX: {shutil.which('g++')}, LDCXXSHARED: {shutil.which('g++')} -shared}}",

@@ -27,7 +27,7 @@ _FAILED_ADDRESS = re.compile(r"(?:error: downloading|unable to access|Failed to 
 _EMPTY_DOWNLOAD = re.compile(r"-- Downloading (\S+)(?s:.{0,2000}?)Unknown CMake command")
 _NOT_FOUND = re.compile(r"fatal error: .*No such file|cannot find -l|(?i:could not find)")
 _ONLY_THE_SYSROOT = (
-    "this build sees none of the machine's headers and libraries. For a system package, "
+    "this build does not search the machine's headers and libraries. For a system package, "
     "use a container with `build.system_packages`, or `--builder host`"
 )
 _PURE_WHEEL = re.compile(r"does not look like a platform wheel|a pure Python wheel was generated")
