@@ -113,6 +113,15 @@ def test_workflows_that_are_out_of_date_and_an_unknown_repository(preflight, pla
     assert "name one with --repo" in preflight(3)
 
 
+def test_a_project_that_publishes_by_hand_needs_no_source(planned, monkeypatch):
+    planned.write_matrix()
+    assert "published by hand" in run("preflight")
+    run("generate")
+    assert "cannot install opwheel yet" in run("preflight", expect=1)
+    monkeypatch.delenv("GITHUB_REPOSITORY")
+    assert "published by hand" in run("preflight")
+
+
 def test_the_plan_job_stops_on_a_fault_but_not_on_what_its_token_cannot_see(planned, github):
     planned.write_matrix(ci=f"{{{OWN_RUNNER}}}")
     plan_job = ["ci", "plan-release", "--out=out", "--tag=v1.0"]

@@ -63,12 +63,12 @@ def test_preflight_and_the_plan_job_go_by_the_latest_release(project):
     for result in read_results(Path("wheelhouse")):
         replace(result, device_code=result.wheel.size - 100).write(project.planned.record(result.build))
     project.merge().publish()
-    assert "each fits PyPI's limit" in run("preflight", expect=1)
+    assert "each fits PyPI's limit" in run("preflight")
     device_code = max(wheel.device_code for wheel in project.manifest.wheels)
     project.write_matrix(cuda="13.0", gpu_archs="[8.0, 9.0]", settings="max_size: 1000", version="1.1")
     expected = f"about {(2 * device_code + 200) / 1024:.0f} KiB"
     assert expected in project.start(tag="v1.1").log
-    assert expected in run("preflight", expect=1)
+    assert expected in run("preflight")
 
 
 def test_device_code_is_measured_as_the_archive_packs_it(tmp_path):
