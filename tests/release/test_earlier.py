@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
+from kit.compilers import elf
 from kit.earlier import earlier_wheel
 from kit.environments import Venv
 from kit.frameworks import add_torch
@@ -16,6 +19,8 @@ from kit.sites import built, files_in
 from kit.wheels import read_member
 from opwheel.formats import RECORD_NAME
 from opwheel.formats.site import StoredRelease
+from opwheel.install.candidates import candidates_of_manifest
+from opwheel.model.fit import Installation, Misfit, fit
 
 
 @pytest.fixture
@@ -147,6 +152,37 @@ def test_it_is_no_way_around_the_gate(project, old):
     git(".", "tag", "v0.6")
     assert "the tag v0.6 has build_matrix.yaml" in join(old("pt28cpu", version="0.6"), expect=1)
     assert len(json.loads(Path("site/releases.json").read_text())["releases"]) == 1
+
+
+def test_a_version_must_be_shown_to_be_earlier(project, old):
+    wheel = old("pt28cpu")
+    assert "the release v0.5 is one of tinyop 0.5" in join(wheel, "--tag=v0.5", expect=1)
+    Path("package/pyproject.toml").write_text("")
+    assert "the project's files give no version of tinyop" in join(wheel, expect=3)
+    Path("package/setup.py").write_text("setup(version='0.9')")
+    assert "the project is at 0.9" in join(wheel, expect=1)
+    assert not Path("site").exists()
+    Path("package/setup.py").write_text("setup(version='0.10')")
+    join(wheel)
+    assert list(served()) == ["torch2.8-cpu"]
+
+
+def test_a_plain_linux_tag_does_not_hide_the_glibc_that_a_wheel_needs(project, old):
+    join(old("pt28cpu", files={"tinyop/threads.so": elf("threads.so", calls=["gettid"])}))
+    record = StoredRelease.read(Path("site/releases/tinyop-0.9.json"))
+    (candidate,) = candidates_of_manifest(record.manifest, str)
+    here = Installation(record.manifest.cells[0].target, framework_version=Version("2.8.0"))
+    misfits = [fit(candidate.serves, replace(here, glibc=(2, minor))) for minor in (29, 30)]
+    assert misfits == [[Misfit.OLD_GLIBC], []]
+
+
+def test_the_site_is_the_same_once_its_catalog_is_rebuilt(project, old):
+    join(old("pt28cpu"), old("pt29cpu", renamed=True))
+    project.build().publish("--to=site")
+    files = files_in(Path("site"))
+    Path("site/opwheel-catalog.json").unlink()
+    project.publish("--to=site")
+    assert files_in(Path("site")) == files
 
 
 @pytest.mark.parametrize("lists_digests", [True, False])

@@ -21,6 +21,7 @@ class ReleasedWheel(WheelFile):
     device_code: int | None = None  # as in its build's record
     earlier: bool = False  # it is from before opwheel, so it was verified and passed no gate
     renamed: bool = False  # its local version is only in its file name, for which pip refuses it from an index
+    glibc_minor: int | None = None  # that an earlier wheel's binaries need; the tag linux_x86_64 does not say
 
     def hashes(self, path: str) -> dict[str, str]:
         """Return the sha256 of the wheel and of its metadata file, by path, for a wheel that is stored at `path`."""
@@ -43,6 +44,7 @@ class ReleasedCell(Coordinates):
     companions: tuple[str, ...] = ()  # the projects which that file requires, and which only its index has
     requires: tuple[str, ...] = ()  # installed along with that file
     gpu_requires: tuple[str, ...] = ()  # and these, for the framework to use a GPU
+    settings: str | None = None  # a digest of the matrix's settings that its wheel was built with
 
     @property
     def level(self) -> Proof:
@@ -79,7 +81,8 @@ class Manifest(Stored):
     package: str  # normalized
     version: str  # without a local part
     tag: str
-    commit: str | None = None  # that every wheel was built from; None if they do not all name the same one
+    commit: str | None = None  # whose sources every wheel was built from; None if there is no one such commit
+    sources: str | None = None  # a digest of them, which leaves out the matrix
     dirty: bool = False  # some wheel was built with changes to its commit
     nightly: bool = False
     runs: tuple[int, ...] = ()  # the workflow runs that built it, oldest first, if they kept what they compiled

@@ -105,7 +105,7 @@ def candidate_of_cells(cells: Sequence[ReleasedCell], url: str, failed_on: Itera
     if file.earlier:
         verified_on = sorted({(minor_of(Version(cell.framework_version)), cell.cuda) for cell in cells})
         pins = FRAMEWORKS[cells[0].framework].pins(versions[0], stable=len(set(serves.checked_minors)) > 1)
-        serves = replace(serves, specifier=pins.specifier, verified_on=tuple(verified_on))
+        serves = replace(serves, specifier=pins.specifier, verified_on=tuple(verified_on), glibc_minor=file.glibc_minor)
     return Candidate(wheel, serves)
 
 

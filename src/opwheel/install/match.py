@@ -161,7 +161,7 @@ def describe_misfit(misfit: Misfit, serves: Serves, environment: Environment) ->
         case Misfit.PYTHON:
             return f"is for Python {_pythons(serves, environment)}"
         case Misfit.OLD_GLIBC:
-            return "needs glibc {}.{} or later".format(*oldest_release(serves.tags, "manylinux") or ())
+            return "needs glibc {}.{} or later".format(*serves.oldest_glibc or ())
         case Misfit.OLD_MACOS:
             return "needs macOS {}.{} or later".format(*oldest_release(serves.tags, "macosx") or ())
         case Misfit.NO_FRAMEWORK:

@@ -96,7 +96,7 @@ def _of_system(serves: Serves, installed: Installation) -> Iterator[Misfit]:
     python = installed.target.python
     if not (installs_on(serves.tags, python) and admits_python(serves.requires_python, python)):
         yield Misfit.PYTHON
-    if _is_older(installed.glibc, oldest_release(serves.tags, "manylinux")):
+    if _is_older(installed.glibc, serves.oldest_glibc):
         yield Misfit.OLD_GLIBC
     if _is_older(installed.macos, oldest_release(serves.tags, "macosx")):
         yield Misfit.OLD_MACOS

@@ -6,6 +6,7 @@ from packaging.tags import Tag
 from packaging.version import Version
 
 from opwheel.model.accelerator import CPU
+from opwheel.model.tags import Release, oldest_release
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Serves:
     failed_on: tuple[tuple[str, str], ...] = ()  # the Pythons and framework minors where a check found it at fault
     # Of a wheel from before opwheel, which promises nothing else: the framework minors and CUDAs where it links.
     verified_on: tuple[tuple[str, str], ...] = ()
+    glibc_minor: int | None = None  # that such a wheel's binaries need
+
+    @property
+    def oldest_glibc(self) -> Release | None:
+        promised = oldest_release(self.tags, "manylinux")
+        return (2, self.glibc_minor) if promised is None and self.glibc_minor else promised
 
     @property
     def has_cuda(self) -> bool:

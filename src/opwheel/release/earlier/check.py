@@ -19,6 +19,7 @@ from opwheel.matrix import Matrix, fill_name, name_values
 from opwheel.release.earlier.environments import Environment, environments_of
 from opwheel.verify import Policy, verify_wheel
 from opwheel.verify.python.package import Package
+from opwheel.verify.rules.glibc import needed_minor
 from opwheel.verify.rules.gpu import own_gpu_code
 from opwheel.verify.wheel import Wheel, read_wheel
 from opwheel.wheel import WheelArchive
@@ -35,6 +36,7 @@ def verify_earlier(path: Path, against: Requirement | None, matrix: Matrix, stor
     wheel = read_wheel(path)
     if wheel.contents.record or wheel.contents.merged:
         raise WheelFault("opwheel made it, so it must pass the gate")
+    meant_for = environments_of(wheel, against, matrix, store)
     described = ReleasedWheel(
         filename=path.name,
         sha256=sha256_of(path),
@@ -43,9 +45,10 @@ def verify_earlier(path: Path, against: Requirement | None, matrix: Matrix, stor
         metadata_sha256=hashlib.sha256(wheel.metadata.content).hexdigest(),
         earlier=True,
         renamed=_is_renamed(wheel),
+        glibc_minor=needed_minor(Package(wheel.contents, meant_for[0].cell.target)),
     )
     by_cuda = defaultdict(list)
-    for environment in environments_of(wheel, against, matrix, store):
+    for environment in meant_for:
         by_cuda[environment.cell.cuda].append(environment)
 
     # An index tells CUDA versions apart, but not Pythons. So each CUDA is served whole or not at all.

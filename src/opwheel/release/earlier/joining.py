@@ -1,25 +1,21 @@
-"""Makes releases of earlier wheels. These pass no gate, so only a version from before opwheel may have them."""
+"""Makes a release of each version's earlier wheels, as far as they pass."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from opwheel.build.sources import git
 from opwheel.cache import Store
 from opwheel.errors import CannotCheck, OpwheelError, WheelFault
 from opwheel.formats import Manifest, Plan, ReleasedCell
 from opwheel.matrix import Matrix, fill
-from opwheel.plan import RELEASE, Project, read_pyproject
-from opwheel.plan.pyproject import project_name
-from opwheel.release.addition_plan import commit_of
+from opwheel.plan import RELEASE, Project
 from opwheel.release.destinations.published import Destination
 from opwheel.release.earlier.check import verify_earlier
+from opwheel.release.earlier.history import History
 from opwheel.release.gate.check import CheckedRelease
 from opwheel.release.tags import tag_fits
 from opwheel.release.wheelhouse import Wheelhouse
@@ -40,16 +36,18 @@ class Joining:
     def releases(self, wheels: Wheelhouse, names: Sequence[str], tag: str | None) -> Iterator[CheckedRelease]:
         """Yield a release for each package and version among the wheels that pass."""
         groups = self._by_version(names)
-        if tag and len(groups) > 1:
+        if tag and groups:
             groups = self._of_tag(groups, tag)
         plan = Plan(
             profile=RELEASE, root=self.matrix_file.parent.as_posix(), matrix={}, cells=(), builds=(), dropped=()
         )
         project = Project(self.matrix_file.parent.resolve(), self.matrix, plan)
+        history = History(project, self.matrix_file, list(self.destination.manifests()))
         for (package, version), group in groups.items():
             own_tag = tag or fill(self.matrix.release.tag, {"version": str(version)})
-            if reason := self._why_not_earlier(package, version, own_tag):
-                refusal = WheelFault(f"{reason}, so its wheels must be built by opwheel and pass the gate")
+            try:
+                history.check_is_earlier(package, version, own_tag)
+            except (WheelFault, CannotCheck) as refusal:
                 self.left_out |= dict.fromkeys(group, refusal)
                 continue
             published = self.destination.find(own_tag, package)
@@ -82,11 +80,12 @@ class Joining:
     def _of_tag(self, groups: _Groups, tag: str) -> _Groups:
         """A release is of one package and version: the tag's version, and the package with the most wheels."""
         tagged = tag_fits(self.matrix.release.tag, tag)
-        kept = max(groups, key=lambda key: (key[1] == tagged, len(groups[key])))
-        refusal = WheelFault(f"the release {tag} is one of {kept[0]} {kept[1]}")
+        package, version = max(groups, key=lambda key: (key[1] == tagged, len(groups[key])))
+        kept = package, tagged or version
+        refusal = WheelFault(f"the release {tag} is one of {package} {kept[1]}")
         for key in groups.keys() - {kept}:
             self.left_out |= dict.fromkeys(groups[key], refusal)
-        return {kept: groups[kept]}
+        return {key: names for key, names in groups.items() if key == kept}
 
     def _verified(
         self, wheels: Wheelhouse, names: list[str], published: Sequence[ReleasedCell]
@@ -113,23 +112,3 @@ class Joining:
                 else:
                     self.say(f"  {cell.id}: links, but is served by {owners[cell.id]} already")
         return tuple(cells), metadata
-
-    def _why_not_earlier(self, package: str, version: Version, tag: str) -> str | None:
-        first = min((Version(each.version) for each in self._gated if each.package == package), default=None)
-        if first and version >= first:
-            return f"{version} is not older than {first}, which opwheel released"
-        root = self.matrix_file.parent
-        is_tagged = commit_of(self.matrix_file, f"refs/tags/{tag}") is not None
-        if is_tagged:
-            has_matrix = git.look_up(root, "show", f"refs/tags/{tag}:./{self.matrix_file.name}") is not None
-            return f"the tag {tag} has {self.matrix_file.name} already" if has_matrix else None
-        folder = root / self.matrix.package
-        with suppress(InvalidVersion):
-            current = Version(str(read_pyproject(folder).get("project", {}).get("version")))
-            if project_name(folder) == package and version >= current:
-                return f"{version} has no tag, and the project is at {current}"
-        return None
-
-    @cached_property
-    def _gated(self) -> list[Manifest]:
-        return [each for each in self.destination.manifests() if not (each.nightly or each.has_earlier_wheels)]

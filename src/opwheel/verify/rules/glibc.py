@@ -39,6 +39,16 @@ def check(package: Package, system: SystemLibraries) -> Iterator[Finding]:
     yield from _static_tls(package)
 
 
+def needed_minor(package: Package) -> int | None:
+    """Return the oldest glibc minor that the binaries ask for, whatever the platform tag says."""
+    minors = []
+    for binary in package.loadable.values():
+        versions = (re.match(r"GLIBC_2\.(\d+)", version) for _, version in binary.needed_versions)
+        minors += [int(found[1]) for found in versions if found]
+        minors += [requirement.since for requirement in binary.glibc_requirements]
+    return max(minors, default=None)
+
+
 def _symbol_versions(package: Package, path: str, binary: Binary) -> Iterator[Finding]:
     minor = glibc_minor(package.contents.tags)
     if minor is None:
