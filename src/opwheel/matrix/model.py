@@ -76,7 +76,12 @@ class Naming(Section):
     """Where each variant's index lies on the site."""
     download_name: Annotated[str, template(DOWNLOAD_PLACEHOLDERS), cleaned(parse_download_name)] | None = None
     """The file that the package's own script downloads. A release has each cell's wheel under this name too, with the
-    public version inside. With `cu{cuda_major}` in it, cpu cells have none."""
+    public version inside. With `cu{cuda_major}` in it, cpu cells have none. A `local_version` with capitals implies
+    `NAME-{version}+LOCAL_VERSION-{python_tag}-{platform}.whl`."""
+
+    @property
+    def has_download_names(self) -> bool:
+        return self.download_name is not None or self.local_version != self.local_version.lower()
 
 
 class Matrix(Section):

@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 from opwheel.cuda import CPU, GpuArch, cuda_major, cuda_order, cuda_tag
 from opwheel.cuda.facts import servable_gpus
 from opwheel.errors import UsageError
-from opwheel.formats import Build, GpuGap
+from opwheel.formats import Build, Coordinates, GpuGap
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.matrix import Matrix, fill_name, name_values
 from opwheel.model.platform import Python
@@ -43,16 +43,14 @@ def make_build(matrix: Matrix, members: list[Candidate]) -> Build:
     if toolkit:
         wanted = settings.gpu_archs or FRAMEWORKS[cell.framework].default_archs(toolkit)
         archs, skipped_archs = split_archs(wanted, toolkit)
-    abi = matrix.frameworks[cell.framework].abi
-    template = matrix.naming.local_version
     return Build(
         **vars(cell),
         cells=tuple(member.cell.id for member in members),
         resolved=oldest.offer.is_resolved,
         python_tag=_python_tag(matrix, oldest.python),
-        abi=abi,
+        abi=matrix.frameworks[cell.framework].abi,
         cuda_abi=matrix.cuda_abi,
-        local_version=_local_version(template, cell.framework, cell.framework_version, cell.cuda, abi, matrix.cuda_abi),
+        local_version=_normalized(written_local_version(matrix, cell)),
         toolkit=toolkit,
         gpu_archs=archs,
         skipped_archs=skipped_archs,
@@ -88,15 +86,19 @@ def _python_tag(matrix: Matrix, python: Python) -> str:
     return f"{python.tag}-{python.abi}"
 
 
+def written_local_version(matrix: Matrix, cell: Coordinates) -> str:
+    """Return a cell's local version as the matrix spells it."""
+    values = name_values(cell.framework, cell.framework_version, cell.cuda)
+    values["stable"] = ".stable" if matrix.frameworks[cell.framework].abi == "stable" else ""
+    if matrix.cuda_abi == "major":
+        values["cuda_tag"] = cuda_tag(cuda_major(cell.cuda))
+    return fill_name(matrix.naming.local_version, values)
+
+
 @cache
-def _local_version(template: str, framework: str, version: str, cuda: str, abi: str, cuda_abi: str) -> str:
-    values = name_values(framework, version, cuda)
-    values["stable"] = ".stable" if abi == "stable" else ""
-    if cuda_abi == "major":
-        values["cuda_tag"] = cuda_tag(cuda_major(cuda))
-    text = fill_name(template, values)
+def _normalized(text: str) -> str:
     try:
-        return str(Version(f"0+{text}").local)  # normalized, as it will be in the file's name
+        return str(Version(f"0+{text}").local)  # as it will be in the file's name
     except InvalidVersion:
         raise UsageError(
             f"naming.local_version gives {text!r}; a wheel's can hold only letters and digits, with dots between them"

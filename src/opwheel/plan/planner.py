@@ -51,7 +51,7 @@ def make_plan(matrix: Matrix, root: Path, store: Store, profile_name: str = RELE
     builds = [make_build(matrix, members) for members in groups]
     # Before the subset is taken, so that a pull request finds the clash that would stop the release.
     validation.check_file_names(builds)
-    if matrix.naming.download_name:
+    if matrix.naming.has_download_names:
         check_download_names(matrix, _make_cells(matrix, groups))
     if profile_name == PULL_REQUEST and profile_name not in matrix.profiles:
         groups = covering_subset(groups)

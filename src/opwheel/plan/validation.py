@@ -48,9 +48,6 @@ def warnings(matrix: Matrix, expansion: Expansion, cells: Sequence[Cell], builds
     yield from _unused_selectors(matrix, expansion)
     yield from _shared_index(matrix, expansion)
     yield from expansion.notes
-    naming = matrix.naming
-    if naming.local_version != naming.local_version.lower() and not naming.download_name:
-        yield "a version has no capitals, so naming.local_version loses them; naming.download_name keeps a file's name"
     without_toolkit = Counter(drop.reason for drop in expansion.dropped if drop.lacks_toolkit)
     for reason, count in without_toolkit.items():
         yield f"{count} of the cells are dropped: {reason}"

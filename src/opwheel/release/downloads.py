@@ -26,20 +26,23 @@ from opwheel.wheel import WheelArchive
 
 def downloads_of(archive: WheelArchive, matrix: Matrix, good: Sequence[Cell], failed: Sequence[Cell]) -> list[Download]:
     """Name a wheel for each of its `good` cells. A name that a `failed` cell would guess too is left out."""
-    if matrix.naming.download_name is None:
+    if not matrix.naming.has_download_names:
         return []
     source, record = archive.path.name, BuildRecord.of_wheel(archive)
     package, version, _, _ = parse_wheel_filename(source)
 
     def name_for(cell: Cell) -> str | None:
-        return download_name(matrix, cell, version.public, _reported_abi(record, cell))
+        return download_name(matrix, cell, source.partition("-")[0], version.public, _reported_abi(record, cell))
 
-    withheld = {None, source, *map(name_for, failed)}
+    withheld = {source, *map(name_for, failed)}
     cells_by_name = defaultdict(list)
     for cell in good:
         name = name_for(cell)
-        if name and name not in withheld:
+        if name is None or name in withheld:
+            continue
+        if matrix.naming.download_name:
             _check_name(name, source, package)
+        if name.lower() != source.lower():  # one release cannot hold both, as would happen for Windows
             cells_by_name[name].append(cell.id)
     if not cells_by_name:
         return []
