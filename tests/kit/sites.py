@@ -129,7 +129,9 @@ def tasks_for(manifest, wheelhouse, site, site_url=None, keep=7):
     wheels = {wheel.filename: wheelhouse / wheel.filename for wheel in manifest.wheels}
     metadata = {name: read_member(path, "/METADATA").encode() for name, path in wheels.items()}
     matrix = SimpleNamespace(release=ReleaseSettings(nightly={"keep": keep}))
-    plan = SimpleNamespace(profile="release", occasion="nightly" if manifest.nightly else "release")
+    plan = SimpleNamespace(
+        root=".", matrix_file=None, profile="release", occasion="nightly" if manifest.nightly else "release"
+    )
     checked = CheckedRelease(SimpleNamespace(matrix=matrix, plan=plan), Wheelhouse(wheelhouse), manifest, metadata)
     return SiteUpload(checked, storage_at(str(site)), site_url).tasks()
 

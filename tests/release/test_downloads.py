@@ -102,6 +102,7 @@ def test_they_count_against_githubs_limit_before_any_upload(planned, github, mon
         ("../tinyop-{version}-{python_tag}-{platform}.whl", "write it like"),
         ("tinyop-1.0+x-{python_tag}-{platform}.whl", "write it like"),
         ("tinyop-{version}+{cuda_tag}-{platform}.whl", "not the name of a wheel"),
+        ("tinyop-{version}+{cuda_tag}-{python_tag}-win_amd64.whl", "does not install on linux"),
         ("tinyop-{version}+{cuda_tag}-{pyton_tag}-{platform}.whl", "python_tag"),
     ],
 )
@@ -118,6 +119,31 @@ def test_the_gate_refuses_another_packages_name_and_one_that_differs_by_case_alo
     assert "only its case" in planned.publish(expect=1)
 
 
-def test_capitals_in_a_local_version_point_to_it(planned):
-    planned.write_matrix(naming='{local_version: "{cuda_tag}TRUE"}')
-    assert "naming.download_name keeps" in run("plan")
+def test_a_local_version_with_capitals_keeps_them_in_a_download_name(planned, github):
+    naming = '{local_version: "cu{cuda_major}torch{framework_minor}cxx11abiTRUE"}'
+    planned.plan(python="3.11", naming=naming).build().publish()
+    copies = Manifest.parse(github.files("v1.0")["manifest.json"], "it").downloads
+    assert {copy.filename for copy in copies} == {guessed("2.10"), guessed("2.11")} < downloads(github)
+
+
+def test_such_a_name_is_left_out_where_only_its_case_tells_it_from_the_wheels(planned):
+    naming = '{local_version: "{cuda_tag}torch{framework_minor}X"}'
+    planned.plan(os="[linux-x86_64, windows]", python_abi=None, naming=naming).build().publish("--to=site")
+    platforms = [path.stem.rpartition("-")[2] for path in Path("site/files/tinyop/1.0").glob("*.whl")]
+    assert platforms.count("linux_x86_64") == 4
+    assert platforms.count("win_amd64") == 2, "those for the later torch, whose wheel is named after the first"
+
+
+def test_a_name_never_claims_the_other_cxx_abi(planned, github):
+    planned.plan(
+        python="3.11", naming=f'{{download_name: "{NAME.replace("{cxx11_true}", "FALSE")}"}}'
+    ).build().publish()
+    assert downloads(github) == {guessed("2.10"), guessed("2.11")}
+
+
+def test_the_name_of_a_withdrawn_release_keeps_its_bytes(planned):
+    planned.plan(**AXES).build().publish("--to=site")
+    Path("site/releases/tinyop-1.0.json").unlink()
+    files = files_in(Path("site"))
+    assert "as after a withdrawn release" in planned.build(content="other = 1").publish("--to=site", expect=1)
+    assert files_in(Path("site")) == files

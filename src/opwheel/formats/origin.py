@@ -17,6 +17,7 @@ class Origin(Frozen):
     dirty: bool = False  # the sources, the patches or the matrix were not that commit's
     uncommitted: tuple[str, ...] = ()  # the first of those files
     prepared: bool = False  # a workflow made those changes, with ci.before_build in a fresh checkout
+    sources: str | None = None  # a digest of all of them but the matrix and the patches
     unversioned: str | None = None  # a digest of the sources that git ignores, or that lie outside the checkout
     settings: dict[str, str] | None = None  # digests, by the matrix's keys. None for a wheel taken from a release
     variables: tuple[str, ...] = ()  # those that an earlier opwheel let the build take from the shell

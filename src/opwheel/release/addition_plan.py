@@ -67,6 +67,8 @@ class TagPlanner:
         commit = published.manifest.commit or commit_of(self.matrix_file, f"refs/tags/{self.tag}")
         if commit and not commit_of(self.matrix_file, commit):
             raise UsageError(f"{self.tag} was built from the commit {commit[:12]}, which is not here; fetch it")
+        if commit:
+            self._refuse_site_in_git(destination.address, commit)
         plan = self._at_commit(commit) if commit else self.whole()
         plan = replace(plan, matrix_file=self.matrix_file.name, published_at=destination.address)
         # The gate will see the release's commit, so it cannot check this.
@@ -113,6 +115,17 @@ class TagPlanner:
         for build in addition.builds:
             reused_result(published, addition, build)  # refuses a published wheel that the matrix no longer describes
         return addition
+
+    def _refuse_site_in_git(self, address: str, commit: str) -> None:
+        """The release's commit must be checked out next, and that must leave its site as it is."""
+        checkout, site = git.checkout_of(self.matrix_file.parent.resolve()), Path(address)
+        if checkout is None or not site.is_relative_to(checkout):
+            return
+        if git.look_up(checkout, "diff", "--name-only", commit, "HEAD", "--", address):
+            raise UsageError(
+                f"git holds {address}, which would go back to the commit {commit[:12]} with the sources; "
+                "copy it out of the checkout, and name the copy with --to"
+            )
 
     def _at_commit(self, commit: str) -> Plan:
         """Plan in a stand-in for the matrix's folder at that commit, with the one file that planning reads."""

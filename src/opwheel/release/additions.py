@@ -3,14 +3,17 @@
 A published file is never replaced, since lock files hold its hash. A published cell keeps its wheel and its proof.
 """
 
+import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from packaging.version import Version
 
 from opwheel.errors import UsageError, WheelFault
 from opwheel.formats import Build, BuildResult, CellResult, Manifest, Origin, Plan, ReleasedCell, ReleasedWheel
 from opwheel.formats.manifest import Download
+from opwheel.matrix import DEFAULT_MATRIX
 from opwheel.model.evidence import CheckRun
 from opwheel.release.gate.proof import PUBLISHED
 from opwheel.wheel import WheelRef
@@ -55,24 +58,71 @@ def reused_result(published: Manifest, plan: Plan, build: Build) -> BuildResult 
     return result.with_runs(CheckRun(served.wheel.sha256, "build", "ok", cell.id) for cell in cells)
 
 
-def add_to_release(published: Manifest, added: Manifest, commit: str | None) -> Manifest:
-    """Return a release's manifest once `added`, which was built from `commit`, is part of it."""
+def add_to_release(published: Manifest, added: Manifest, commit: str | None, advice: str = "") -> Manifest:
+    """Return a release's manifest once `added`, which was built from `commit`, is part of it.
+
+    `advice` ends a refusal if the release lacks some of the cells.
+    """
     if published.package != added.package:
         raise WheelFault(f"the release {published.tag} is one of {published.package}, not of {added.package}")
-    if published.commit and not published.commit.startswith(commit or ""):
-        raise WheelFault(
-            f"the release {published.tag} holds wheels of the commit {published.commit[:12]}, and these are of "
-            "another; put the tag back on that commit and build them again, or tag a new version. To add a framework "
-            f"version by hand, start with `opwheel plan --tag {published.tag}`"
-        )
-    if wheel := replaced_wheel(published, added):
-        raise never_replaced(published.tag, wheel.filename, wheel.sha256)
-
     served = {cell.id for cell in published.cells}
+    if served.issuperset(cell.id for cell in added.cells):
+        advice = ""
+    if narrowed := _without_rebuilt_wheels(published, added):
+        added = narrowed
+    else:
+        _refuse_other_sources(published, added, commit, advice)
+    if wheel := replaced_wheel(published, added):
+        raise never_replaced(published.tag, wheel.filename, wheel.sha256, advice)
+
     new_cells = tuple(cell for cell in added.cells if cell.id not in served)
     # A failure keeps installers from a published wheel, so it is recorded even if no wheel is new.
     missing = tuple(cell for cell in added.missing if new_cells or cell.failed)
     return merge_manifests(published, replace(added, cells=new_cells, missing=missing))
+
+
+def _refuse_other_sources(published: Manifest, added: Manifest, commit: str | None, advice: str) -> None:
+    if published.commit and not published.commit.startswith(commit or ""):
+        raise WheelFault(
+            f"the release {published.tag} holds wheels of the commit {published.commit[:12]}, and these are of "
+            f"another; tag a new version{advice}"
+        )
+    if not published.commit and published.sources and added.sources not in (None, published.sources):
+        raise WheelFault(
+            f"the release {published.tag} holds wheels of other sources, and git knows no commit of them; raise the "
+            "version, or undo every change but the matrix's, new files too, and build again"
+        )
+
+
+def _without_rebuilt_wheels(published: Manifest, added: Manifest) -> Manifest | None:
+    """Leave out the published wheels that were merely built again. Return None if none is left, or sources differ."""
+    if not published.sources or published.sources != added.sources:
+        return None
+    if added.pypi:  # a merged wheel must be made of the published wheels
+        return None
+    by_id = {cell.id: cell for cell in published.cells}
+    cells = tuple(cell for cell in added.cells if not _is_rebuilt(cell, by_id.get(cell.id)))
+    filenames = {cell.wheel.filename for cell in cells}
+    downloads = tuple(each for each in added.downloads if each.source in filenames)
+    return replace(added, cells=cells, downloads=downloads, commit=published.commit) if cells else None
+
+
+def _is_rebuilt(cell: ReleasedCell, published: ReleasedCell | None) -> bool:
+    if published is None or published.wheel.sha256 == cell.wheel.sha256:
+        return False
+    return (published.settings, published.gpu_archs) == (cell.settings, cell.gpu_archs)
+
+
+def how_to_add(published: Manifest, matrix_file: Path, site: str | None) -> str:
+    """Return the end of a refusal, with the commands that add cells to a release on GitHub or on a site."""
+    to = f" --to {shlex.quote(site)}" if site else ""
+    matrix = "" if matrix_file == DEFAULT_MATRIX else f" --matrix {shlex.quote(str(matrix_file))}"
+    planning = f"opwheel plan --tag {published.tag}{to}{matrix} --json > ../plan.json"
+    commands = ["opwheel build --plan ../plan.json", f"opwheel publish --plan ../plan.json{to}"]
+    if published.commit:
+        commands = [f"git switch --detach {published.commit[:12]}", *commands, "git switch -"]
+    lead = ". Or add only the cells that it lacks, from the sources that it was made of:"
+    return "\n  ".join([lead, planning, *commands])
 
 
 def merge_manifests(first: Manifest, second: Manifest) -> Manifest:
@@ -105,8 +155,9 @@ def _downloads_of(manifest: Manifest, offered: Iterable[Download]) -> tuple[Down
     """A name stays with the first file that had it. A new one needs a cell that the manifest gives its wheel."""
     served = {(cell.id, cell.wheel.filename) for cell in manifest.cells}
     by_name = {each.filename: each for each in manifest.downloads}
+    wheels = {wheel.filename for wheel in manifest.wheels}  # an earlier one may have a download's name
     for each in offered:
-        if any((cell, each.source) in served for cell in each.cells):
+        if each.filename not in wheels and any((cell, each.source) in served for cell in each.cells):
             by_name.setdefault(each.filename, each)
     return tuple(by_name.values())
 
@@ -120,8 +171,8 @@ def replaced_wheel(published: Manifest, added: Manifest) -> ReleasedWheel | None
     return None
 
 
-def never_replaced(tag: str, filename: str, sha256: str) -> WheelFault:
+def never_replaced(tag: str, filename: str, sha256: str, advice: str = "") -> WheelFault:
     return WheelFault(
         f"the release {tag} already has another {filename} (sha256 {sha256}), and a "
-        "published file is never replaced; tag a new version"
+        f"published file is never replaced; tag a new version{advice}"
     )

@@ -78,11 +78,13 @@ def _compare(project: Project, live: Sources, copy: Sources) -> Snapshot:
         uncommitted = sorted(path.relative_to(home).as_posix() for path in [*added, *changed, *lost])
         unversioned -= {*committed, *added}
     # These two are compared by what they mean for each build.
-    unversioned -= {_matrix_file(project), *((project.root / path).resolve() for path in copy.patches)}
+    settings = {_matrix_file(project), *((project.root / path).resolve() for path in copy.patches)}
+    unversioned -= settings
     origin = Origin(
         commit=commit,
         dirty=bool(uncommitted),
         uncommitted=tuple(uncommitted[:_MAX_NAMED]),
+        sources=_portable_digest(project, {path: inputs[path] for path in inputs.keys() - settings}),
         unversioned=_portable_digest(project, {path: inputs[path] for path in unversioned}) if unversioned else None,
         versions=declared_versions(copy),
     )

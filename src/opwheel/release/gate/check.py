@@ -11,12 +11,13 @@ from pathlib import Path
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
+from opwheel.cache import key_of
 from opwheel.errors import UsageError, WheelFault
 from opwheel.formats import Build, BuildRecord, Coordinates, WheelFile
 from opwheel.formats.manifest import Download, Manifest, MissingCell, ReleasedCell, ReleasedWheel
-from opwheel.matrix import Matrix, fill, fill_name, name_values
+from opwheel.matrix import DEFAULT_MATRIX, Matrix, fill, fill_name, name_values
 from opwheel.plan import RELEASE, Project
-from opwheel.release.additions import ADDITION, add_to_release
+from opwheel.release.additions import ADDITION, add_to_release, how_to_add
 from opwheel.release.downloads import downloads_of, public_copy
 from opwheel.release.gate.checkout import Checkout
 from opwheel.release.gate.proof import Verdict, by_problem, is_reused, judge
@@ -40,16 +41,22 @@ class CheckedRelease:
     metadata: dict[str, bytes]  # each wheel's METADATA, by the wheel's file name
     commit: str | None = None  # known even if the manifest has none, because a reused wheel names no commit
 
-    def added_to(self, published: Manifest | None) -> tuple[Manifest, list[ReleasedWheel]]:
-        """Return the manifest to publish, and the wheels of this run that it lists."""
-        if published is None and self.project.plan.profile == ADDITION:
+    def added_to(self, published: Manifest | None, site: str | None = None) -> tuple[Manifest, list[ReleasedWheel]]:
+        """Return the manifest to publish, and the wheels of this run that it lists. `site` is None for GitHub."""
+        plan = self.project.plan
+        if published is None and plan.profile == ADDITION:
             raise WheelFault(f"this plan only adds to the release {self.manifest.tag}, which is not published")
-        manifest = add_to_release(published, self.manifest, self.commit) if published else self.manifest
-        if published and self.manifest.pypi and manifest.pypi == self.manifest.pypi:
+        if published is None:
+            return self.manifest, self.manifest.wheels
+        advice = ""
+        if plan.profile == RELEASE and plan.occasion == "release" and not self.manifest.has_earlier_wheels:
+            advice = how_to_add(published, Path(plan.root, plan.matrix_file or DEFAULT_MATRIX), site)
+        manifest = add_to_release(published, self.manifest, self.commit, advice)
+        if self.manifest.pypi and manifest.pypi == self.manifest.pypi:
             served = [cell for cell in manifest.cells if any(cell.id in wheel.cells for wheel in manifest.pypi)]
             refuse_losses(served_on_pypi(self.project.matrix, published), served, manifest.pypi[0].version)
-        listed = {wheel.filename for wheel in manifest.wheels}
-        return manifest, [wheel for wheel in self.manifest.wheels if wheel.filename in listed]
+        listed = {(wheel.filename, wheel.sha256) for wheel in manifest.wheels}
+        return manifest, [wheel for wheel in self.manifest.wheels if (wheel.filename, wheel.sha256) in listed]
 
     def downloads_in(self, manifest: Manifest) -> list[Download]:
         """Return those of a manifest's copies that this run can supply."""
@@ -106,11 +113,13 @@ def pass_gate(project: Project, wheelhouse: Wheelhouse, tag: str | None, commit:
         tag = plan.tag
     origins = [wheel.origin for wheel in wheels if wheel.origin]
     built_from = origins[0].commit if origins else None
+    sources = {origin.sources for origin in origins if origin.sources}
     manifest = Manifest(
         package=package,
         version=str(version),
         tag=tag or fill(matrix.release.tag, {"version": str(version)}),
         commit=built_from if len(origins) == len(wheels) else None,
+        sources=sources.pop() if len(sources) == 1 else None,
         dirty=any(origin.dirty for origin in origins),
         nightly=plan.occasion == "nightly",
         no_gpu_runner=matrix.ci.gpu == "none" and not any(verdict.outcome.proof == "gpu" for verdict in verdicts),
@@ -226,6 +235,7 @@ def _released_cell(verdict: Verdict, matrix: Matrix, metadata: dict[str, bytes])
     cell, build, wheel = verdict.cell, verdict.build, verdict.wheel
     proof = verdict.outcome.proof
     assert wheel and proof
+    settings = verdict.result.origin and verdict.result.origin.settings
     return ReleasedCell(
         **cell.to_dict(Coordinates.field_names()),
         variant=cell.variant,
@@ -248,6 +258,7 @@ def _released_cell(verdict: Verdict, matrix: Matrix, metadata: dict[str, bytes])
         companions=tuple(wheel.name for wheel in cell.companions),
         requires=cell.requires,
         gpu_requires=cell.gpu_requires,
+        settings=key_of(sorted(settings.items()))[:16] if settings else None,
     )
 
 

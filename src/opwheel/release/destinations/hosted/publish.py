@@ -23,7 +23,7 @@ from opwheel.release.destinations.hosted.records import (
     held_wheels,
     wheel_path,
 )
-from opwheel.release.destinations.hosted.storage import Rewrite, WheelStorage, not_ours, refuse_obstacle
+from opwheel.release.destinations.hosted.storage import Rewrite, WheelStorage, refuse_obstacle
 from opwheel.release.destinations.hosted.update import SiteUpdate
 from opwheel.release.gate.check import CheckedRelease
 from opwheel.release.site.address import public_url
@@ -63,7 +63,7 @@ class SiteUpload:
             record = self._records.parsed(release_path(self._manifest), stored)
             published, urls = record.manifest, dict(record.urls)
             on_site = {wheel.filename for wheel in held_wheels(record).values()}
-        manifest, wheels = self._checked.added_to(published)
+        manifest, wheels = self._checked.added_to(published, self.address)
         for wheel in wheels:
             if wheel.filename not in on_site:
                 urls[wheel.filename] = quote(wheel_path(manifest, wheel))
@@ -73,12 +73,13 @@ class SiteUpload:
     def _uploads(self, record: StoredRelease) -> list[Task]:
         """Upload each file of the release that the site lacks, or has with other bytes."""
         tasks, damaged = [], []
+        ours = {wheel.sha256 for wheel in self._manifest.wheels}
         for location, wheel in held_wheels(record).items():
             for path, sha256 in wheel.hashes(location).items():
                 stored = self._storage.sha256(path)
                 if stored == sha256:
                     continue
-                if wheel.filename not in self._checked.metadata:  # it came from another wheelhouse
+                if wheel.sha256 not in ours:  # it came from another wheelhouse
                     damaged.append(path)
                     continue
                 refuse_obstacle(self._storage, path)
@@ -99,7 +100,10 @@ class SiteUpload:
                 refuse_obstacle(self._storage, path)
                 yield Task(f"upload {copy.filename}", partial(self._upload, copy, path))
             elif stored != copy.sha256:
-                raise not_ours(self._storage, path)
+                raise WheelFault(
+                    f"{self.address}/{path} has other bytes, as after a withdrawn release, and is never replaced; "
+                    "tag a new version, or delete that file"
+                )
 
     def _refuse_damaged(self, paths: list[str]) -> None:
         if paths:
