@@ -1,5 +1,6 @@
 """Loads a matrix file, reporting every mistake at once with its line and a suggestion."""
 
+import os
 import re
 import typing
 from collections.abc import Iterator
@@ -53,7 +54,8 @@ def load_matrix(path: Path) -> Matrix:
 def _without_blank_script(matrix: Matrix, root: Path) -> Matrix:
     """A smoke script that holds only comments, as the one from `init` does, would pass and prove nothing."""
     script = root / (matrix.smoke.script or "")
-    if not script.is_file() or re.search(r"(?m)^[ \t]*[^#\s]", read_source(script)):
+    exists = os.path.isfile(script)  # noqa: PTH113 (a Path raises on a long name)
+    if not exists or re.search(r"(?m)^[ \t]*[^#\s]", read_source(script)):
         return matrix
     return matrix.model_copy(update={"smoke": matrix.smoke.model_copy(update={"script": None, "gpu_only": False})})
 
