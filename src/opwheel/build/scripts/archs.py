@@ -10,6 +10,7 @@ from opwheel.build.scripts.discovery import BuildScripts, parse_python, without_
 from opwheel.build.scripts.switches import Switches
 from opwheel.cuda import GpuArch, known_toolkits
 
+# 8.0, 80, sm_90a, 80-real or 12.0+PTX
 _ARCH = r"(?:sm_?)?\d{1,2}\.?\d[af]?(?:-real|-virtual|\+PTX)?(?![\w.])"
 _LIST = rf"""[\s"'\[({{]*({_ARCH}(?:[\s"',;]+{_ARCH})*)"""
 # A name for all the package's archs. HOPPER_ARCHS or FP8_ARCHS would be for some of its kernels.
@@ -17,15 +18,20 @@ _NAME = (
     r"(?:(?:\w*(?:CUDA|NVCC|GPU|SM|SUPPORTED|DEFAULT|TARGET)_?)?"
     r"(?:ARCH(?:S|ES|ITECTURES?)?|(?:COMPUTE_)?CAPABILITIES)(?:_LIST)?)"
 )
+# SUPPORTED_ARCHS = {"8.0", "8.6"}, or -DCUDA_ARCHS=80;90
 _NAMED_LIST = re.compile(rf"""(?i)(?<![\w$])(?:-D)?({_NAME})\b["'\]]*(?:\s*:[^=\n\d"']*=?|\s*[=,]|\s){_LIST}""")
 _OTHER_LIST = re.compile(r"(?i)UNSUPPORTED|NOT_|SKIP|EXCLUD|DEPRECATED|HIP|ROCM|AMD")
+# set(CMAKE_CUDA_ARCHITECTURES 80 90 CACHE ...), or a target's property
 _CMAKE_LIST = re.compile(
     rf"(?i)\bset\s*\(\s*CMAKE_CUDA_ARCHITECTURES\s{_LIST}([^)]*)|\bPROPERT[^)]*\sCUDA_ARCHITECTURES\s{_LIST}"
 )
 _CODE_FLAG = re.compile(r"""\bcode=[\\"'\[]*((?:(?:sm|compute)_\d+[af]?\b,?)+)""")
 _ARCH_FLAG = re.compile(r"""(?:-arch|--gpu-architecture)[=\s"',]+sm_(\d+[af]?)\b""")
+# What follows `sm` or `compute` where the script fills in the number
 _COMPUTED = r"""_(?:[{%$]|["'])"""
+# MIN_CUDA_ARCH = 80, or MINIMUM_CAPABILITY = (8, 0)
 _OLDEST = re.compile(r"""(?i)\b\w*MIN(?:IMUM)?_\w*(?:ARCH|CAPABILITY|SM|CC)\w*\b[\s=("']+(\d+(?:(?:\.|, ?)\d)?)\b""")
+# if(ARCH LESS 80) message(FATAL_ERROR ...)
 _CMAKE_REFUSAL = re.compile(
     r"(?i)\bif\s*\(\s*\S*ARCH\S*\s+(?:VERSION_)?LESS\s+\W?([\d.]+)\W?\s*\)\s*message\s*\(\s*FATAL"
 )
@@ -46,8 +52,7 @@ def find_archs(scripts: BuildScripts, switches: Switches) -> StatedArchs:
     in_flags = [] if computes_flags else _archs_in_flags(text)
     default = _archs_in(switches.default_archs)
     in_cmake, is_cmake_default = _cmake_archs(scripts)
-    named = [(name, _archs_in(archs)) for name, archs in _NAMED_LIST.findall(text) if not _OTHER_LIST.search(name)]
-    lists = [(name, archs) for name, archs in named if len(archs) > 1]
+    lists = _named_lists(text)
     floor = max(_floors(scripts), default=0)
 
     listed: list[GpuArch]
@@ -62,8 +67,19 @@ def find_archs(scripts: BuildScripts, switches: Switches) -> StatedArchs:
         is_fixed = not all(_is_default_of_a_variable(name, text) for name, _ in lists)
     else:  # one arch to fall back on is no list, but the code may not compile for older ones
         listed, is_fixed = [], False
-        floor = max([floor, *(arch.sm for arch in [*default, *in_cmake])])
+        for arch in [*default, *in_cmake]:
+            floor = max(floor, arch.sm)
     return StatedArchs(tuple(listed), is_fixed, floor, _takes_ptx(text, switches, computes_flags))
+
+
+def _named_lists(text: str) -> list[tuple[str, list[GpuArch]]]:
+    """Return the lists of several archs that the scripts assign to a name, each with that name."""
+    lists = []
+    for name, words in _NAMED_LIST.findall(text):
+        archs = _archs_in(words)
+        if len(archs) > 1 and not _OTHER_LIST.search(name):
+            lists.append((name, archs))
+    return lists
 
 
 def _archs_in(text: str, *, is_cmake: bool = False) -> list[GpuArch]:
@@ -80,14 +96,20 @@ def _archs_in(text: str, *, is_cmake: bool = False) -> list[GpuArch]:
 def _distinct(archs: Iterable[GpuArch]) -> list[GpuArch]:
     """Return each target that some toolkit knows once, with PTX if any mention has it."""
     known = {target for facts in known_toolkits().values() for target in facts.sm_targets}
-    return list({arch.target: arch for arch in sorted(archs) if arch.target in known}.values())
+    by_target = {}
+    for arch in sorted(archs):  # one with PTX sorts last
+        if arch.target in known:
+            by_target[arch.target] = arch
+    return list(by_target.values())
 
 
 def _archs_in_flags(text: str) -> list[GpuArch]:
     codes = " ".join(_CODE_FLAG.findall(text))
-    with_ptx = {*re.findall(r"compute_(\w+)", codes), *_ARCH_FLAG.findall(text)}
-    targets = [*re.findall(r"sm_(\w+)", codes), *_ARCH_FLAG.findall(text)]
-    archs = _archs_in(" ".join(f"{target}+PTX" if target in with_ptx else target for target in targets))
+    virtual = re.findall(r"compute_(\w+)", codes)
+    words = [f"{target}+PTX" for target in _ARCH_FLAG.findall(text)]
+    for target in re.findall(r"sm_(\w+)", codes):
+        words.append(f"{target}+PTX" if target in virtual else target)
+    archs = _archs_in(" ".join(words))
     plain = {arch.sm for arch in archs if not arch.suffix}
     if not plain and re.search(r"TORCH_CUDA_ARCH_LIST|get_device_capability|CUDA_ARCHITECTURES", text):
         return []  # these flags are for the kernels of one GPU, and the others follow the matrix
@@ -105,7 +127,9 @@ def _cmake_archs(scripts: BuildScripts) -> tuple[list[GpuArch], bool]:
             is_guarded = re.search(r"NOT\s+(DEFINED\s+)?CMAKE_CUDA_ARCHITECTURES", text[: setting.start()])
             is_cached = "CACHE" in options and "FORCE" not in options
             is_too_early = re.search(r"(?im)^\s*project\s*\(", text[setting.end() :])
-            is_default &= bool(variable and (is_guarded or is_cached) and not is_too_early)
+            gives_way = variable and (is_guarded or is_cached) and not is_too_early
+            if not gives_way:
+                is_default = False
     return _distinct(archs), is_default
 
 
