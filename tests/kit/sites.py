@@ -88,9 +88,9 @@ def failed_cell(folder, *build, **options):
     return MissingCell(**cell.to_dict(Coordinates.field_names()), reason="failed: smoke", failed=True)
 
 
-def merged_wheel(index, version, cells):
+def merged_wheel(index, version, cells, tag="py3-none"):
     """Put a wheel on an index that stands for these cells' merged one, and return what a manifest says of it."""
-    tag = f"py3-none-{PLATFORM_TAGS[cells[0].os]}"
+    tag = f"{tag}-{PLATFORM_TAGS[cells[0].os]}"
     path = index.add("myop", version, {"myop/__init__.py": ""}, tag=tag, requires=[cells[0].framework])
     file = {"filename": path.name, "sha256": sha256_of(path), "size": path.stat().st_size}
     sources = tuple({cell.wheel.filename for cell in cells})
@@ -138,10 +138,11 @@ def tasks_for(manifest, wheelhouse, site, site_url=None, keep=7):
 
 def shown(page, site, tool, place="#command", **selection):
     """Pick in a browser, and return the command that the page then shows."""
-    page.goto("about:blank")
     page.goto(site)
     for name, value in {**selection, "tool": tool}.items():
-        page.check(f"input[name={name}][value='{value}']")
+        # Playwright's own click waits for the page to be painted, which costs more than the command does.
+        click = "button => (button.click(), button.checkVisibility())"
+        assert page.eval_on_selector(f"input[name={name}][value='{value}']", click), f"{value} is not offered"
     return page.inner_text(place)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from kit.actions.expressions import interpolate
+from kit.actions.expressions import holds, interpolate
 from kit.releases import run
 from kit.rigs import REPOSITORY
 from opwheel.adopt.generate import find_drift
@@ -179,7 +179,10 @@ def test_merged_wheels_are_proved_before_the_gate_by_jobs_that_cannot_publish(pl
     found = workflow("release")["jobs"]
     before = ["plan", "sdist", "build", "build-2", *jobs.split()]
     assert (list(found), found["gate"]["needs"]) == ([*before, "gate", "publish", "site", "pypi"], before)
-    assert "pypi" in found["site"]["needs"] and "needs.pypi" not in found["site"]["if"]  # it waits, whatever the result
+    needs = {"plan": {"outputs": {"tag": "v1", "mode": "release", "wave1": "[]"}}, "publish": {"result": "success"}}
+    after_a_failed_upload = {"needs": needs | {"pypi": {"result": "failure"}}}
+    assert "pypi" in found["site"]["needs"]
+    assert holds(found["site"]["if"], after_a_failed_upload, success=False, failure=True)
     assert {level for name in before for level in found[name]["permissions"].values()} == {"read"}
     assert "gpu" in jobs or sum(len(file.read_text().splitlines()) for file in FOLDER.glob("*.yml")) <= 500
 

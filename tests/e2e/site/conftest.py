@@ -24,9 +24,9 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
 
 
-@pytest.fixture
-def page(browser):
-    """Fails the test on a script error or a request that fails."""
+@pytest.fixture(scope="module")
+def tab(browser):
+    """Shared, since a new one costs more than most tests. Yields it, and the list of what goes wrong in it."""
     problems = []
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         page = context.new_page()
@@ -35,7 +35,18 @@ def page(browser):
             "response",
             lambda response: response.status < 400 or "favicon" in response.url or problems.append(response.url),
         )
-        yield page
+        yield page, problems
+
+
+@pytest.fixture
+def page(tab):
+    """Fails the test on a script error or a request that fails."""
+    page, problems = tab
+    page.goto("about:blank")
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.emulate_media(color_scheme="light")
+    problems.clear()
+    yield page
     assert problems == []
 
 

@@ -24,9 +24,9 @@ from opwheel.model.platform import Python
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, browser):
-    folder = tmp_path_factory.mktemp("client")
-    with LocalIndex(folder / "index") as index, serving(folder) as (root, _), browser.new_page() as page:
+def site(tmp_path_factory, tab):
+    folder, page = tmp_path_factory.mktemp("client"), tab[0]
+    with LocalIndex(folder / "index") as index, serving(folder) as (root, _):
         index.add("helper", "1.0")
         torches = {version: add_torch(index, version)[0] for version in ("2.13.0", "2.14.1")}
         code = {"myop/libmyop.so": shared_library("libmyop.so", "")}

@@ -14,6 +14,7 @@ from opwheel.model.evidence import GpuRun
 
 MARKUP = '</script><img src=x onerror="document.title=1">"&'
 PAGES = ("", "releases/myop-1.1.html", "torch2.14-cpu/", "torch2.14-cpu/myop/", "torch2.14-cpu.html")
+OTHER_AXES = ("release", "python", "version", "cuda", "flavour")
 BOTH = {"os": "linux-x86_64", "pythons": ["3.11", "3.12"]}
 
 
@@ -162,6 +163,14 @@ def test_a_pre_release_is_labelled_and_can_be_had_where_a_release_serves_too(pag
     assert "myop==2.0rc1+" in page.inner_text("#command")
 
 
+def test_a_pre_releases_page_leads_to_a_command_also_where_there_is_no_such_row(page, tmp_path):
+    for version in ("1.0rc1", "1.0"):
+        release_to(tmp_path / "site", version, ("torch", ["2.14.1"], "cpu"))
+        page.goto((tmp_path / "site/releases/myop-1.0rc1.html").as_uri())
+        page.get_by_role("link", name="front page").click()
+        assert f"myop=={version}+" in page.inner_text("#command") and page.is_hidden("#axis-release")
+
+
 def test_a_link_to_a_version_that_was_not_checked_gets_the_clients_wheel(page, address):
     page.goto(address + "#os=linux-x86_64&version=2.15&cuda=13.1")
     assert picked(page) == "linux-x86_64 3.12 torch 2.15 13.1 torch"
@@ -225,7 +234,10 @@ def test_no_click_leaves_an_answer_that_its_row_does_not_offer(page, address):
     assert stale == []
 
 
-@pytest.mark.parametrize("name", ["release", "os", "python", "framework", "version", "cuda", "flavour"])
+@pytest.mark.parametrize(
+    "name",
+    ["framework", "os", *(pytest.param(name, marks=pytest.mark.slow) for name in OTHER_AXES)],
+)
 def test_a_word_of_javascript_in_the_address_is_unknown_like_any_other(page, address, name):
     texts = set()
     for word in ("nonesuch", "constructor", "__proto__", "toString", "length", MARKUP):
@@ -277,11 +289,21 @@ def test_it_fits_a_phone(page, address):
     assert label.bounding_box()["x"] == pytest.approx(before, abs=1)
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 360), ("dark", 1200)])
-def test_axe_finds_nothing(page, address, scheme, width):
+EVERY_VIEW = (*PAGES, "#version=2.9&cuda=13.0", "#release=pre&tool=pyproject")
+
+
+@pytest.mark.parametrize(
+    ("scheme", "width", "paths"),
+    [
+        ("light", 360, EVERY_VIEW),
+        ("dark", 1200, EVERY_VIEW[-1:]),
+        pytest.param("dark", 1200, EVERY_VIEW[:-1], marks=pytest.mark.slow),
+    ],
+)
+def test_axe_finds_nothing(page, address, scheme, width, paths):
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 700})
-    for path in (*PAGES, "#version=2.9&cuda=13.0", "#release=pre&tool=pyproject"):
+    for path in paths:
         page.goto(address + path)
         assert (found := Axe().run(page)).violations_count == 0, f"{path}\n{found.generate_report()}"
 

@@ -22,6 +22,7 @@ from opwheel.model.platform import Platform
 
 TOOLS = ("pip", "uv", "pyproject")
 PIP_IS_SLOW = (pytest.param("pip", marks=pytest.mark.slow), "uv", "pyproject")
+ONLY_UV_IS_QUICK = (PIP_IS_SLOW[0], "uv", pytest.param("pyproject", marks=pytest.mark.slow))
 # The import is refused where a test must not load the framework, but this hint does.
 TORCH = {"torch/__init__.py": "from torch import version\n__version__ = version.__version__\n"}
 TORCH["torch/version.py"] = "__version__ = '2.14.1+cu126'\ncuda = '12.6'\n"
@@ -109,10 +110,18 @@ def test_a_merged_wheel_comes_from_pypi(page, world, tmp_path, tool, monkeypatch
         publishing.setenv("UV_DEFAULT_INDEX", world.pypi.url)
         release_to(world.folder / f"merged-{tool}", "3.0", build, pypi=(merged,))
     venv, command = new_venv(tmp_path, tool), shown(page, f"{world.site}../merged-{tool}/", tool)
-    paste(world, command, venv)
-    assert "http" not in command and (venv.versions()["myop"], venv.versions()["torch"]) == ("3.0", "2.14.1")
     paste(world, page.inner_text("#from-site"), venv)
     assert venv.versions()["myop"] == "3.0+torch2.14.cu130"
+    paste(world, command, venv)
+    assert "--" not in command and (venv.versions()["myop"], venv.versions()["torch"]) == ("3.0", "2.14.1")
+
+
+@pytest.mark.parametrize("tool", ONLY_UV_IS_QUICK)
+def test_a_version_with_an_epoch_is_not_read_as_the_shells_history(page, world, tmp_path, tool):
+    release_to(world.folder / f"epoch-{tool}", "1!2.0", ("torch", ["2.14.1"], "13.0"))
+    venv, command = new_venv(tmp_path, tool), shown(page, f"{world.site}../epoch-{tool}/", tool)
+    paste(world, command, venv)
+    assert "!" not in command and venv.versions()["myop"] == "1!2.0+torch2.14.cu130"
 
 
 def test_exclude_newer_takes_the_wheels_that_were_there_by_then(world, tmp_path, monkeypatch):
@@ -224,6 +233,7 @@ def test_cmd_reads_the_hints_alike(page, world, tmp_path):
         assert_tells_versions(printed, framework, "3.12")
 
 
+@pytest.mark.slow
 def test_from_build_to_a_working_op_over_two_releases(page, world, tmp_path):
     with LocalIndex(tmp_path / "index") as index, serving(tmp_path / "project") as (root, _):
         serve_tinyop_needs(index)

@@ -13,8 +13,9 @@ from packaging.version import Version
 from kit.front_page import FrontPage, words
 from kit.index import LocalIndex
 from kit.net.closed_port import closed_address
-from kit.sites import built, failed_cell, files_in, merged_wheel, release_to
+from kit.sites import built, failed_cell, files_in, manifest_of, merged_wheel, release_to, tasks_for
 from opwheel.cache import Store
+from opwheel.cli.commands.release import carry_out
 from opwheel.cuda import known_toolkits
 from opwheel.cuda.devices import Gpu, GpuMachine
 from opwheel.frameworks import Installed
@@ -121,14 +122,39 @@ def test_a_choice_that_was_not_checked_says_so_and_gets_its_own_build_of_the_fra
         *("myop==1.0+torch2.11.stable.cu130", "torch==2.12.*"),
         *("--extra-index-url", "{site}/torch2.11-cu130/"),
     ]
-    assert between["proof"] == "This wheel should work here, but was checked only with PyTorch 2.11 and 2.14."
-    assert page.answer("2.14", "13.2", python="3.13")["proof"].endswith("only with Python 3.12, and with CUDA 13.0.")
+    assert between["proof"] == (
+        "This wheel should work here, but was checked only with PyTorch 2.11 and 2.14. "
+        "With torch 2.11.0, this wheel ran on a CPU."
+    )
+    assert "only with Python 3.12, and with CUDA 13.0." in page.answer("2.14", "13.2", python="3.13")["proof"]
     assert words(page.answer("2.14", "13.2"))[-1] == f"{OWN_INDEX}/cu132"
     assert words(page.answer("2.12", "12.6"))[-1] == f"{OWN_INDEX}/cu126"
     # PyTorch has no such builds. The one on PyPI is for CUDA 13, and 2.15 has none for CUDA 12.
     assert words(page.answer("2.12", "12.8"))[-1] == f"{OWN_INDEX}/cu126"
     assert "Install your PyTorch 2.15 for CUDA 12 first" in page.answer("2.15", "12.8")["notes"][-1]
     assert page.row("cuda", "linux-x86_64", "torch")[0] == ["cpu", "12.6", "12.8", "13.0", "13.2"]
+
+
+@pytest.mark.parametrize(
+    ("imported", "earlier", "said"),
+    [(True, False, "its op was not called"), (False, True, "is from before opwheel")],
+)
+def test_every_answer_says_that_a_wheel_was_not_run(tmp_path, site, imported, earlier, said):
+    cells = built(tmp_path / "wheels", "1.0", "torch", ["2.14.1"], "13.0", proof="links", imported=imported, **LINUX)
+    cells = [replace(cell, wheel=replace(cell.wheel, earlier=earlier)) for cell in cells]
+    carry_out(tasks_for(manifest_of("1.0", cells), tmp_path / "wheels", site), dry_run=False)
+    answers = FrontPage(site).answers.values()
+    assert any(answer["gaps"] for answer in answers) and all(said in answer["proof"] for answer in answers)
+
+
+def test_uv_sees_only_the_frameworks_own_pages_of_its_index(site):
+    fields = {"framework_index": f"{OWN_INDEX}/cu126", "companions": ("triton",)}
+    release_to(site, "1.0", ("torch", ["2.14.1"], "12.6", LINUX | fields))
+    assert words(FrontPage(site).answer("2.14", "12.6"), 1)[5:] == [
+        *("--index", "{site}/torch2.14-cu126/"),
+        *("--find-links", f"{OWN_INDEX}/cu126/torch/"),
+        *("--find-links", f"{OWN_INDEX}/cu126/triton/"),
+    ]
 
 
 def test_a_system_without_cuda_wheels_has_no_such_button_and_says_why(site):
@@ -165,7 +191,8 @@ def test_an_odd_address_stays_one_word_of_a_command(site):
     odd = 'https://example.org/a b"$(id)`id`!\\\n/cpu'
     release_to(site, "1.0", ("torch", ["2.14.1"], "cpu", LINUX | {"framework_index": odd}))
     quoted = "https://example.org/a%20b%22%24%28id%29%60id%60%21%5C%0A/cpu"
-    assert all(quoted in words(FrontPage(site).answer("2.14", "cpu"), tool) for tool in range(3))
+    last_words = [words(FrontPage(site).answer("2.14", "cpu"), tool)[-1] for tool in range(3)]
+    assert last_words == [quoted, f"{quoted}/torch/", quoted]
 
 
 @pytest.mark.parametrize("state", ["uploaded", "not uploaded", "other bytes", "yanked", "unreachable"])
@@ -187,9 +214,19 @@ def test_the_page_leads_with_pypi_only_for_a_wheel_that_has_arrived_there(site, 
         "cu126"
     )
     if state == "uploaded":
-        assert words(answer) == ["pip", "install", "myop==1.0.post1", "torch==2.14.*"]
-        assert words(answer, 2) == ["uv", "add", "myop==1.0.post1", "torch==2.14.*"]
+        assert words(answer) == ["pip", "install", "myop===1.0.post1", "torch==2.14.*"]
+        assert words(answer, 2)[3:] == ["myop===1.0.post1", "torch==2.14.*"]
         assert (answer["filename"], answer["sha256"]) == (merged.filename, merged.sha256)
+
+
+def test_a_merged_wheel_also_leads_where_its_variant_fits_unchecked(site, tmp_path, monkeypatch):
+    build = ("torch", ["2.11.0", "2.14.1"], "13.0", LINUX)
+    with LocalIndex(tmp_path / "pypi") as pypi:
+        merged = merged_wheel(pypi, "1.0", built(tmp_path, "1.0", *build[:3], **LINUX), tag="cp312-cp312")
+        monkeypatch.setenv("UV_DEFAULT_INDEX", pypi.url)
+        release_to(site, "1.0", build, pypi=(merged,))
+    assert words(FrontPage(site).answer("2.12", "13.0")) == ["pip", "install", "myop===1.0", "torch==2.12.*"]
+    assert FrontPage(site).answer("2.12", "13.0", python="3.13")["from_site"] is None
 
 
 def test_an_upload_that_arrives_later_is_seen_by_the_next_publish(site, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from opwheel.formats import ReleasedCell
 from opwheel.formats.manifest import MergedWheel
 from opwheel.frameworks import FRAMEWORKS
 from opwheel.frameworks.catalog import known_cuda
-from opwheel.model.platform import Python
+from opwheel.model.platform import Python, Target
 from opwheel.model.serves import minor_of
 from opwheel.portable.versions import admits_version
 from opwheel.redact import without_credentials
@@ -49,7 +49,7 @@ class Answers:
 
     def __init__(self, offers: Offers, latest: str, on_pypi: Collection[MergedWheel], *, opens_folders: bool) -> None:
         self._framework, self._latest, self._opens_folders = offers.framework, latest, opens_folders
-        self._merged = {(source, cell): each for each in on_pypi for source in each.sources for cell in each.cells}
+        self._on_pypi = set(on_pypi)
         # The preferred release's cells come first, and win.
         self._builds = {_build_of(cell): cell.framework_index for cell in reversed(offers.cells)}
         self._any_index = next((cell.framework_index for cell in offers.cells if cell.framework_index), None)
@@ -60,14 +60,18 @@ class Answers:
         gaps = _likeness(cell, choice).count(False)
         is_checked = gaps == 0
         framework_index = cell.framework_index if is_checked else self._framework_index(choice, cell)
-        merged = self._merged.get((cell.wheel.filename, cell.id)) if is_checked else None
+        merged = self._merged(choice, offer, cell)
         notes = (*self._notes(choice, offer, cell), *self._framework_notes(choice, offer, framework_index))
         if merged:
-            notes = ("This wheel is on PyPI. It holds several variants, and an import takes the one that fits.", *notes)
+            several = " It holds several variants, and an import takes the one that fits." if merged.sources[1:] else ""
+            notes = (f"This wheel is on PyPI.{several}", *notes)
+        proof = self._proof(cell, merged)
+        if not is_checked:
+            proof = f"{self._lack_of_proof(choice, offer)} {proof}"
         answers, file = {}, merged or cell.wheel
         for distribution in distributions_of(cell):
             recipe = self._recipe(choice, offer, cell, distribution, framework_index)
-            plain = merged and recipe._replace(package=_pin_of(merged.filename), own_index=None)
+            plain = merged and recipe._replace(package=_pin_of(merged.filename), own_index=None, cuda_major=None)
             answers[distribution] = Answer(
                 commands=_commands(plain or recipe),
                 from_site=_commands(recipe) if plain else None,
@@ -80,10 +84,18 @@ class Answers:
                 is_current=offer.release.version == self._latest,
                 gaps=gaps,
                 level=cell.level if is_checked else "built",
-                proof=self._proof(cell, merged) if is_checked else self._lack_of_proof(choice, offer),
+                proof=proof,
                 notes=notes,
             )
         return answers
+
+    def _merged(self, choice: Choice, offer: Offer, cell: ReleasedCell) -> MergedWheel | None:
+        """Return the merged wheel that installers take from PyPI, if that holds the cell's wheel."""
+        uploaded = tuple(each for each in offer.release.pypi if each in self._on_pypi)
+        merged = _taken_on(choice.target, uploaded)
+        if merged and cell.wheel.filename in merged.sources and cell.id in merged.cells and _can_pin(merged.filename):
+            return merged
+        return None
 
     def _framework_index(self, choice: Choice, cell: ReleasedCell) -> str | None:
         """Return where the framework's build is, for an environment in which the wheel was not checked."""
@@ -108,7 +120,8 @@ class Answers:
         withheld = offer.wheel.withheld.get(cell.index_path, ())
         is_withheld = withheld and {choice.target.python.version, cell.target.python.version}.intersection(withheld)
         # With no local version to pin, pip could take another index's wheel of the same version.
-        if is_withheld or cell.wheel.renamed or "+" not in cell.wheel.filename:
+        has_local_version = "+" in cell.wheel.filename
+        if is_withheld or cell.wheel.renamed or not has_local_version or not _can_pin(cell.wheel.filename):
             url = quotable(offer.wheel.url) if "://" in offer.wheel.url else SITE + quotable(offer.wheel.url)
             return recipe._replace(package=f"{offer.release.package} @ {url}#sha256={quote(cell.wheel.sha256)}")
         # S3 reads a plus in an address as a space.
@@ -116,7 +129,8 @@ class Answers:
 
     def _proof(self, cell: ReleasedCell, merged: MergedWheel | None) -> str:
         subject = "this wheel's variant" if merged else "this wheel"
-        if distribution := distributions_of(cell)[-1]:
+        distribution = distributions_of(cell)[-1]
+        if distribution and not cell.wheel.earlier:
             return f"With {distribution} {cell.framework_version}, {subject} {proof_text(cell)}."
         return f"{subject.capitalize()} {proof_text(cell)}."
 
@@ -146,7 +160,8 @@ class Answers:
         driver = toolkit_facts(cell.cuda).min_driver[cell.platform.system]
         kernels = f"Kernels for compute capability {', '.join(cell.gpu_archs)}. " if cell.gpu_archs else ""
         yield f"{kernels}Needs NVIDIA driver {driver} or later."
-        if not any(each.proof == "gpu" for each in offer.wheel.cells):
+        # Nothing is known of what was done with a wheel before opwheel.
+        if not cell.wheel.earlier and not any(each.proof == "gpu" for each in offer.wheel.cells):
             why = ": this project has no GPU runner" if offer.release.no_gpu_runner else ""
             yield f"The kernels have not been run{why}."
 
@@ -185,10 +200,23 @@ def _likeness(cell: ReleasedCell, choice: Choice) -> tuple[bool, ...]:
 
 
 @cache
+def _taken_on(target: Target, wheels: tuple[MergedWheel, ...]) -> MergedWheel | None:
+    ranks = {wheel: target.rank(parse_wheel_filename(wheel.filename)[3]) for wheel in wheels}
+    installable = {wheel: rank for wheel, rank in ranks.items() if rank is not None}
+    return min(installable, key=installable.__getitem__, default=None)
+
+
+def _can_pin(filename: str) -> bool:
+    """An interactive bash reads the ! of an epoch as a reference to its history, also between double quotes."""
+    return "!" not in filename
+
+
+@cache
 def _pin_of(filename: str) -> str:
     """Pin the whole version. pip merges indexes, so a bare name could get a newer sdist, or keep another variant."""
     package, version, _, _ = parse_wheel_filename(filename)
-    return f"{package}=={version}"
+    # ==1.0 would be content with an installed 1.0+cpu.
+    return f"{package}=={version}" if version.local else f"{package}==={version}"
 
 
 @cache

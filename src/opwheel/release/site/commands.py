@@ -39,24 +39,34 @@ class Recipe(NamedTuple):
     cuda_major: str | None = None  # that the wheel needs of a framework which has a build for each CUDA
 
     def commands(self) -> Commands:
-        # PyTorch's index has old copies of common packages. Unlike pip, uv would look no further for those.
-        like_pip = ("--index-strategy unsafe-best-match",) if self.framework_index else ()
-        uv = (*self._install("uv pip", "--index"), *like_pip)
-        return Commands(self._install("pip", "--extra-index-url"), uv, self._add())
+        return Commands(self._for_pip(), self._for_uv(), self._for_uv_project())
 
-    def _install(self, program: str, index_option: str) -> Command:
-        own_option = "--find-links" if self.own_index and self.own_index.endswith(".html") else index_option
-        options = _options((own_option, self.own_index), (index_option, self.framework_index))
-        return f"{program} install", *self._requirements(), *options
+    def _for_pip(self) -> Command:
+        options = _options(self._own_option("--extra-index-url"), ("--extra-index-url", self.framework_index))
+        return "pip install", *self._requirements(), *options
 
-    def _add(self) -> Command:
-        """`uv add --index` takes every requirement from that index, and cannot make it explicit. The script can."""
-        options = _options(("--index", self.own_index), ("--framework-index", self.framework_index))
-        if not options:
-            return "uv add", *self._requirements()
-        options += _options(*(("--companion", name) for name in self.companions))
-        script = f'"{SITE}{UV_ADD_NAME}"'
-        return "uv run", script, *self._requirements(), *options, *_options(("--cuda", self.cuda_major))
+    def _for_uv(self) -> Command:
+        """uv would take a whole index's old copies of common packages, so it gets only the framework's pages of it."""
+        pages = []
+        if self.framework_index:
+            pinned = [Requirement(each).name for each in self.framework if "==" in each]
+            pages = [f"{self.framework_index.rstrip('/')}/{name}/" for name in (*pinned, *self.companions)]
+        options = _options(self._own_option("--index"), *(("--find-links", page) for page in pages))
+        return "uv pip install", *self._requirements(), *options
+
+    def _for_uv_project(self) -> Command:
+        """`uv add` can neither make an index explicit, nor undo an earlier pick's. The script does both."""
+        options = _options(
+            ("--index", self.own_index),
+            ("--framework-index", self.framework_index),
+            *(("--companion", name) for name in self.companions),
+            ("--cuda", self.cuda_major),
+        )
+        return "uv run", f'"{SITE}{UV_ADD_NAME}"', *self._requirements(), *options
+
+    def _own_option(self, index_option: str) -> tuple[str, str | None]:
+        is_page = self.own_index and self.own_index.endswith(".html")
+        return "--find-links" if is_page else index_option, self.own_index
 
     def _requirements(self) -> list[str]:
         return [f'"{requirement}"' for requirement in (self.package, *self.framework)]

@@ -13,7 +13,7 @@ from opwheel.files import with_unix_lines
 from opwheel.formats.old_sites import is_old_page
 from opwheel.formats.site import CATALOG_NAME, RELEASES_NAME, SiteContents
 
-FOOTER = b"<footer>Built, checked and indexed with opwheel.</footer>"
+FOOTER = b" and indexed with opwheel.</footer>"  # how it ends in every version
 
 _COMMENTS = {".html": "<!-- {} -->", ".css": "/* {} */", ".js": "// {}", ".py": "# {}"}
 _CATALOG_START = re.compile(rb'\{"format":\d+,"summaries":\[')

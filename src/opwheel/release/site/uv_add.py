@@ -5,7 +5,7 @@
 """Runs `uv add` with an explicit index, which uv has no option for. Run it with `uv run`, in your project's folder.
 
 An explicit index supplies only the packages that name it, so your other dependencies stay where they are.
-So does your framework, if the project has an index for it. After a failure, pyproject.toml is as it was.
+So does your framework, if the project has an index for it. After a failure, the project's files are as they were.
 """
 
 from __future__ import annotations
@@ -13,9 +13,12 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +35,11 @@ class Project:
         self.file = file
         above = [folder / file.name for folder in file.parents if (folder / file.name).is_file()]
         self.root = next((each for each in above if "workspace" in uv_table(each)), file)
+        self.lock = self.root.with_name("uv.lock")
 
     @property
     def indexes(self) -> list[Table]:
-        return [index for file in dict.fromkeys([self.file, self.root]) for index in uv_table(file).get("index", [])]
+        return [*indexes_in(self.file), *indexes_in(self.root)]
 
     @property
     def sources(self) -> Table:
@@ -46,32 +50,37 @@ class Project:
     def dependencies(self) -> set[str]:
         return set(map(name_of, read(self.file).get("project", {}).get("dependencies", [])))
 
-    def index_at(self, url: str) -> Table:
-        return next((index for index in self.indexes if index.get("url", "").rstrip("/") == url.rstrip("/")), {})
-
-    def pin(self, requirement: str, url: str, name: str) -> str:
-        """Take a package from this index, and return its name. One that the project lists already keeps its own."""
-        name = self.index_at(url).get("name") or self._free_name(name, name_of(requirement))
-        uv("add", "--frozen", "--quiet", requirement, "--index", f"{name}={url}")
-        return name
-
-    def make_explicit(self, name: str) -> None:
-        index = next(each for each in self.indexes if each.get("name") == name)
-        wanted = {"explicit": "true", "format": '"flat"'} if index["url"].endswith(".html") else {"explicit": "true"}
-        lines = "".join(rf"\2{key} = {value}" for key, value in wanted.items() if key not in index)
-        self.edit(rf"""^([ \t]*url *= *["']{re.escape(index["url"])}["'][^\r\n]*)(?=(\r?\n))""", rf"\1{lines}")
-
-    def edit(self, pattern: str, replacement: str) -> None:
-        text = self.file.read_bytes().decode()
-        self.file.write_bytes(re.sub(pattern, replacement, text, flags=re.MULTILINE).encode())
-
-    def _free_name(self, name: str, package: str) -> str:
-        """uv replaces an index of the same name, which is right only for one that an earlier run wrote."""
-        others = [source for each, source in self.sources.items() if each != package]
-        used = {entry.get("index") for source in others for entry in (source if isinstance(source, list) else [source])}
-        taken = used | {index.get("name") for index in self.indexes if not index.get("explicit")}
+    def free_name(self, name: str, package: str) -> str:
+        """Return a name for a package's index. uv replaces the index of that name, so no other package may use it."""
+        taken = {index.get("name") for index in self.indexes if not index.get("explicit")}
+        for each, source in self.sources.items():
+            if each != package:
+                taken.update(entry.get("index") for entry in (source if isinstance(source, list) else [source]))
         names = [name, *(f"{name}-{number}" for number in range(2, len(taken) + 2))]
         return next(each for each in names if each not in taken)
+
+    def pin(self, requirement: str, url: str, name: str) -> None:
+        """Take a package from this index. An index that the project lists already keeps its name and its settings."""
+        is_new = not index_at(url, indexes_in(self.file))
+        name = index_at(url, self.indexes).get("name", name)
+        uv("add", "--frozen", "--quiet", requirement, "--index", f"{name}={url}")
+        if is_new:
+            self._make_explicit(name)
+
+    def unpin(self, package: str, index_name: str) -> None:
+        """Take a package from the default index again, with all that comes from the same one, if that has this name."""
+        if self.sources.get(package) == {"index": index_name}:
+            self._edit(rf'^[\w.-]+ = {{ index = "{re.escape(index_name)}" }}\r?\n', "")
+
+    def _make_explicit(self, name: str) -> None:
+        index = next(each for each in indexes_in(self.file) if each.get("name") == name)
+        wanted = {"explicit": "true", "format": '"flat"'} if index["url"].endswith(".html") else {"explicit": "true"}
+        lines = "".join(rf"\2{key} = {value}" for key, value in wanted.items() if key not in index)
+        self._edit(rf"""^([ \t]*url *= *["']{re.escape(index["url"])}["'][^\r\n]*)(?=(\r?\n))""", rf"\1{lines}")
+
+    def _edit(self, pattern: str, replacement: str) -> None:
+        text = self.file.read_bytes().decode()
+        self.file.write_bytes(re.sub(pattern, replacement, text, flags=re.MULTILINE).encode())
 
 
 def read(file: Path) -> Table:
@@ -83,6 +92,14 @@ def read(file: Path) -> Table:
 
 def uv_table(file: Path) -> Table:
     return dict(read(file).get("tool", {}).get("uv", {}))
+
+
+def indexes_in(file: Path) -> list[Table]:
+    return list(uv_table(file).get("index", []))
+
+
+def index_at(url: str, indexes: list[Table]) -> Table:
+    return next((index for index in indexes if index.get("url", "").rstrip("/") == url.rstrip("/")), {})
 
 
 def name_of(requirement: str) -> str:
@@ -107,38 +124,74 @@ def has_own_build(project: Project, pin: str) -> bool:
 def place_framework(project: Project, pin: str, url: str | None, index_name: str, companions: list[str]) -> None:
     """Take the framework from this index, or else from the default one, unless the project has its own place for it."""
     name = name_of(pin)
+    if not url:
+        project.unpin(name, index_name)
+        return
     is_from_earlier_run = project.sources.get(name) == {"index": index_name}
-    if is_from_earlier_run and not url:
-        project.edit(rf'^[\w.-]+ = {{ index = "{re.escape(index_name)}" }}\r?\n', "")
-    elif url and (is_from_earlier_run or not (name in project.sources or has_own_build(project, pin))):
-        is_listed = bool(project.index_at(url))
-        index_name = project.pin(name, url, index_name)
-        if not is_listed:
-            project.make_explicit(index_name)
-        # uv follows a source only for a direct dependency.
-        for companion in companions:
-            if companion not in project.sources:
-                project.pin(f"{companion}; sys_platform == '{sys.platform}'", url, index_name)
+    if not is_from_earlier_run:
+        if name in project.sources or has_own_build(project, pin):
+            return
+        index_name = project.free_name(index_name, name)
+    project.pin(name, url, index_name)
+    # uv follows a source only for a direct dependency.
+    for companion in companions:
+        if companion not in project.sources:
+            project.pin(f"{companion}; sys_platform == '{sys.platform}'", url, index_name)
 
 
-def add(package: str, others: list[str], declared: set[str]) -> None:
+def add_and_lock(package: str, others: list[str], declared: set[str]) -> None:
     """Add the requirements. One that the project has declared is rewritten only if it rules the new one out."""
     kept = [each for each in others if name_of(each) in declared and "[" not in each]
-    with tempfile.TemporaryDirectory() as folder:
-        constraints = Path(folder, "constraints.txt")
-        constraints.write_text("\n".join(kept), encoding="utf-8")
-        keeping = ["add", package, *(each for each in others if each not in kept), "-c", constraints.as_uri()]
-        can_keep = bool(kept) and uv(*keeping, "--no-sync", capture_output=True, check=False).returncode == 0
-        uv(*(keeping if can_keep else ["add", package, *others]))
+    if kept:
+        with tempfile.TemporaryDirectory() as folder:
+            constraints = Path(folder, "constraints.txt")
+            constraints.write_text("\n".join(kept), encoding="utf-8")
+            arguments = [package, *(each for each in others if each not in kept), "-c", constraints.as_uri()]
+            if uv("add", "--no-sync", *arguments, capture_output=True, check=False).returncode == 0:
+                return
+    uv("add", "--no-sync", package, *others)
 
 
-def warn_of_other_cuda(project: Project, framework: str, cuda: str) -> None:
-    lock = project.root.with_name("uv.lock")
-    packages = read(lock).get("package", []) if lock.is_file() else []
+def refuse_other_cuda(project: Project, framework: str, cuda: str) -> None:
+    packages = read(project.lock).get("package", []) if project.lock.is_file() else []
     versions = [each.get("version", "") for each in packages if each["name"] == framework]
     if versions and all(re.search(rf"\+(cpu|cu(?!{re.escape(cuda)})\d)", version) for version in versions):
         problem = f"your project's index gives {framework} {versions[0]}, and this wheel needs one for CUDA {cuda}"
-        print(f"warning: {problem}. Change that index, or pick your build on the page", file=sys.stderr)
+        sys.exit(f"error: {problem}. Change that index, or pick your build on the page")
+
+
+@contextmanager
+def restored_on_failure(*files: Path) -> Iterator[None]:
+    """Put the files back after an error, after Ctrl+C, and when the terminal is closed."""
+    contents = {file: file.read_bytes() if file.is_file() else None for file in files}
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    try:
+        yield
+    except BaseException:
+        for file, content in contents.items():
+            if content is None:
+                file.unlink(missing_ok=True)
+            else:
+                file.write_bytes(content)
+        raise
+
+
+def add(project: Project, args: argparse.Namespace) -> None:
+    name, declared = name_of(args.package), project.dependencies
+    pins = [each for each in args.others if "==" in each]
+    for pin in pins:
+        place_framework(project, pin, args.framework_index, f"{name}-{name_of(pins[0])}", args.companion)
+    index_name = project.free_name(name, name)
+    if args.index:
+        project.pin(args.package, args.index, index_name)
+    else:
+        project.unpin(name, index_name)
+    add_and_lock(args.package, args.others, declared)
+    if args.cuda and pins:
+        refuse_other_cuda(project, name_of(pins[0]), args.cuda)
+    uv("sync", "--inexact")
 
 
 def main() -> None:
@@ -155,24 +208,14 @@ def main() -> None:
     file = next(filter(Path.is_file, files), None)
     if file is None:
         sys.exit("error: there is no pyproject.toml here or above; `uv init` makes one")
-    project, before = Project(file), file.read_bytes()
-    if "index" in uv_table(file) and not re.search(rb"\[\[ *tool\.uv\.index *\]\]", before):
+    if indexes_in(file) and not re.search(rb"\[\[ *tool\.uv\.index *\]\]", file.read_bytes()):
         sys.exit(f"error: uv cannot add to the inline list of indexes in {file}; write each as [[tool.uv.index]]")
-    name, declared = name_of(args.package), project.dependencies
-    pins = [each for each in args.others if "==" in each]
+    project = Project(file)
     try:
-        for pin in pins:
-            place_framework(project, pin, args.framework_index, f"{name}-{name_of(pins[0])}", args.companion)
-        if args.index:
-            project.make_explicit(project.pin(args.package, args.index, name))
-        add(args.package, args.others, declared)
-    except BaseException as error:
-        file.write_bytes(before)
-        if not isinstance(error, (subprocess.CalledProcessError, KeyboardInterrupt)):
-            raise
-        sys.exit(f"{name} was not added, and {file} is as it was")
-    if args.cuda and pins:
-        warn_of_other_cuda(project, name_of(pins[0]), args.cuda)
+        with restored_on_failure(project.file, project.lock):
+            add(project, args)
+    except (subprocess.CalledProcessError, KeyboardInterrupt):
+        sys.exit(f"{name_of(args.package)} was not added, and {file} is as it was")
 
 
 if __name__ == "__main__":

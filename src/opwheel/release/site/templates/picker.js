@@ -119,7 +119,7 @@ function partsOf(commands) {
 function drawWheel(answer) {
   const parts = partsOf(answer.commands);
   byId("command").replaceChildren(...parts.flatMap((part, n) => [n ? " " : "", element("span", part)]));
-  show({ where: chosen.tool === "pyproject", script: parts[0] === "uv run", prerelease: answer.stage });
+  show({ where: chosen.tool === "pyproject", prerelease: answer.stage });
   for (const place of document.querySelectorAll("[data-field]")) place.textContent = answer[place.dataset.field];
   byId("level").className = `dot ${answer.level}`;
   byId("notes").replaceChildren(...answer.notes.map((note) => element("li", note)));
@@ -153,6 +153,8 @@ function draw() {
 function readAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
   const wanted = Object.fromEntries(names.map((name) => [name, given.get(name)]).filter(([, value]) => value));
+  // A pre-release's page links to that row, which is there only while the pre-release is newer than some release.
+  if (wanted.release === "pre" && !labels.get("release").has("pre")) wanted.release = "latest";
   const isSection = Boolean(byId(location.hash.slice(1)));
   if (isSection && chosen.os) return;
   chosen = { ...completed(wanted), tool: tools.find((each) => each.value === given.get("tool"))?.value ?? chosen.tool };
