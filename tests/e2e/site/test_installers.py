@@ -233,7 +233,6 @@ def test_cmd_reads_the_hints_alike(page, world, tmp_path):
         assert_tells_versions(printed, framework, "3.12")
 
 
-@pytest.mark.slow
 def test_from_build_to_a_working_op_over_two_releases(page, world, tmp_path):
     with LocalIndex(tmp_path / "index") as index, serving(tmp_path / "project") as (root, _):
         serve_tinyop_needs(index)
