@@ -1,8 +1,9 @@
+import json
 import os
 import subprocess
-import sys
 import zipfile
 from dataclasses import replace
+from venv import EnvBuilder
 
 import pytest
 
@@ -14,7 +15,7 @@ from opwheel.cache.uv import uv_program
 from opwheel.cuda.devices import GpuMachine
 from opwheel.doctor.diagnose import diagnose
 from opwheel.doctor.remedies.commands import find_fixes
-from opwheel.install.environment import describe_environment
+from opwheel.install.environment import ask_interpreter, describe_environment
 
 
 class UserEnvironment:
@@ -22,7 +23,7 @@ class UserEnvironment:
 
     def __init__(self, folder, index):
         self.folder, self.index = folder, index
-        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "env"], check=True)
+        EnvBuilder(symlinks=True).create(folder / "env")
         self.python, self.site = folder / "env/bin/python", next(folder.glob("env/lib/*/site-packages"))
 
     def install(self, name, version, files, tag=LINUX, **options):
@@ -53,12 +54,22 @@ class UserEnvironment:
     def works(self, code="import ops", after="true"):
         """In a shell, after that command."""
         path = f"{uv_program().parent}:{os.environ['PATH']}"
-        return (
-            subprocess.run(
-                f"{after} && {self.python} -B -c '{code}'", shell=True, env=os.environ | {"PATH": path}
-            ).returncode
-            == 0
-        )
+        command = f"{after} && {self.python} -B -c '{code}'"
+        return subprocess.run(command, shell=True, env=os.environ | {"PATH": path}).returncode == 0
+
+
+ANSWERS = {}
+
+
+def ask_once(python, runs_its_code):
+    """Environments differ only in their folder, unless a variable or a .pth file changes how Python starts."""
+    folder = python.parents[1]
+    if any(folder.glob("lib/*/site-packages/*.pth")):
+        return ask_interpreter(python, runs_its_code)
+    variables = frozenset(item for item in os.environ.items() if item[0].startswith("PYTHON"))
+    if variables not in ANSWERS:
+        ANSWERS[variables] = json.dumps(ask_interpreter(python, runs_its_code)).replace(str(folder), "FOLDER")
+    return json.loads(ANSWERS[variables].replace("FOLDER", str(folder)))
 
 
 @pytest.fixture
@@ -66,6 +77,8 @@ def venv(tmp_path, monkeypatch):
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
     with LocalIndex(tmp_path / "index") as index:
-        for name, value in (index_environment(index, tmp_path / "cache") | {"UV_NO_CACHE": "1"}).items():
+        for name, value in index_environment(index, tmp_path / "cache").items():
             monkeypatch.setenv(name, value)
+        monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))  # to which uv hard-links what it installs
+        monkeypatch.setattr("opwheel.install.environment.ask_interpreter", ask_once)
         yield UserEnvironment(tmp_path, index)

@@ -26,19 +26,20 @@ def needing(library, symbol):
 
 def cause_of(venv, name="my-ops", code="import ops"):
     assert not venv.works(code)
-    diagnosis = venv.doctor(name, imports=True)
-    assert not diagnosis.attempt.ok
-    return diagnosis.cause
+    venv.diagnosis = venv.doctor(name, imports=True)
+    assert not venv.diagnosis.attempt.ok
+    return venv.diagnosis.cause
 
 
-def is_fixed(venv, name="my-ops", code="import ops"):
-    (command,) = venv.fixes(venv.doctor(name, imports=True)).commands
+def is_fixed(venv, code="import ops"):
+    """By the one command for the last cause that was asked for."""
+    (command,) = venv.fixes(venv.diagnosis).commands
     return venv.works(code, after=command)
 
 
 def test_a_package_that_works_gets_a_few_lines_and_nothing_is_written(venv):
     venv.unpack(add_torch(venv.index, "2.10.0")[0])
-    plugins = {f"ops/plugin{number}.so": needing(elf(f"libgone{number}.so", ["f"]), "f") for number in range(9)}
+    plugins = {f"ops/plugin{number}.so": needing(elf("libgone.so", ["f"]), "f") for number in range(9)}
     venv.install("my-ops", "1", ops() | plugins, requires=["torch"])
     before = set(venv.site.rglob("*"))
     printed = opwheel("doctor", "my-ops", "--env", venv.python).stdout
@@ -137,7 +138,7 @@ def test_any_other_variable_is_found_and_its_value_is_not_shown(venv, monkeypatc
     monkeypatch.setenv("OPS_BACKEND", "a secret")
     printed = opwheel("doctor", "my-ops", "--env", venv.python, expect=1).output
     assert "OPS_BACKEND breaks the import" in printed and "secret" not in printed
-    assert is_fixed(venv)
+    assert venv.works(after=printed.partition("fix:")[2].splitlines()[0])
 
 
 def test_a_requirement_that_is_absent_or_of_another_version(venv):
@@ -172,7 +173,7 @@ def test_another_wheel_has_overwritten_a_library_of_the_framework(venv, name):
     venv.install("my-ops", "1", ops(), requires=["torch"])
     cause = cause_of(venv, name, "import torch")
     assert (cause.file, "nccl-cu12 2.20 writes to the same place" in cause.message) == ("nv/libnccl.so.2", True)
-    assert is_fixed(venv, name, "import torch")
+    assert is_fixed(venv, "import torch")
 
 
 def test_a_file_that_was_deleted_or_left_behind(venv):

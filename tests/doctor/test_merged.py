@@ -12,13 +12,13 @@ from kit.merging import merged_wheel
 @pytest.fixture
 def merged(venv):
     """Installs a torch and, whatever it requires, the wheel for 2.11 and 2.13."""
-    add_torches(venv.index, "2.11.0", "2.12.0", "2.13.0")
+    torches = add_torches(venv.index, "2.11.0", "2.12.0", "2.13.0")
     wheel = merged_op(venv.folder, "2.11.0", "2.13.0")
     shutil.copy(wheel, venv.index.folder)
 
-    def install(*torch):
-        command = f"uv pip install -q --python {venv.python} --no-deps op {' '.join(torch)}"
-        assert venv.works("pass", after=command)
+    def install(*releases):
+        for each in [wheel, *(torch for torch in torches if torch.name.split("-")[1] in releases)]:
+            venv.unpack(each)
 
     return install
 
@@ -37,7 +37,7 @@ def cures(venv):
 
 @pytest.mark.parametrize("imports", [True, False])
 def test_the_other_variants_raise_no_alarm_even_if_they_are_damaged(venv, merged, imports):
-    merged("torch==2.11.0")
+    merged("2.11.0")
     (venv.site / "op.torch2.13.cpu/libop.so").write_text("damaged")
     diagnosis = venv.doctor("op", imports=imports)
     assert (diagnosis.findings, diagnosis.binaries, diagnosis.links) == ((), ("op/libop.so",), True)
@@ -46,7 +46,7 @@ def test_the_other_variants_raise_no_alarm_even_if_they_are_damaged(venv, merged
 
 @pytest.mark.parametrize("imports", [True, False])
 def test_that_no_variant_fits_is_all_that_it_says(venv, merged, imports):
-    merged("torch==2.12.0")
+    merged("2.12.0")
     diagnosis = venv.doctor("op", imports=imports)
     (finding,) = diagnosis.findings
     assert finding.code == "no-variant" and not diagnosis.links
@@ -54,7 +54,7 @@ def test_that_no_variant_fits_is_all_that_it_says(venv, merged, imports):
 
 
 def test_a_later_release_with_the_variant_or_another_torch_cures_that(venv, merged):
-    merged("torch==2.12.0")
+    merged("2.12.0")
     venv.index.add("op", "9", {"op/__init__.py": "# another project of the same name"})
     assert cures(venv) == ['"torch==2.13.0"']
     shutil.copy(merged_op(venv.folder / "later", "2.11.0", "2.12.0", version="1.0.post1"), venv.index.folder)
@@ -85,7 +85,7 @@ def test_a_build_that_the_index_lacks_is_offered_with_a_caution(venv):
     "lost", ["op.torch2.11.cpu/libop.so", "op.torch2.11.cpu/__init__.py", "_opwheel_selector_op.py"]
 )
 def test_a_lost_file_of_the_chosen_variant_is_the_cause(venv, merged, lost):
-    merged("torch==2.11.0")
+    merged("2.11.0")
     (venv.site / lost).unlink()
     cause = venv.doctor("op", imports=True).cause
     assert (cause.code, cause.file) == ("altered-file", lost)
@@ -101,14 +101,14 @@ def test_a_variant_that_does_not_link_is_explained_as_any_package_is(venv):
 
 
 def test_a_package_that_imports_a_refused_one_is_told_so(venv, merged):
-    merged("torch==2.12.0")
+    merged("2.12.0")
     venv.install("model", "1", {"model/__init__.py": "import op"})
     cause = venv.doctor("model", imports=True).cause
     assert (cause.code, cause.file) == ("no-variant", "op 1.0")
 
 
 def test_a_damaged_record_stops_no_diagnosis(venv, merged):
-    merged("torch==2.11.0")
+    merged("2.11.0")
     (venv.site / "op-1.0.dist-info/opwheel_merged.json").write_text("{")
     assert venv.doctor("torch", imports=True).cause is None
     assert "opwheel_merged.json" in venv.doctor("op").cause.file

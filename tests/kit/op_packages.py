@@ -1,8 +1,13 @@
 """Small op packages that use the generated loader, and stand-ins for the few things that it asks a framework."""
 
+import atexit
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from functools import cache
+from venv import EnvBuilder
 
 from uv import find_uv_bin
 
@@ -88,12 +93,21 @@ def outcome(site, code="import myop; print(myop.libraries.cpu.answer())"):
 
 def environment_with(folder, *wheels):
     """A virtual environment with these files in it, each as its installer would take it. Returns its Python."""
-    subprocess.run([find_uv_bin(), "venv", "--quiet", "--python", sys.executable, folder], check=True)
-    install = [find_uv_bin(), "pip", "install", "--quiet", "--no-config", "--no-index", "--no-cache"]
-    finished = subprocess.run([*install, "--python", folder, *wheels], capture_output=True, text=True)
+    EnvBuilder(symlinks=True).create(folder)
+    install = [find_uv_bin(), "pip", "install", "--quiet", "--no-config", "--no-index", "--link-mode=copy"]
+    # With --prefix and one cache, uv examines an interpreter only once in all.
+    places = ["--python", sys.executable, "--prefix", folder, "--cache-dir", _uv_cache()]
+    finished = subprocess.run([*install, *places, *wheels], capture_output=True, text=True)
     if finished.returncode:
         raise InstallRefused(finished.stderr)
     return folder / "bin" / "python"
+
+
+@cache
+def _uv_cache():
+    folder = tempfile.mkdtemp(prefix="opwheel-uv-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 class InstallRefused(Exception):

@@ -11,8 +11,9 @@ SOURCE = Path(opwheel.__file__).parent
 NOT_CODES = {"delay-loads", "nvidia-ml", "site-packages"}
 
 
-def nodes_in(folder):
-    return [node for path in (SOURCE / folder).rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+def nodes_in(folder, having=b""):
+    sources = (path.read_bytes() for path in (SOURCE / folder).rglob("*.py"))
+    return [node for source in sources if having in source for node in ast.walk(ast.parse(source))]
 
 
 def strings_among(nodes):
@@ -37,7 +38,7 @@ def test_doctor_adds_exactly_its_registered_codes():
 
 def test_other_folders_compare_a_finding_only_with_registered_codes():
     compared = set()
-    for node in nodes_in("."):
+    for node in nodes_in(".", having=b"finding.code"):
         if isinstance(node, ast.Compare) and ast.unparse(node.left) == "finding.code":
             compared |= strings_among(ast.walk(node))
     assert "requirement-too-wide" in compared

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
@@ -107,18 +108,7 @@ def describe_environment(python: Path | None = None, *, runs_its_code: bool = Tr
     Its code is what Python runs as it starts: sitecustomize, and the imports in .pth files.
     """
     executable = _interpreter(python) if python else active_python()
-    if not shutil.which(str(executable)):
-        raise UsageError(f"{executable} is not a working Python 3: it is not a program")
-    # Without the variable, a Python built for an old SDK reports every macOS as 10.16.
-    variables = {**os.environ, "SYSTEM_VERSION_COMPAT": "0"}
-    answer = process.run([executable, "-B" if runs_its_code else "-BS", "-c", _QUERY], env=variables, timeout=120)
-    if answer.timed_out:
-        raise CannotCheck(f"{executable} did not answer in two minutes")
-    found = re.search(rf"^{_MARK}(.*)$", answer.output, re.MULTILINE)
-    facts = json.loads(found[1]) if found else {}
-    if not facts.get("version", "").startswith("3."):
-        raise UsageError(f"{executable} is not a working Python 3\n{answer.tail(5)}".strip())
-
+    facts = ask_interpreter(executable, runs_its_code)
     target = Target(_platform(facts), Python(int(facts["version"].split(".")[1]), facts["free_threaded"]))
     path = [Path(entry).absolute() for entry in facts["path"]]
     sites, distributions = _installed(path)
@@ -135,6 +125,21 @@ def describe_environment(python: Path | None = None, *, runs_its_code: bool = Tr
         path=tuple(path),
         user_site=Path(facts["user_site"]) if facts["user_site"] in facts["path"] else None,
     )
+
+
+def ask_interpreter(executable: Path, runs_its_code: bool) -> dict[str, Any]:
+    if not shutil.which(str(executable)):
+        raise UsageError(f"{executable} is not a working Python 3: it is not a program")
+    # Without the variable, a Python built for an old SDK reports every macOS as 10.16.
+    variables = {**os.environ, "SYSTEM_VERSION_COMPAT": "0"}
+    answer = process.run([executable, "-B" if runs_its_code else "-BS", "-c", _QUERY], env=variables, timeout=120)
+    if answer.timed_out:
+        raise CannotCheck(f"{executable} did not answer in two minutes")
+    found = re.search(rf"^{_MARK}(.*)$", answer.output, re.MULTILINE)
+    facts: dict[str, Any] = json.loads(found[1]) if found else {}
+    if not facts.get("version", "").startswith("3."):
+        raise UsageError(f"{executable} is not a working Python 3\n{answer.tail(5)}".strip())
+    return facts
 
 
 def active_python() -> Path:
