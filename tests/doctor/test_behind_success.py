@@ -9,9 +9,10 @@ import pytest
 
 from kit.cli import opwheel
 from kit.compilers import elf
-from kit.linking import LINUX
+from kit.linking import LINUX, cudart
 from kit.native.extension_modules import MODULE, SUFFIX, THIS_PYTHON, extension
 from kit.projects import write_files
+from opwheel.cuda.devices import Gpu, GpuMachine
 
 PURE = "py3-none-any"
 KERNEL = {"ops/csrc/attend.cu": "__global__ void attend() {}"}
@@ -62,6 +63,74 @@ def test_beside_a_module_that_loads_only_what_this_machine_need_not_have_is_a_no
         "my-ops", "1", files | catching(load=f"from . import {name}", rest="from . import _core6"), THIS_PYTHON
     )
     assert [each for _, each in found(venv)] == [severity]
+
+
+OPENS = "import ctypes\ntry:\n    ctypes.CDLL(__path__[0] + '/{}')\nexcept OSError:\n    pass\n"
+
+
+@pytest.mark.parametrize("is_tried", [True, False])
+@pytest.mark.parametrize(("name", "severity"), [("libops_cuda.so", "warning"), ("libops.so", "error")])
+def test_a_binary_for_another_cuda_is_a_note_only_if_it_is_for_a_gpu_and_there_is_none(venv, name, severity, is_tried):
+    venv.torch()
+    (venv.site / "torch/__init__.py").write_text("")
+    files = {"ops/__init__.py": OPENS.format("libcore.so") + OPENS.format(name) * is_tried}
+    files |= {"ops/libcore.so": elf("a.so"), f"ops/{name}": elf("b.so", calls=["cudaMalloc"], needs=[cudart(12)])}
+    venv.install("my-ops", "1", files, requires=["torch"])
+    assert found(venv) == [("missing-library", severity)]
+    with_a_gpu = GpuMachine("580.65", "13.0", (Gpu("A10", 86),))
+    assert venv.doctor(machine=with_a_gpu, imports=True).cause.code == "missing-library"
+
+
+@pytest.mark.parametrize(
+    ("files", "needs", "severity"),
+    [
+        (catching("from . import slow as _C"), "libcudart.so.12", "warning"),
+        (catching(), "libcudart.so.12", "error"),
+        ({"ops/__init__.py": "def f():\n    from . import _C"}, "libcuda.so.1", "warning"),
+    ],
+)
+def test_its_only_binary_is_for_a_gpu(venv, files, needs, severity):
+    module = extension(calls=["gone"], needs=[elf(needs, ["gone"])])
+    venv.install("my-ops", "1", files | {"ops/slow.py": "", MODULE: module}, THIS_PYTHON)
+    assert found(venv) == [("missing-library", severity)]
+
+
+@pytest.mark.parametrize(
+    ("module", "absent", "extra", "severity"),
+    [
+        ("rpc", "grpc", "grpcio", "warning"),
+        ("ns/rpc", "cv2", "opencv", "warning"),
+        ("rpc", "einops", "pytest", "error"),
+    ],
+)
+def test_a_module_that_needs_an_extra_is_left_out_unless_it_is_asked_for(venv, module, absent, extra, severity):
+    files = {f"{module}.py": f"import {absent}", f"{module}_types.py": ""}
+    venv.install("protos", "1", files, PURE, requires=[f'{extra}; extra == "more"'])
+    assert found(venv, "protos") == [("missing-module", severity)]
+    assert found(venv, module.replace("/", ".")) == [("missing-module", "error")]
+    if absent == "grpc":
+        venv.index.add("grpcio", "1", {"grpc.py": ""})
+        assert venv.is_fixed("rpc", "import rpc")
+
+
+def test_the_subpackage_that_it_is_named_after_is_imported(venv):
+    venv.install("ops-torch", "1", {"ops/__init__.py": "", "ops/torch/__init__.py": "raise OSError"}, PURE)
+    assert venv.doctor("ops-torch", imports=True).attempt.failed == "ops.torch"
+
+
+def test_a_package_that_compiles_on_import_is_not_said_to_have_skipped_that(venv):
+    code = "raise OSError('no compiler')\ntorch.ops.load_library(cpp_extension.load('ops', sources))"
+    venv.install("my-ops", "1", {"ops/__init__.py": code} | KERNEL, PURE)
+    assert found(venv) == [("import-fails", "error")]
+
+
+def test_a_compiled_module_of_another_name(venv):
+    venv.install("my-ops", "1", {"ops/__init__.py": "import scan_cuda\nrun = scan_cuda.make()"}, PURE)
+    assert found(venv) == [("no-binary", "error")]
+    venv.install("my-ops", "1", catching(load="import scan_cuda", rest="def f(): scan_cuda.f()"), PURE)
+    assert found(venv) == [("no-binary", "warning")]
+    venv.install("my-ops", "1", catching(load="import ops_cuda"), PURE, requires=['ops-cuda12; extra == "gpu"'])
+    assert found(venv) == []
 
 
 @pytest.mark.parametrize(
@@ -139,11 +208,12 @@ def test_or_else_builds_one(venv, monkeypatch, source):
     monkeypatch.setenv("CUDA_PATH", str(venv.folder / "cuda"))
     monkeypatch.delenv("CUDA_HOME", raising=False)
     built = venv.index.add("my-ops", "1", catching() | {MODULE: extension()}, tag=THIS_PYTHON, under="elsewhere")
-    project, settings = venv.folder / "my_ops-1", "requires = []\nbuild-backend = 'backend'\nbackend-path = ['.']"
+    project = venv.folder / "$PATH/my_ops-1"
+    settings = "requires = []\nbuild-backend = 'backend'\nbackend-path = ['.']"
     write_files(
         project, {"pyproject.toml": f"[build-system]\n{settings}", "backend.py": BACKEND.format(wheel=str(built))}
     )
-    origin = {"my_ops-1.dist-info/direct_url.json": json.dumps({"url": project.as_uri(), "dir_info": {}})}
+    origin = {"my_ops-1.dist-info/direct_url.json": json.dumps({"url": f"file://{project}", "dir_info": {}})}
     if source == "sdist":
         with tarfile.open(venv.index.folder / "my_ops-1.tar.gz", "w:gz") as sdist:
             sdist.add(project, project.name)
@@ -171,6 +241,19 @@ def test_two_editions_are_named_whichever_is_asked_about(venv):
     report = json.loads(opwheel("doctor", "my-ops", "--env", venv.python, "--json", expect=1).stdout)
     assert len(report["fixes"]) == 2 and venv.works("import ops; assert ops.device == 1", after=report["fixes"][0])
     assert found(venv, "ops") == []
+
+
+def test_of_three_editions_the_command_leaves_one(venv):
+    edition(venv, "my-ops-gpu", 1), edition(venv, "my-ops-headless", 2), edition(venv, "my-ops", 0)
+    venv.install("user", "1", {"user.py": "import ops; ops.on_gpu"}, PURE, requires=["my-ops-gpu"])
+    assert venv.is_fixed("user", "import ops; assert ops.device == 1")
+    assert found(venv, "ops", imports=False) == []
+
+
+def test_unrelated_packages_that_both_ship_a_helper_are_no_editions(venv):
+    for name in ("ops", "plots"):
+        venv.install(f"my-{name}", "1", {f"{name}/__init__.py": "", "utils.py": f"{name} = 1"}, PURE)
+    assert found(venv, imports=False) == [("shared-files", "warning")]
 
 
 def test_an_edition_that_requires_the_other_must_lie_on_top(venv):

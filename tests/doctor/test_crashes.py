@@ -19,7 +19,8 @@ def starting_with(code, name="_ops.so"):
 def test_the_last_words_are_shown_without_secrets_or_stacks(venv, monkeypatch, ending, named):
     monkeypatch.setenv("LICENCE_TOKEN", "hunter2hunter2")
     words = 'printf("no licence for %s\\n", getenv("LICENCE_TOKEN") ?: "");'
-    words += 'for (int i = 0; i < 40; i++) puts("frame #1: f")'
+    frames = r"frame #1: f\n7  libLLVM.so 0x00007f12345678 f\n[node:1] [ 3] libc.so.6(+0x4) 0x7f1234567890 f"
+    words += f'for (int i = 0; i < 40; i++) puts("{frames}")'
     venv.install("my-ops", "1", {"ops/__init__.py": LOADS, "ops/_ops.so": starting_with(f"{words}; {ending}")})
     printed = opwheel("doctor", "my-ops", "--env", venv.python, expect=1).output
     assert named in printed and "it said:   no licence for ***\n" in printed
@@ -48,6 +49,16 @@ def test_a_runtime_that_two_packages_bundle(venv):
     assert "is a second copy of pool in the process, beside host.libs/libpool-" in printed
     assert printed.partition("twice:")[2].partition("cause:")[0].count("libpool-") == 2
     assert not venv.works() and venv.works(after=printed.partition("fix:")[2].splitlines()[0])
+
+
+def test_a_copy_in_a_checkout_is_never_replaced(venv):
+    once = 'if (getenv("POOL")) abort(); setenv("POOL", "1", 1)'
+    bundle(venv, "host", once), bundle(venv, "ops", once, "import host\n")
+    (venv.folder / "checkout").mkdir()
+    (venv.folder / "checkout/a.abi3.so").touch()
+    origin = {"url": (venv.folder / "checkout").as_uri(), "dir_info": {"editable": True}}
+    (venv.site / "ops-1.dist-info/direct_url.json").write_text(json.dumps(origin))
+    assert venv.doctor("ops", imports=True).problems[0].action.copy.parent.name == "host.libs"
 
 
 def test_two_copies_are_shown_but_not_blamed_for_another_crash(venv):

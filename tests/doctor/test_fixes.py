@@ -5,25 +5,25 @@ import shutil
 
 import pytest
 
+from kit.compilers import elf
 from kit.frameworks import PLATFORM_TAG, add_torch, shared_library
 
 LOADS = "import ctypes, os, torch\nctypes.CDLL(__path__[0] + '/_ops.so', os.RTLD_NOW)\n"
 
 
-def built_for(venv, minor):
+def built_for(minor):
     source = f"int torch_{minor}(); int op() {{ return torch_{minor}(); }}"
-    return shared_library("_ops.so", source, "-Wl,--no-as-needed", str(venv.site / "torch/lib/libtorch_cpu.so"))
+    return shared_library("_ops.so", source, "-Wl,--no-as-needed", str(elf("libtorch_cpu.so")))
 
 
 @pytest.fixture
 def publish(venv):
     """Each torch has a function of its own. 2.12 is installed."""
-    for minor in (9, 10, 11, 12, 13):
-        add_torch(venv.index, f"2.{minor}.0", symbols=(f"torch_{minor}",))
-    assert venv.works("import torch", after=f"uv pip install --python {venv.python} torch==2.12.0")
+    wheels = {minor: add_torch(venv.index, f"2.{minor}.0", symbols=(f"torch_{minor}",)) for minor in range(9, 14)}
+    venv.unpack(wheels[12][0])
 
     def publish(version, built_on, requires=("torch",)):
-        files = {"ops/__init__.py": LOADS, "ops/_ops.so": built_for(venv, built_on)}
+        files = {"ops/__init__.py": LOADS, "ops/_ops.so": built_for(built_on)}
         return venv.index.add("my-ops", version, files, tag=f"py3-none-{PLATFORM_TAG}", requires=requires)
 
     return publish
@@ -87,13 +87,15 @@ def causes(venv, name="my-ops"):
     ids=["picks one", "fails to link", "catches that"],
 )
 def test_an_excluded_framework_is_the_only_cause_among_binaries_for_other_versions(venv, publish, code):
-    files = {f"ops/torch-2.{minor}/_ops.so": built_for(venv, minor) for minor in (9, 10, 11)}
+    files = {f"ops/torch-2.{minor}/_ops.so": built_for(minor) for minor in (9, 10, 11)}
     venv.install(
         "my-ops", "1", files | {"ops/__init__.py": f"import ctypes, os, torch\n{code}"}, requires=["torch<2.12"]
     )
-    assert causes(venv) == [("wrong-framework", "my-ops 1")]
-    (command,) = venv.fixes(venv.doctor(imports=True)).commands
-    assert command.endswith('"torch==2.11.0"') and venv.works(after=command) and causes(venv) == []
+    diagnosis = venv.doctor(imports=True)
+    assert [(each.code, each.file) for each in diagnosis.findings if each.blocks] == [("wrong-framework", "my-ops 1")]
+    (command,) = venv.fixes(diagnosis).commands
+    assert command.endswith('"torch==2.11.0"') and venv.works(after=command)
+    assert venv.doctor(imports=True).findings == (), "the binaries for other versions get no note either"
 
 
 def test_an_excluded_framework_comes_before_an_error_in_python_and_an_unrelated_one_stays(venv, publish):

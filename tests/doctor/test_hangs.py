@@ -1,14 +1,18 @@
 """Imports that do not end, and slow ones that do."""
 
+import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 from opwheel.cli.commands.doctor import print_diagnosis
 from opwheel.doctor.diagnose import diagnose
-from opwheel.doctor.facts import import_watch
+from opwheel.doctor.facts import import_watch, processes
+from opwheel.doctor.facts.locks import unseen_use
 from opwheel.doctor.facts.processes import holds, may_work_in
 from opwheel.install.environment import describe_environment
 
@@ -36,15 +40,15 @@ def build(venv, monkeypatch):
 @pytest.fixture
 def start():
     """Runs code in another process, up to where it prints."""
-    processes = []
+    started = []
 
     def start(code):
-        processes.append(subprocess.Popen([sys.executable, "-uc", code], stdout=subprocess.PIPE))
-        processes[-1].stdout.readline()
-        return processes[-1]
+        started.append(subprocess.Popen([sys.executable, "-uc", code], stdout=subprocess.PIPE))
+        started[-1].stdout.readline()
+        return started[-1]
 
     yield start
-    for process in processes:
+    for process in started:
         process.kill()
         process.communicate()
 
@@ -69,11 +73,45 @@ def test_a_stale_lock(venv, build, code, make):
     assert venv.works(after=venv.fixes(diagnosis).commands[0])
 
 
-def test_a_lock_that_an_idle_process_holds(venv, build, start):
-    holder = start(f"{FLOCKS}print(); import time; time.sleep(60)")
+@pytest.mark.parametrize(
+    ("rest", "ending"), [("time.sleep(60)", "TERM"), ("signal.raise_signal(signal.SIGSTOP)", "KILL")]
+)
+def test_a_lock_that_an_idle_or_suspended_process_holds(venv, build, start, rest, ending):
+    holder = start(f"{FLOCKS}import signal, time; print(); {rest}")
     diagnosis = doctor_on(venv, FLOCKS)
     assert f"held by process {holder.pid} " in diagnosis.cause.message
     assert venv.works(after=venv.fixes(diagnosis).commands[0]) and (build / "data").exists()
+    assert holder.wait() == -signal.Signals[f"SIG{ending}"]
+
+
+def test_a_process_that_works_is_not_to_be_ended(venv, start, monkeypatch):
+    monkeypatch.setattr(import_watch, "_IN_DOUBT", 1)
+    start(f"{FLOCKS}import time; print()\nwhile True: sum(range(500_000)); time.sleep(0.02)")
+    diagnosis = doctor_on(venv, FLOCKS)
+    assert "is working" in diagnosis.cause.message and venv.fixes(diagnosis).commands == []
+
+
+def test_a_lock_that_names_a_running_process_is_not_to_be_deleted(venv, build, start):
+    start("import os, pathlib, time; pathlib.Path('build/lock').write_text(str(os.getpid())); print(); time.sleep(60)")
+    diagnosis = doctor_on(venv, WAITS)
+    assert "which is running" in diagnosis.cause.message and venv.fixes(diagnosis).commands == []
+
+
+def test_other_signs_that_a_lock_is_in_use(build, monkeypatch):
+    lock, began = build / "lock", time.time() + 10
+    lock.touch()
+    assert unseen_use(lock, [], began) is None
+
+    device = lock.stat().st_dev
+    (build / "mounts").write_text(f"36 35 {os.major(device)}:{os.minor(device)} / /home rw - nfs4 server:/home rw\n")
+    monkeypatch.setattr(processes, "_MOUNTS", build / "mounts")
+    assert "another machine" in unseen_use(lock, [], began)
+    os.utime(lock, (0, began - 7200))
+    assert unseen_use(lock, [], began) is None
+
+    (build / "op.o").touch()
+    os.utime(build / "op.o", (0, began + 1))
+    assert "still writing" in unseen_use(lock, [], began)
 
 
 def test_a_process_that_has_just_ended_holds_nothing(build, start):

@@ -10,8 +10,8 @@ from packaging.requirements import Requirement
 from opwheel import __version__
 from opwheel.doctor.facts.binaries import PackageAnalysis
 from opwheel.doctor.facts.import_attempt import ImportAttempt
-from opwheel.doctor.facts.import_watch import Lock
 from opwheel.doctor.facts.installed import InstalledProvider
+from opwheel.doctor.facts.locks import Lock
 from opwheel.frameworks import Installed
 from opwheel.install.environment import Environment
 from opwheel.verify import Finding, GpuSupport
@@ -78,8 +78,7 @@ class MatchBindings:
 
 @dataclass(frozen=True)
 class KeepOne:
-    preferred: InstalledProvider
-    other: InstalledProvider
+    editions: tuple[InstalledProvider, ...]  # the preferred one first
 
 
 ShellAction = Unset | SetVariable | Link | FreeLock

@@ -20,7 +20,7 @@ from opwheel.verify import Finding
 
 _MOST_FINDINGS, _MOST_NOTES = 3, 2
 _MOST_ERROR_LINES, _LONGEST_NOTE, _LONGEST_CAUSE = 6, 200, 600
-_MOST_FRAMES, _MOST_THREADS = 8, 3
+_MOST_FRAMES, _MOST_THREADS, _MOST_MODULES = 8, 3, 4
 
 Rows = Iterator[tuple[str, str]]
 
@@ -71,17 +71,17 @@ def _facts(diagnosis: Diagnosis) -> Rows:
 
 def _all_is_well(diagnosis: Diagnosis) -> Rows:
     if diagnosis.attempt:
-        yield "result", f"`import {', '.join(diagnosis.attempt.modules)}` works"
+        yield "result", f"{_statement(diagnosis.attempt)} works"
     elif diagnosis.binaries:
         yield "result", "every library and symbol that it needs is there; nothing was imported"
     else:
         yield "result", "it holds no native library; nothing was imported"
     unused = [each for each in diagnosis.findings if each.file in diagnosis.binaries]
-    notes = [each for each in diagnosis.findings if each not in unused or len(unused) == 1]
+    count = len({each.file for each in unused})
+    notes = [each for each in diagnosis.findings if each not in unused or count == 1]
     for finding in notes[:_MOST_NOTES]:
         yield "note", _line(finding, _LONGEST_NOTE)
-    if len(unused) > 1:
-        count = len({each.file for each in unused})
+    if count > 1:
         yield "note", f"there are remarks on {count} of its libraries, which it can do without; --json lists them"
 
 
@@ -97,7 +97,7 @@ def _problem(diagnosis: Diagnosis) -> Rows:
     attempt = diagnosis.attempt
     if attempt and attempt.ok:
         doubt = "may run another package's code" if cause.code == "shared-files" else "its native code will not"
-        yield "import", f"`import {', '.join(attempt.modules)}` works, but {doubt}"
+        yield "import", f"{_statement(attempt)} works, but {doubt}"
     elif attempt:
         yield from _failure(attempt)
     for copies in diagnosis.loaded_twice[:_MOST_FINDINGS]:
@@ -116,6 +116,11 @@ def _failure(attempt: ImportAttempt) -> Rows:
     yield from _rows("it said", attempt.last_words)
     for number, stack in enumerate(attempt.hang.stacks[:_MOST_THREADS] if attempt.hang else ()):
         yield from _rows("a thread" if number else "stack", map(str, stack[:_MOST_FRAMES]))
+
+
+def _statement(attempt: ImportAttempt) -> str:
+    rest = ", ..." if len(attempt.modules) > _MOST_MODULES else ""
+    return f"`import {', '.join(attempt.modules[:_MOST_MODULES])}{rest}`"
 
 
 def _rows(label: str, lines: Iterable[str]) -> Rows:

@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Iterator
 from itertools import islice, permutations
 from pathlib import Path
-from posixpath import basename
 
 from opwheel.doctor.facts.import_attempt import ImportAttempt, attempt_imports
 from opwheel.doctor.facts.installed import Distributions
@@ -37,9 +36,9 @@ def loaded_twice(failure: ImportAttempt, distributions: Distributions) -> list[t
 def duplicates(failure: ImportAttempt, distributions: Distributions) -> Iterator[Problem]:
     """Report a second copy if the import works with one, or else if the runtime's last words name it."""
     groups, environment = loaded_twice(failure, distributions), distributions.environment
-    # Only an installed package's file may be replaced, and a later copy rather than the first.
+    # A later copy is replaced rather than the first.
     pairs = [Link(copy, original) for copies in groups for original, copy in permutations(copies, 2)]
-    links = [link for link in pairs if distributions.owners_of(link.copy)]
+    links = [link for link in pairs if _can_be_restored(link.copy, distributions)]
     # A library that is opened by its path, and not by its name, cannot be swapped for a trial.
     to_try = [link for link in links if environment.glibc and link.copy not in failure.opened]
     proven = next((link for link in islice(to_try, _MOST_TRIES) if _works_with(link, failure, environment)), None)
@@ -66,12 +65,14 @@ def _brought_in(failure: ImportAttempt, distributions: Distributions) -> list[Pa
     """Without the loader's trace, take what Python opened, and the libraries of the same package that these need."""
     files = [file for file in failure.opened if file.is_file()]
     for file in files:
-        for owner, path in distributions.owners_of(file)[:1]:
-            binary = owner.binary(path)
-            names = {basename(name).lower() for name in (binary.needed if binary else ())}
-            needed = [owner.locate(each) for each in owner.libraries if basename(each).lower() in names]
-            files += [each for each in needed if each not in files]
+        files += [each for each in distributions.needed_beside(file) if each not in files]
     return files
+
+
+def _can_be_restored(file: Path, distributions: Distributions) -> bool:
+    """Installing a package again restores its files, but not those in the user's own checkout."""
+    owner, _ = distributions.owner_of(file)
+    return owner is not None and not owner.is_editable
 
 
 def _kind(file: Path) -> str:
@@ -96,8 +97,8 @@ def _works_with(link: Link, failure: ImportAttempt, environment: Environment) ->
 
 
 def _finding(link: Link, proof: str, distributions: Distributions) -> Finding:
-    _, path = next(iter(distributions.owners_of(link.copy)), (None, str(link.copy)))
-    owner, first = next(iter(distributions.owners_of(link.original)), (None, str(link.original)))
+    _, path = distributions.owner_of(link.copy)
+    owner, first = distributions.owner_of(link.original)
     what = "OpenMP runtime" if is_openmp(link.copy.name) else f"copy of {stem(link.copy.name)}"
     message = f"is a second {what} in the process, beside {first}{f' of {owner}' if owner else ''}{proof}"
     remedy = "Have both use one copy, or install builds that share it, as those of one conda channel do."

@@ -25,7 +25,9 @@ def put_first(analysis: PackageAnalysis, problems: list[Problem]) -> list[Proble
             finding = replace(finding, severity="error")
         exclusions.append(with_advice(finding, subject))
         problems = [problem for problem in problems if problem not in following]
-    return exclusions + problems
+    # A package with a binary for each version picks the right one, so the others are not worth a note.
+    unused = _for_other_versions(analysis) - analysis.loaded
+    return exclusions + [each for each in problems if each.finding.blocks or each.finding.file not in unused]
 
 
 def _follows(problem: Problem, subject: PackageAnalysis) -> bool:

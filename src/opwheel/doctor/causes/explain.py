@@ -1,4 +1,4 @@
-"""Joins what an import did with what the files show, so that the true cause comes first."""
+"""Joins what a failed import did with what the files show, so that the true cause comes first."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,29 +17,14 @@ from opwheel.doctor.report import Problem
 from opwheel.frameworks import framework_of
 from opwheel.verify import Finding
 
-# If the analysis still has these for a binary that has loaded, they show when a function is first called.
-_SHOWN_LATER = ("missing-symbol", "cxx-abi-mismatch")
 # These cannot have stopped an import, since the framework was imported first and no kernel ran.
 _NEVER_THE_CAUSE = ("import-order", *GPU_CODES)
 _ABOUT_THE_PYTHON = ("wrong-python", "python-abi", "not-importable")
 
 
-def after_success(analysis: PackageAnalysis, attempt: ImportAttempt) -> Iterator[Problem]:
-    """Many packages import though their native code does not load. Others hold plugins that need not."""
-    package, loaded = analysis.package, analysis.loaded
-    has_loaded_its_own = bool(loaded - package.bundled)
-    seems_pure = not package.contents.source.loads_ops and not attempt.output.strip()
-    for finding in analysis.findings:
-        if finding.code == "broken-framework" or (finding.file in loaded and finding.code not in _SHOWN_LATER):
-            continue
-        is_plugin = has_loaded_its_own and finding.file in package.binaries and finding.file not in loaded
-        if (is_plugin and not finding.concerns_framework) or (finding.code == "no-binary" and seems_pure):
-            finding = finding.as_warning()
-        yield with_advice(finding, analysis)
-
-
-def after_failure(analysis: PackageAnalysis, failure: ImportAttempt, distributions: Distributions) -> Iterator[Problem]:
+def after_failure(analysis: PackageAnalysis, failure: ImportAttempt) -> Iterator[Problem]:
     """Yield the possible causes of a failed import, the surest first."""
+    distributions = analysis.distributions
     failed_framework = analysis.core if failure.failed == analysis.framework_module else None
     integrity = IntegrityCheck(distributions, failure, failed_framework or analysis.installed)
     analyses = [
@@ -70,8 +55,7 @@ def after_failure(analysis: PackageAnalysis, failure: ImportAttempt, distributio
 
     yield from (problem for problem in package_wide if problem.finding.code in ("missing-framework", "no-variant"))
     yield from foreign_types.in_failure(failure, distributions)
-    yield from behind_failure(analysis, failure, distributions)
-    yield from integrity.missing_module()
+    yield from list(behind_failure(analysis, failure)) or integrity.missing_module()
     yield from integrity.old_numpy_interface()
     yield from (problem for problem in named if problem.finding.concerns_framework)
     yield from integrity.stray_files()
@@ -102,7 +86,7 @@ def _pythons_error(failure: ImportAttempt, distributions: Distributions) -> Find
         frame for frame in failure.frames if failure.crash and distributions.owners_of(frame[0])
     ] or failure.frames
     place, line = frames[0] if frames else (Path(failure.failed or ""), 0)
-    owner, path = next(iter(distributions.owners_of(place)), (None, str(place)))
+    owner, path = distributions.owner_of(place)
     where = f"at line {line}" if line else "as it is imported"
     if owner:
         where += f", in {owner}"

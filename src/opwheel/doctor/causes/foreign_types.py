@@ -37,13 +37,16 @@ def in_failure(failure: ImportAttempt, distributions: Distributions) -> Iterator
                 return
 
 
-def in_signatures(analysis: PackageAnalysis, attempt: ImportAttempt, distributions: Distributions) -> Iterator[Problem]:
+def in_signatures(analysis: PackageAnalysis, attempt: ImportAttempt) -> Iterator[Problem]:
     """Report a module whose functions take a type that only another module has bound, and so refuse every call."""
+    distributions = analysis.distributions
     for file, bound in attempt.bound.items():
+        if analysis.installed not in dict(distributions.owners_of(file)):
+            continue
         unbound = {name: name.partition("<")[0].split("::")[-1] for name in sorted(bound.types) if "." not in name}
         for other_file, theirs in attempt.bound.items():
             names = [name for name, short in unbound.items() if short in theirs.classes and short not in bound.classes]
-            if not names or analysis.installed not in dict(distributions.owners_of(file)):
+            if not names:
                 continue
             binding, other = binding_of(file, distributions), binding_of(other_file, distributions)
             if binding is None or other is None or binding.takes_arguments_of(other):
@@ -57,8 +60,8 @@ def _problem(
     user: tuple[Path, Binding], definer: tuple[Path, Binding], shared: str, distributions: Distributions
 ) -> Problem:
     (file, binding), (other_file, other) = user, definer
-    owner, path = next(iter(distributions.owners_of(file)), (None, str(file)))
-    other_owner, other_path = next(iter(distributions.owners_of(other_file)), (None, str(other_file)))
+    owner, path = distributions.owner_of(file)
+    other_owner, other_path = distributions.owner_of(other_file)
     message = f"has the {binding}, so it cannot see the type {shared} of {other_path}, which has the {other}"
     name, other_name = (each.name if each else "it" for each in (owner, other_owner))
     remedy = f"Use builds of {name} and {other_name} from the same compiler and version of {other.library}."

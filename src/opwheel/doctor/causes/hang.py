@@ -2,8 +2,9 @@
 
 import os
 
-from opwheel.doctor.facts.import_watch import Hang, Lock
+from opwheel.doctor.facts.import_watch import Hang
 from opwheel.doctor.facts.installed import Distributions, InstalledProvider
+from opwheel.doctor.facts.locks import Lock
 from opwheel.doctor.report import FreeLock, Problem
 from opwheel.verify import Finding
 
@@ -26,15 +27,16 @@ def explain_hang(hang: Hang, package: InstalledProvider, distributions: Distribu
 
 
 def _locked(lock: Lock) -> Problem:
-    if lock.holders:
-        holders = ", ".join(f"process {each.pid} ({each.name})" for each in lock.holders)
+    if lock.sign_of_use:
+        message = f"is a lock that the import waits for; {lock.sign_of_use}"
+        is_a_mere_file = not lock.is_the_systems and not lock.holders
+        remedy = "Let its holder finish." + " If you know that there is none, delete the lock." * is_a_mere_file
+    elif lock.holders:
+        holders = ", ".join(map(str, lock.holders))
         message = f"is a lock that the import waits for; nothing is being compiled, but it is held by {holders}"
         remedy = "Let that process finish, or end it."
-    elif lock.is_the_systems:
-        message = "is a lock that the import waits for; another user, another machine or the import itself holds it"
-        remedy = "End the process that holds it."
     else:
         message = "is a stale lock: the import waits for it to go, and no build here is using it"
         remedy = "Delete it. A build that is killed leaves its lock behind."
-    has_command = bool(lock.holders) or not lock.is_the_systems
-    return Problem(Finding("locked", "error", str(lock.path), message, remedy), FreeLock(lock) if has_command else None)
+    finding = Finding("locked", "error", str(lock.path), message, remedy)
+    return Problem(finding, None if lock.sign_of_use else FreeLock(lock))

@@ -48,7 +48,10 @@ class IntegrityCheck:
             return
         lacking = [(by, each) for by, each in self._requirements if not self._distributions.get(each.name)]
         wanted = [each for _, each in lacking if canonicalize_name(top) in canonicalize_name(each.name)]
-        if not wanted and top in _UNDECLARED:
+        of_an_extra = self._distributions.absent_supplier(importer, absent)
+        if not wanted and of_an_extra:
+            wanted = [of_an_extra]
+        elif not wanted and top in _UNDECLARED:
             wanted = [Requirement(_UNDECLARED[top])]
         elif not wanted:
             wanted = [each for by, each in lacking if by is importer]

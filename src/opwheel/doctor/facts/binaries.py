@@ -10,6 +10,7 @@ from posixpath import basename
 
 from opwheel.cuda import CPU
 from opwheel.doctor.facts import gpus
+from opwheel.doctor.facts.expected_binaries import NativeCode
 from opwheel.doctor.facts.import_attempt import ImportAttempt, attempt_imports
 from opwheel.doctor.facts.installed import Distributions, InstalledProvider
 from opwheel.doctor.facts.system_libraries import HostLibraries
@@ -64,7 +65,7 @@ _REFUSES_EXECUTABLE_STACK = (2, 41)
 
 class PackageAnalysis:
     def __init__(self, installed: InstalledProvider, distributions: Distributions) -> None:
-        self.installed = installed
+        self.installed, self.distributions = installed, distributions
         self.environment = distributions.environment
         target = self.environment.target
         self.is_framework = framework_of(installed.name) is not None
@@ -88,6 +89,10 @@ class PackageAnalysis:
         self.host = HostLibraries(self.environment, installed.root)
         self.process = Process(self.site, self.host)
         self.attempt: ImportAttempt | None = None
+
+    @cached_property
+    def native_code(self) -> NativeCode:
+        return NativeCode(self.installed, self.distributions)
 
     def after(self, attempt: ImportAttempt) -> "PackageAnalysis":
         """Return the analysis of the process that this import left."""
@@ -141,6 +146,9 @@ class PackageAnalysis:
         findings = [*self._framework(), *self._files(), *map(self._with_library_paths, self.verified)]
         findings += gpus.check(self.package, self.environment.machine)
         kept = [finding for finding in findings if self.matters_here(finding, self.package)]
+        codes = {finding.code for finding in kept}
+        if "no-binary" in codes and ("missing-binary" in codes or self.native_code.compiles_them):
+            kept = [finding for finding in kept if finding.code != "no-binary"]  # no compile was skipped
         return sorted(kept, key=lambda finding: (not finding.blocks, _CAUSES.index(finding.code)))
 
     @property
@@ -234,7 +242,7 @@ class PackageAnalysis:
         if contents.slices and contents.tags and not installs_on(contents.tags, target.python):
             message = f"was built for another Python than {target.python}: it is tagged {min(map(str, contents.tags))}"
             yield Finding("wrong-python", "error", contents.label, message)
-        if is_pure(contents.tags) and not contents.slices and not gone and contents.source.loads_ops:
+        if is_pure(contents.tags) and not contents.slices and contents.source.loads_ops:
             message = "loads a native library, but was installed without any: its compile was probably skipped"
             yield Finding("no-binary", "error", contents.label, message)
 

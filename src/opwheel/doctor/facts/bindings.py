@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from posixpath import basename
 from typing import NamedTuple
 
 from opwheel.doctor.facts.installed import Distributions
@@ -56,12 +55,7 @@ def tags_in_wheel(wheel: Path) -> set[str]:
 
 def binding_of(module: Path, distributions: Distributions) -> Binding | None:
     """A module may be a stub, whose code is in a library beside it."""
-    files = [module]
-    for owner, path in distributions.owners_of(module)[:1]:
-        binary = owner.binary(path)
-        first_needs = [basename(name) for name in (binary.needed if binary else ())]
-        files += [owner.locate(each) for name in first_needs for each in owner.libraries if basename(each) == name]
-    for file in files:
+    for file in [module, *distributions.needed_beside(module)]:
         with _content(file) as content:
             if found := _tag_in(content):
                 return Binding(*found, file, content.find(b"_pybind11_conduit_v1_") >= 0)

@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
-from posixpath import basename
+from posixpath import dirname
 from typing import NamedTuple
-
-from packaging.utils import canonicalize_name
 
 from opwheel.doctor.facts.fallbacks import has_fallback, is_guarded, statements_around
 from opwheel.doctor.facts.import_attempt import Frames, ImportAttempt
 from opwheel.doctor.facts.installed import Distributions, InstalledProvider, modules_of
 from opwheel.parsing import PastLimit, source_text, syntax_tree
 from opwheel.portable.libraries import is_library_name
-from opwheel.portable.modules import is_stray, module_name
+from opwheel.portable.modules import is_stray
+from opwheel.verify.python.imports import absolute_name
 
 _NATIVE_WORDS = "c|cext|cpp|cxx|csrc|cuda|gpu|ext|extension|native|kernels?|ops|speedups|bindings?|pybind|backend|core"
 _NATIVE_NAME = re.compile(rf"(?i)(\w*_)?({_NATIVE_WORDS})\d*(_\w*)?|_?lib\w+")
@@ -36,6 +35,7 @@ class Expected(NamedTuple):
     path: str  # of the file that asks for it
     line: int
     is_optional: bool
+    is_surely_own: bool = True
 
 
 class NativeCode:
@@ -64,17 +64,24 @@ class NativeCode:
         names = {name for text in sources for name in re.findall(r"TORCH_LIBRARY(?:_FRAGMENT)?\(\s*(\w+)", text)}
         return any(f"ops.{name}." in text for name in names for text in self._python)
 
-    def calls(self, expected: Expected) -> bool:
-        """Whether the file that asks for the module also calls one of its functions."""
-        return bool(re.search(rf"\b{re.escape(expected.name.rpartition('.')[2])}\.\w+\(", self._text(expected.path)))
+    def calls(self, module: str, path: str) -> bool:
+        """Whether the file calls one of the module's functions."""
+        return bool(re.search(rf"\b{re.escape(module.rpartition('.')[2])}\.\w+\(", self._text(path)))
 
     def missed_by(self, attempt: ImportAttempt) -> Iterator[Expected]:
-        """Yield the binaries of its own that the import asked for, and did not find."""
+        """Yield the binaries that the import asked for and did not find, and that may be the package's own."""
         for name, frames in attempt.not_found.items():
-            own = list(self._own_frames(frames)) if self._is_own_binary(name) else []
-            if own:
-                guarded = (each for each in own if is_guarded(self._tree(each[0]), each[1]))
-                yield self._expected(name, *next(guarded, own[0]))
+            is_own = self._is_own_binary(name)
+            place = self._asking(frames) if is_own or self._is_binary_of_no_requirement(name) else None
+            if place and is_own:
+                yield self._expected(name, *place)
+            elif place and self.calls(name, place[0]):  # it may as well be an accelerator from another project
+                yield Expected(name, *place, is_optional=True, is_surely_own=False)
+
+    def falls_back(self, frames: Frames) -> bool:
+        """Whether the code that asked for a binary at these frames has another way to do its work."""
+        place = self._asking(frames)
+        return place is not None and self._has_fallback(*place)
 
     def in_its_imports(self) -> Iterator[Expected]:
         """Yield the absent native modules of its own that its import statements name, also those in functions."""
@@ -91,10 +98,13 @@ class NativeCode:
                     yield self._expected(name, path, line)
 
     def _expected(self, name: str, path: str, line: int) -> Expected:
+        return Expected(name, path, line, "speedup" in name or self._has_fallback(path, line))
+
+    def _has_fallback(self, path: str, line: int) -> bool:
         def trees_with(pattern: re.Pattern[str]) -> Iterator[ast.Module]:
             return (self._tree(each) for each in self._python_files if pattern.search(self._text(each)))
 
-        return Expected(name, path, line, "speedup" in name or has_fallback(self._tree(path), line, trees_with))
+        return has_fallback(self._tree(path), line, trees_with)
 
     def _is_own_binary(self, name: str) -> bool:
         if Path(name).is_absolute():
@@ -106,13 +116,15 @@ class NativeCode:
             is_inside = any(name.startswith(f"{module}.") for module in self._modules)
             has_source = any(f"{name.replace('.', '/')}{end}" in self._files for end in (".pyx", ".c", ".cpp", ".cu"))
             return is_inside and (has_source or bool(_NATIVE_NAME.fullmatch(last)) or last.lstrip("_") in tops)
-        # A module that stands alone may be that of another project, such as one of its extras.
-        is_required = any(
-            canonicalize_name(each.name) == canonicalize_name(name) for each in self._package.requirements
-        )
         stems = [_parts(path)[-1] for path in self.kernel_sources]
         is_related = name in stems or any(name.lstrip("_").startswith(f"{top}_") for top in tops)
-        return is_related and not is_required and bool(_NATIVE_NAME.fullmatch(name))
+        return is_related and bool(_NATIVE_NAME.fullmatch(name)) and not self._is_required(name)
+
+    def _is_binary_of_no_requirement(self, name: str) -> bool:
+        return bool(_SURELY_NATIVE.fullmatch(name)) and not self._is_required(name)
+
+    def _is_required(self, module: str) -> bool:
+        return self._distributions.absent_supplier(self._package, module) is not None
 
     def _find_definition(self, name: str) -> bool:
         """Whether the name is a function or a value somewhere, or comes from another package."""
@@ -122,15 +134,14 @@ class NativeCode:
         return any(defining.search(line) and not line.startswith(own) for line in lines)
 
     def _imports_in(self, path: str) -> Iterator[tuple[str, int]]:
-        package = (module_name(path) or "").split(".")[: None if basename(path) == "__init__.py" else -1]
+        package = dirname(path).replace("/", ".")
         tree = self._tree(path)
         for node in ast.walk(tree):
             if not isinstance(node, ast.Import | ast.ImportFrom):
                 continue
             names = [alias.name for alias in node.names]
             if isinstance(node, ast.ImportFrom):
-                base = package[: len(package) - node.level + 1] if node.level else []
-                source = ".".join([*base, *filter(None, [node.module])])
+                source = absolute_name("." * node.level + (node.module or ""), package)
                 is_package = f"{source.replace('.', '/')}/__init__.py" in self._files
                 names = [source, *(f"{source}.{name}" for name in names if is_package)]
             if any(_SURELY_NATIVE.search(name) for name in names):
@@ -139,9 +150,13 @@ class NativeCode:
                 ]
                 yield from ((name, node.lineno) for name in names if "TYPE_CHECKING" not in " ".join(tests))
 
-    def _own_frames(self, frames: Frames) -> Iterator[tuple[str, int]]:
+    def _asking(self, frames: Frames) -> tuple[str, int] | None:
+        """Return the file and line of the package that would catch the error, or else its innermost."""
+        own = []
         for file, line in frames:
-            yield from ((path, line) for by, path in self._distributions.owners_of(file) if by is self._package)
+            own += [(path, line) for owner, path in self._distributions.owners_of(file) if owner is self._package]
+        guarded = [(path, line) for path, line in own if is_guarded(self._tree(path), line)]
+        return next(iter(guarded or own), None)
 
     @cached_property
     def _modules(self) -> list[str]:

@@ -1,5 +1,6 @@
 """The machine's driver and GPUs against the package's GPU code."""
 
+import re
 from collections.abc import Iterator
 
 from opwheel.cuda import cuda_major, cuda_order
@@ -12,6 +13,11 @@ from opwheel.verify.python.package import Package
 from opwheel.verify.rules import gpu
 
 GPU_CODES = ("driver-too-old", "gpu-not-supported", "no-driver")
+_NAMED_FOR_GPUS = re.compile(r"(?i)gpu|cuda|cu\d+|(?<![a-z])(cu|hip)(?![a-z])|nccl|rocm")
+
+
+def is_named_for_gpus(name: str) -> bool:
+    return bool(_NAMED_FOR_GPUS.search(name))
 
 
 def check(package: Package, machine: GpuMachine) -> Iterator[Finding]:

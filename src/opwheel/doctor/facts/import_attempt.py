@@ -22,7 +22,8 @@ _ESCAPES = re.compile(r"\x1b\[[\d;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 _OF_A_STACK = re.compile(
     r"""Fatal\ Python\ error:\ (Abort|Segm|Bus|Illegal|Floating) | Windows\ fatal\ exception | Python\ runtime\ state
     | (Current\ t|T)hread(\ 0x|'s\ C\ stack) | Stack\ \(most | Extension\ modules: | \ \ (File|Binary\ file)\ "
-    | \ *<[\w\ ]+>$ | \ \ Garbage.collecting | \s*(frame\ )?\#\d+[:\ ] | \s*@\ +0x | .*\[0x[0-9a-f]+\]$""",
+    | \ *<[\w\ ]+>$ | \ \ Garbage.collecting | \s*(frame\ )?\#\d+[:\ ] | \s*@\ +0x | .*\[0x[0-9a-f]+\]$
+    | (\[\S+\]\ )?[\[\ ]*\d+\]?[:.]?\ .*\b0x[0-9a-f]{8}""",
     re.VERBOSE,
 )
 

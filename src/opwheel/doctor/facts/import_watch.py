@@ -8,11 +8,12 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from opwheel.doctor.facts.processes import Running, descendants, holds, may_work_in, running
+from opwheel.doctor.facts.locks import Lock, lock_among, unseen_use
+from opwheel.doctor.facts.processes import Running, descendants, may_work_in, running
 from opwheel.errors import CannotCheck
 
 PATIENCE = 15.0  # seconds without progress
@@ -20,8 +21,6 @@ _TICKS = 15  # within that time
 _IN_DOUBT = 3  # times as long
 _LONGEST_START, _LONGEST_IMPORT = 120, 3600
 _DUMPED_FRAME = re.compile(r'(?m)^  File "(.+)", line (\d+) in (.*)$')
-_LOCK_NAME = re.compile(r"(?i)(?<![a-z])(lock(file|dir)?|lck|baton|mutex|pid)(?![a-z])")
-_LARGEST_LOCK = 1024  # room for its holder's name
 _COMPILING = re.compile(r"(?i)compil|(?<![a-z])jit|nvrtc|llvm")
 
 
@@ -35,13 +34,6 @@ class Frame(NamedTuple):
 
 
 Stack = tuple[Frame, ...]  # the innermost first
-
-
-@dataclass(frozen=True)
-class Lock:
-    path: Path
-    is_the_systems: bool  # which ends with its holder, whereas a mere file stays
-    holders: tuple[Running, ...]
 
 
 @dataclass(frozen=True)
@@ -76,7 +68,8 @@ class ImportWatch:
         self._began = self._moved = self._worked = time.monotonic()
         self._sampled: list[Stack] = []
         self._polls: Counter[str] = Counter()
-        self._locking: set[str] = set()
+        self._locking: set[Path] = set()
+        self._ever_busy: set[int] = set()
         self._before: dict[int, Running] = {}
         (scratch / "report").touch()
 
@@ -101,7 +94,7 @@ class ImportWatch:
             self._moved = time.monotonic()
             self._polls.clear()
         self._polls.update(touched.keys())
-        self._locking.update(path for path, is_locking in touched.items() if is_locking)
+        self._locking.update(self._folder / path for path, is_locking in touched.items() if is_locking)
 
     def keep_waiting(self) -> bool:
         """Whether the import still gets to new code, or something is being compiled for it. If not, set `hang`."""
@@ -117,12 +110,14 @@ class ImportWatch:
         pid, module = self.events["pid"][0], self.events["importing"][-1]
         processes = {each.pid: each for each in running()}
         stacks, polled = self._stacks(), self._polled()
-        lock = self._lock_among(polled, [each for each in processes.values() if each.pid != pid])
+        others = [each for each in processes.values() if each.pid != pid]
+        lock = lock_among(polled, self._locking, others)
         work = self._work(pid, processes, stacks[0], lock)
         # Another process may be preparing a build. Windows and macOS scan a library at its first load, unseen.
-        busy = [each.name for each in self._helpers(pid, processes, lock) if self._is_busy(each)]
+        busy = {each.pid: each.name for each in self._helpers(pid, processes, lock) if self._is_busy(each)}
+        self._ever_busy.update(busy)
         may_be_scanned = sys.platform != "linux" and self._dumped()
-        doubt = next(iter(busy), "native code" if may_be_scanned else None)
+        doubt = next(iter(busy.values()), "native code" if may_be_scanned else None)
         self._before = processes
         where = f" at {stacks[0][0]}" if stacks[0] else ""
         if now - self._began > _LONGEST_IMPORT:
@@ -134,8 +129,19 @@ class ImportWatch:
             self._say = None
         if now - max(self._moved, self._worked) < PATIENCE * (_IN_DOUBT if doubt else 1):
             return True
-        self.hang = Hang(tuple(stacks), lock, tuple(polled), tuple(descendants([pid], processes.values())))
+        lock = lock and replace(lock, sign_of_use=self._sign_of_use(lock, others))
+        self.hang = Hang(tuple(stacks), lock, tuple(polled), tuple(descendants([pid], others)))
         return False
+
+    def _sign_of_use(self, lock: Lock, others: list[Running]) -> str | None:
+        if lock.holders:
+            family = [*lock.holders, *descendants([each.pid for each in lock.holders], others)]
+            is_working = any(each.pid in self._ever_busy for each in family)
+            return f"{lock.holders[0]} holds it, and is working" if is_working else None
+        if lock.is_the_systems:
+            return "another user, another machine or the import itself holds it"
+        # The compilers of a killed build may have written until shortly before the wait began.
+        return unseen_use(lock.path, others, since=time.time() - 0.75 * PATIENCE)
 
     def _dumped(self) -> list[Stack]:
         """Return the stacks if native code keeps every Python thread from running."""
@@ -148,15 +154,6 @@ class ImportWatch:
     def _polled(self) -> list[Path]:
         paths = [self._folder / path for path, count in self._polls.most_common() if count > 1]
         return [path for path in paths if not any(path in other.parents for other in paths)]
-
-    def _lock_among(self, polled: list[Path], others: list[Running]) -> Lock | None:
-        locking = {self._folder / path for path in self._locking}
-        for path in sorted(polled, key=lambda path: (path not in locking, not _LOCK_NAME.search(path.name))):
-            if path in locking or _may_be_a_lock(path):
-                real = Path(os.path.realpath(path))
-                holders = [each for each in others if holds(each.pid, real, locked=path in locking)]
-                return Lock(path, path in locking, tuple(holders))
-        return None
 
     def _work(self, pid: int, processes: dict[int, Running], stack: Stack, lock: Lock | None) -> str | None:
         """Name what is being compiled for the import, by its own process, its children or the holder of its lock."""
@@ -179,13 +176,3 @@ class ImportWatch:
 
     def _is_busy(self, process: Running) -> bool:
         return process.seconds - self._before.get(process.pid, process).seconds > self.tick / 20
-
-
-def _may_be_a_lock(path: Path) -> bool:
-    """Anything larger, or with content and another name, may be data, which nobody should be told to delete."""
-    with suppress(OSError):
-        if path.is_dir():
-            sizes = (each.stat().st_size if each.is_file() else _LARGEST_LOCK for each in path.iterdir())
-            return bool(_LOCK_NAME.search(path.name)) and sum(sizes) < _LARGEST_LOCK
-        return path.is_file() and path.stat().st_size < (_LARGEST_LOCK if _LOCK_NAME.search(path.name) else 1)
-    return False

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from posixpath import basename
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -18,12 +19,12 @@ from opwheel.formats.merged import MergedRecord, MergedVariant
 from opwheel.frameworks import framework_of
 from opwheel.install.environment import Environment
 from opwheel.portable.libraries import is_extension_name, is_library_name, should_be_binary
-from opwheel.portable.modules import is_named_after, modules_to_import, outermost_modules
+from opwheel.portable.modules import is_named_after, module_name, modules_to_import, outermost_modules
 from opwheel.portable.variant_files import enclosing, is_merged_record
 from opwheel.verify.python.package import NO_HEADER, Contents, find_merged_record, find_record
 from opwheel.verify.python.providers import Provider
 from opwheel.verify.python.source_scan import SourceScan
-from opwheel.wheel import Metadata
+from opwheel.wheel import Metadata, active_requirements
 from opwheel.wheel.binary import HEAD_SIZE, Binary, DamagedBinary, read_slices, sniff
 from opwheel.wheel.metadata import installed_text, listed_tags, parse_record
 from opwheel.wheel.reference import local_path
@@ -245,6 +246,35 @@ class Distributions:
         """Return each distribution that has the file, with its own name for it. Two wheels can write to one place."""
         return self._by_file.get(os.path.normpath(file)) or self._by_file.get(os.path.realpath(file), [])
 
+    def owner_of(self, file: Path) -> tuple[InstalledProvider | None, str]:
+        """Return the first of its owners, or None with the file's whole path."""
+        return next(iter(self.owners_of(file)), (None, str(file)))
+
+    def needed_beside(self, file: Path) -> list[Path]:
+        """Return the libraries of its own distribution that a binary needs."""
+        owner, path = self.owner_of(file)
+        binary = owner.binary(path) if owner else None
+        if owner is None or binary is None:
+            return []
+        names = {basename(name).lower() for name in binary.needed}
+        return [owner.locate(library) for library in owner.libraries if basename(library).lower() in names]
+
+    def absent_requirements(self, package: InstalledProvider) -> list[Requirement]:
+        """Return the package's requirements that are not installed, with those of all its extras."""
+        markers = " ".join(str(each.marker) for each in package.requirements)
+        extras = re.findall(r'extra == "(.+?)"', markers)
+        requirements = active_requirements(package.requirements, self.environment.target, set(extras))
+        return [each for each in requirements if not self.get(each.name)]
+
+    def absent_supplier(self, package: InstalledProvider, module: str) -> Requirement | None:
+        """Return the absent requirement that is named like the module, as grpcio is like grpc."""
+        top = canonicalize_name(module.partition(".")[0])
+        for requirement in self.absent_requirements(package):
+            name = canonicalize_name(requirement.name)
+            if re.match(rf"(py|python-|py-)?{re.escape(top)}", name) or top.startswith(f"{name}-"):
+                return requirement
+        return None
+
     @cached_property
     def _by_file(self) -> dict[str, list[tuple[InstalledProvider, str]]]:
         owners: dict[str, list[tuple[InstalledProvider, str]]] = {}
@@ -267,7 +297,9 @@ def modules_to_try(package: InstalledProvider, asked: str) -> list[str]:
     is_own = any(f"{name}.".startswith(f"{module}.") for module in modules)
     if is_own and all(part.isidentifier() for part in name.split(".")):
         return [name]
-    named = [module for module in modules if is_named_after(module, package.name)]
+    # The package a-torch may keep its ops in `a.torch`, which `import a` does not load.
+    inner = sorted(filter(None, (module_name(path) for path in package.files if path.endswith("/__init__.py"))))
+    named = [module for module in dict.fromkeys(modules + inner) if is_named_after(module, package.name)]
     others = [module for module in modules if not module.startswith("__")]
     return named or modules_to_import(package.files, package.name) or others
 

@@ -17,6 +17,9 @@ _COMPILERS = """
 """
 _COMPILER = re.compile(rf"(?i)(\w+-(\w+-)+)?({'|'.join(_COMPILERS.split())})(-[\d.]+|\.\w+)?")
 
+_MOUNTS = Path("/proc/self/mountinfo")
+_OF_A_NETWORK = re.compile(r"nfs\d?|cifs|smb\w*|lustre|gpfs|ceph|beegfs|panfs|wekafs|afs|9p|virtiofs|fuse\..+")
+
 
 class Running(NamedTuple):
     pid: int
@@ -24,6 +27,10 @@ class Running(NamedTuple):
     name: str
     seconds: float = 0  # of CPU time; not known on Windows
     page_ins: int = 0  # known on Linux only
+    is_suspended: bool = False  # likewise
+
+    def __str__(self) -> str:
+        return f"process {self.pid} ({self.name})"
 
     @property
     def is_compiler(self) -> bool:
@@ -55,6 +62,16 @@ def may_work_in(pid: int, folder: Path) -> bool:
     return False
 
 
+def sees_all_users_of(file: Path) -> bool:
+    """Whether the file is on this machine's own disk, and is not another user's. Only Linux tells."""
+    if sys.platform == "linux":
+        status = file.stat()
+        device = f"{os.major(status.st_dev)}:{os.minor(status.st_dev)}"
+        kinds = re.findall(rf"(?m)^\d+ \d+ {device} .* - (\S+)", _MOUNTS.read_text(errors="replace"))
+        return os.getuid() in (0, status.st_uid) and not any(map(_OF_A_NETWORK.fullmatch, kinds))
+    return True
+
+
 if sys.platform == "linux":
 
     def running() -> Iterator[Running]:
@@ -65,7 +82,7 @@ if sys.platform == "linux":
                 state, parent, _, _, _, _, _, _, _, page_ins, _, user, system, *_ = rest.split()
                 if state != "Z":
                     seconds = (int(user) + int(system)) / ticks
-                    yield Running(int(file.parent.name), int(parent), name, seconds, int(page_ins))
+                    yield Running(int(file.parent.name), int(parent), name, seconds, int(page_ins), state == "T")
 
 elif sys.platform == "win32":
 

@@ -1,6 +1,7 @@
 """The commands that put an environment right. Their wheels are known to resolve and to link."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -34,6 +35,7 @@ from opwheel.portable.versions import admits_version
 from opwheel.wheel import Metadata, active_requirements
 
 _REINSTALL = ("--force-reinstall", "--no-deps", "--no-cache-dir")  # uv's cache shares files with the environment
+_EXPANDED = re.compile(r'["$`\\]|!(?!=)')
 
 
 def find_fixes(diagnosis: Diagnosis, say: Callable[[str], None], *, offline: bool = False) -> Fixes:
@@ -52,8 +54,9 @@ def find_fixes(diagnosis: Diagnosis, say: Callable[[str], None], *, offline: boo
         elif isinstance(action, Install):
             _install(action.requirements, environment, store, fixes)
         elif isinstance(action, KeepOne):
-            _keep(action.preferred, action.other, environment, store, fixes)
-            _keep(action.other, action.preferred, environment, store, fixes)
+            for kept in action.editions:
+                others = [each.name for each in action.editions if each is not kept]
+                _keep(kept, others, environment, store, fixes)
         elif isinstance(action, GetBinary):
             _change_package(WheelSearch(action.analysis, diagnosis.cause, store, say), environment, fixes)
             _build(action.analysis, action.needs, store, fixes, action.toolkit)
@@ -89,20 +92,18 @@ def _reinstall(project: str, environment: Environment, store: Store, fixes: Fixe
         fixes.cautions.append(f"your index does not have {pin}; take it from where you had it")
 
 
-def _keep(
-    kept: InstalledProvider, other: InstalledProvider, environment: Environment, store: Store, fixes: Fixes
-) -> None:
-    """Uninstalling one takes files of the other with it, so there must be a place to get that from again."""
+def _keep(kept: InstalledProvider, others: list[str], environment: Environment, store: Store, fixes: Fixes) -> None:
+    """Uninstalling the others takes files of this one too, so there must be a place to get it from again."""
     source = f"{kept.name} @ {kept.origin}" if kept.origin else f"{kept.name}=={kept.version}"
     if not kept.origin and not store.find_wheel(Requirement(source), environment.target):
         fixes.cautions.append(f"your index does not have {source}; take it from where you had it")
         return
-    removal = f"{_installer(environment, 'uninstall')}{' -y' * ('pip' in environment.distributions)} {other.name}"
+    unasked = ["-y"] if "pip" in environment.distributions else []
+    removal = f"{_installer(environment, 'uninstall')} {quoted(environment, *unasked, *others)}"
     fixes.commands.append(f"{removal} && {_command(environment, [source], _REINSTALL)}")
-    for name, distribution in environment.distributions.items():
-        needs = active_requirements(Metadata.of_installed(distribution).requirements, environment.target)
-        if any(canonicalize_name(each.name) == other.name for each in needs):
-            fixes.cautions.append(f"{name} requires {other.name}, so an update of it brings that back")
+    for name, wanted in _all_requirements(environment):
+        if canonicalize_name(wanted.name) in others:
+            fixes.cautions.append(f"{name} requires {wanted.name}, so an update of it brings that back")
 
 
 def _build(analysis: PackageAnalysis, needs: str, store: Store, fixes: Fixes, toolkit: Path | None = None) -> None:
@@ -162,11 +163,10 @@ def _change_framework(search: WheelSearch, environment: Environment, fixes: Fixe
     if not pins:
         return
     conflicts = []
-    for name, distribution in environment.distributions.items():
-        for wanted in active_requirements(Metadata.of_installed(distribution).requirements, environment.target):
-            version = pins.get(canonicalize_name(wanted.name))
-            if version and name not in pins and not wanted.specifier.contains(version, prereleases=True):
-                conflicts.append(f"{name} ({wanted.specifier})")
+    for name, wanted in _all_requirements(environment):
+        version = pins.get(canonicalize_name(wanted.name))
+        if version and name not in pins and not wanted.specifier.contains(version, prereleases=True):
+            conflicts.append(f"{name} ({wanted.specifier})")
     if conflicts:
         project, version = next(iter(pins.items()))
         fixes.cautions.append(f"{project} {version} would not suit {', '.join(conflicts)}")
@@ -192,12 +192,21 @@ def _change_cuda(analysis: PackageAnalysis, fixes: Fixes) -> None:
             fixes.cautions.append(f"your index has no such build of {framework.name}, so that command was not checked")
 
 
+def _all_requirements(environment: Environment) -> Iterator[tuple[str, Requirement]]:
+    """Yield each requirement of what is installed, after the name of its requirer."""
+    for name, distribution in environment.distributions.items():
+        for wanted in active_requirements(Metadata.of_installed(distribution).requirements, environment.target):
+            yield name, wanted
+
+
 def _pinned(versions: Mapping[str, str]) -> list[str]:
     return [f"{project}=={version}" for project, version in versions.items()]
 
 
 def _command(environment: Environment, requirements: list[str], options: tuple[str, ...] = ()) -> str:
-    return " ".join([_installer(environment, "install"), *options, *(f'"{each}"' for each in requirements)])
+    # Every shell takes double quotes, but the path of a checkout may hold what a shell expands inside them.
+    words = [quoted(environment, each) if _EXPANDED.search(each) else f'"{each}"' for each in requirements]
+    return " ".join([_installer(environment, "install"), *options, *words])
 
 
 def _installer(environment: Environment, verb: str) -> str:

@@ -4,7 +4,7 @@ import shlex
 import subprocess
 from dataclasses import dataclass, field
 
-from opwheel.doctor.facts.import_watch import Lock
+from opwheel.doctor.facts.locks import Lock
 from opwheel.doctor.report import FreeLock, Link, SetVariable, ShellAction, Unset
 from opwheel.install.environment import Environment
 
@@ -29,7 +29,7 @@ def shell_fixes(action: ShellAction, environment: Environment) -> Fixes:
             caution = f"the import works with {name}={value}, which its output suggests; read there at what risk"
             return Fixes([] if is_windows else [f"export {name}={value}"], [caution])
         case Link(copy, original, is_tried):
-            caution = "installing its package again brings the second copy back"
+            caution = "installing its package again undoes that; do so if the other package changes or goes"
             command = shlex.join(["ln", "-sf", str(original), str(copy)])
             return Fixes([command], [caution if is_tried else f"that could not be tried; {caution}"])
         case FreeLock(lock):
@@ -44,6 +44,9 @@ def _free(lock: Lock, environment: Environment) -> Fixes:
     steps = [] if lock.is_the_systems else [quoted(environment, *deleting, lock.path)]
     if not lock.holders:
         return Fixes(steps, ["if another machine or container shares that folder, see first that it is not building"])
-    # A process that was suspended would not act on a gentler signal.
-    ending = quoted(environment, "kill", "-KILL", *(each.pid for each in lock.holders))
-    return Fixes([" && ".join([ending, *steps])], ["that process loses what it has not saved"])
+    # A process that is suspended would not act on a gentler signal.
+    signal = "-KILL" if any(each.is_suspended for each in lock.holders) else "-TERM"
+    pids = [str(each.pid) for each in lock.holders]
+    ending = shlex.join(["kill", signal, *pids])
+    caution = f"see first what it is, with `ps -fp {','.join(pids)}`: it loses what it has not saved"
+    return Fixes([" && ".join([ending, *steps])], [caution])
