@@ -18,10 +18,10 @@ from opwheel.model.platform import Python
 
 HEADERS = {"pybind11": ("pybind11==2.13.6", "PYBIND11_MODULE"), "nanobind": ("nanobind==2.4.0", "NB_MODULE")}
 STAGE = 'namespace sdk { struct __attribute__((visibility("default"))) Stage { virtual ~Stage() {} }; }'
-HOST = 'class_<sdk::Stage>(m, "Stage").def(init<>());'
+HOST = 'class_<sdk::Stage>(m, "PyStage").def(init<>());'
 DERIVES = 'struct Blur : sdk::Stage {}; class_<Blur, sdk::Stage>(m, "Blur"); m.def("run", [](sdk::Stage &) {});'
 TAKES = 'm.def("run", [](sdk::Stage &) {});'
-USE = "import ops, host; ops._C.run(host._C.Stage())"
+USE = "import ops, host; ops._C.run(host._C.PyStage())"
 
 
 class User:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opwheel.doctor.facts.binaries import PackageAnalysis
 from opwheel.doctor.facts.bindings import Binding, binding_of, knows_type, types_in
-from opwheel.doctor.facts.import_attempt import ImportAttempt
+from opwheel.doctor.facts.import_attempt import Bound, ImportAttempt
 from opwheel.doctor.facts.installed import Distributions
 from opwheel.doctor.report import MatchBindings, Problem
 from opwheel.frameworks import framework_of
@@ -43,9 +43,9 @@ def in_signatures(analysis: PackageAnalysis, attempt: ImportAttempt) -> Iterator
     for file, bound in attempt.bound.items():
         if analysis.installed not in dict(distributions.owners_of(file)):
             continue
-        unbound = {name: name.partition("<")[0].split("::")[-1] for name in sorted(bound.types) if "." not in name}
+        unbound = [name for name in sorted(bound.types) if "." not in name and not _has_class_for(name, bound)]
         for other_file, theirs in attempt.bound.items():
-            names = [name for name, short in unbound.items() if short in theirs.classes and short not in bound.classes]
+            names = [name for name in unbound if _has_class_for(name, theirs)]
             if not names:
                 continue
             binding, other = binding_of(file, distributions), binding_of(other_file, distributions)
@@ -54,6 +54,14 @@ def in_signatures(analysis: PackageAnalysis, attempt: ImportAttempt) -> Iterator
             shared = [name for name in names if knows_type(binding.file, name) and knows_type(other.file, name)]
             if shared:
                 yield _problem((file, binding), (other_file, other), shared[0], distributions)
+
+
+def _has_class_for(name: str, module: Bound) -> bool:
+    """Python does not tell a class's name in C++. Most often `sdk::Stage` is bound as Stage, _Stage or PyStage."""
+    short = name.partition("<")[0].rpartition("::")[2]
+    if not short[:1].isupper():  # `int` has nothing to do with a class Point
+        return short in module.classes
+    return any(each.lower().endswith(short.lower()) for each in module.classes)
 
 
 def _problem(
