@@ -4,8 +4,9 @@ import re
 import pytest
 
 from kit.cli import opwheel
-from kit.frameworks import index_environment
+from kit.frameworks import add_torch, index_environment
 from kit.index import LocalIndex
+from kit.net.closed_port import closed_address
 from kit.projects import write_files
 from kit.repositories import commit_all, git
 from opwheel.adopt.detect import inspect_package
@@ -144,6 +145,23 @@ def test_outside_git_there_are_no_workflows_and_the_steps_lead_to_a_folder(run, 
     output = run("init").stdout
     assert not (root / ".github").exists() and "ci.source" not in output
     assert re.findall(r"(?m)^  opwheel (.*?) +#", output) == ["build --check", "build", "publish --to site"]
+
+
+@pytest.mark.parametrize("is_reachable", [True, False])
+def test_every_cell_can_be_built_where_init_ran(tmp_path, is_reachable):
+    write_files(root := tmp_path / "op", {"setup.py": SETUP, "op.cu": ""})
+    with LocalIndex(tmp_path / "index") as index, closed_address() as nowhere:
+        add_torch(index, "2.11.0", cuda="13.0")
+        add_torch(index, "2.11.0+cu126", cuda="12.6", under="cu126")
+        environment = index_environment(index, tmp_path / "cache")
+        if not is_reachable:
+            environment["OPWHEEL_TORCH_INDEX"] = f"{nowhere}/whl"
+        output = opwheel("init", cwd=root, env=environment).stdout
+        plan = opwheel("plan", cwd=root, env=environment).output
+    assert "unresolved" not in plan and "matches no cell" not in plan
+    assert "+torch2.11.cu130" in plan
+    assert ("+torch2.11.cu126" in plan) == is_reachable
+    assert ("cannot be reached" in output) != is_reachable
 
 
 def test_a_package_for_none_of_the_pythons_gets_no_matrix(run, tmp_path):

@@ -27,7 +27,7 @@ from opwheel.cuda.components import STATIC
 from opwheel.cuda.toolkit import toolkit_with
 from opwheel.errors import UsageError
 from opwheel.files import write_text
-from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Catalog, Listing
+from opwheel.frameworks import FRAMEWORKS, NO_FRAMEWORK, Catalog, Listing, Offer
 from opwheel.matrix import DEFAULT_MATRIX
 from opwheel.matrix.ci import CiSettings
 from opwheel.model.platform import PLATFORMS, Python, Target
@@ -44,12 +44,13 @@ _SMOKE_OUTLINE = """\
 """
 
 
-class _Offer(NamedTuple):
+class _Releases(NamedTuple):
     """What the newest releases of a framework that suit the package are published for."""
 
     minors: list[str]
     pythons: set[str]  # a listed Python that no release has would be an error in the plan
     cudas: set[str]
+    unreachable: dict[str, set[str]]  # by minor, the CUDAs that only an index out of reach has
 
 
 def init_project(
@@ -68,8 +69,9 @@ def init_project(
     has_smoke_script = os.path.lexists(smoke_script)
     detected = inspect_package(package.resolve(), frameworks)
     template = Path(__file__).with_name("build_matrix.yaml.j2").read_text(encoding="utf-8")
+    axes = _axes(detected, store)
     text = jinja2.Template(template, trim_blocks=True, keep_trailing_newline=True).render(
-        **_axes(detected, store),
+        **axes,
         detected=detected,
         package=Path(os.path.relpath(package, matrix_file.parent)).as_posix(),
         smokes_only_on_a_gpu=detected.needs_cuda and not has_smoke_script,  # one that exists may well suit a CPU
@@ -79,6 +81,8 @@ def init_project(
     )
     write_text(matrix_file, text)
     yield f"wrote {matrix_file}"
+    if axes["unreachable"]:
+        yield "it excludes the builds that only the framework's own index has, since that cannot be reached from here"
     if not has_smoke_script:
         write_text(smoke_script, _SMOKE_OUTLINE)
         yield f"wrote {smoke_script}; make it call your op"
@@ -106,7 +110,13 @@ def _axes(detected: PackageInfo, store: Store) -> dict[str, object]:
     cudas = {(name, cuda) for name, offer in offers.items() for cuda in offer.cudas}
     toolkits = _toolkits({cuda for _, cuda in cudas}, detected.cuda_libraries, store)
     framework_archs = [arch for name, cuda in cudas for arch in FRAMEWORKS[name].archs_for(toolkits[cuda])]
+    unreachable = [
+        (name, minor, sorted(lacking, key=cuda_order))
+        for name, offer in offers.items()
+        for minor, lacking in offer.unreachable.items()
+    ]
     return {
+        "unreachable": unreachable if detected.has_kernels and not store.offline else [],
         "versions": {name: offer.minors for name, offer in offers.items() if name != NO_FRAMEWORK},
         "pythons": pythons,
         "python_abi": "versioned" if starts_too_late else detected.python_abi,
@@ -139,19 +149,26 @@ def _next_steps(matrix_file: Path) -> Iterator[str]:
         yield f"  {command:{width}}  # {purpose}"
 
 
-def _on_offer(name: str, admitted: SpecifierSet, store: Store, problem: str | None = None) -> _Offer:
+def _on_offer(name: str, admitted: SpecifierSet, store: Store, problem: str | None = None) -> _Releases:
     framework, catalog = FRAMEWORKS[name], Catalog(store, problem=problem)
     listing = framework.releases(catalog)
     releases = _newest_minors(name, admitted, listing)
-    offer = _Offer(list(map(minor_of, releases)), set(), set())
+    offer = _Releases(list(map(minor_of, releases)), set(), set(), {})
     for version, python in product(releases, _PYTHONS):
         target = Target(_PLATFORM, Python.parse(python))
-        if listing.wheel(version, target):
-            offer.pythons.add(python)
-            try:
-                offer.cudas.update(framework.published_cudas(catalog, version, target))
-            except Unreachable as error:  # the index answers, but its files do not; the shipped facts then serve
-                return _on_offer(name, admitted, store, str(error))
+        if not listing.wheel(version, target):
+            continue
+        offer.pythons.add(python)
+        try:
+            cudas = framework.published_cudas(catalog, version, target)
+            files = {cuda: framework.offer(catalog, version, target, cuda) for cuda in cudas}
+        except Unreachable as error:  # the index answers, but its files do not; the shipped facts then serve
+            return _on_offer(name, admitted, store, str(error))
+        offer.cudas.update(cudas)
+        for cuda, file in files.items():
+            # With the default index down too, nothing says what this machine can usually reach.
+            if isinstance(file, Offer) and not file.is_resolved and not listing.problem:
+                offer.unreachable.setdefault(minor_of(version), set()).add(cuda)
     return offer
 
 
