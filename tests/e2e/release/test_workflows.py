@@ -208,7 +208,7 @@ def test_pypi_gets_the_sdist_and_a_merged_wheel_that_ran_on_the_gpu(project, fir
     assert re.fullmatch(r"tinyop-1\.0-py3-none-manylinux.*\.whl", merged.filename)
     assert {name for name in project.hosting.pypi if "-1.0" in name} == {merged.filename, "tinyop-1.0.tar.gz"}
     assert (hashlib.sha256(project.hosting.pypi[merged.filename]).hexdigest(), len(merged.cells)) == (merged.sha256, 4)
-    assert b"pip install &#34;tinyop==1.0&#34; &#34;torch==2.11.*&#34;" in first_tag.front_page
+    assert b"pip install &#34;tinyop===1.0&#34; &#34;torch==2.11.*&#34;" in first_tag.front_page
     # The plan is that of the first attempt, and this job could only run in a later one.
     labels = " ".join(first_tag.run.job("merged .*").labels)
     assert re.fullmatch(rf"runs-on={first_tag.run.record['id']}-[2-9] {GPU_LABEL}", labels)

@@ -127,7 +127,7 @@ def test_tensorflow_java_lacks_an_export_on_windows_only(wine, windows_opwheel, 
     findings = verify(built, tensorflow, env=world.variables, expect=1)["findings"]
     assert any(each["code"] == "missing-symbol" and name in each["message"] for each in findings)
 
-    # Had it been released anyway, doctor would name it to the user.
+    # Had it been released anyway, doctor would name it to the user. Unlike on Windows, its import would succeed here.
     python = wine.environment(tmp_path / "user", tensorflow, built)
-    doctor = ["-m", "opwheel", "doctor", "myop", "--offline", "--env", python]
+    doctor = ["-m", "opwheel", "doctor", "myop", "--offline", "--no-import", "--env", python]
     assert name in wine.run(windows_opwheel, *doctor, expect=1)
