@@ -9,10 +9,12 @@ import importlib
 import json
 import os
 import pkgutil
+import select
 import socket
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import opwheel
@@ -42,32 +44,46 @@ def prepare_what_commands_share():
 
 
 def serve(requests):
-    """Each request is a socket, and the files for stdout and stderr. It ends when the test process does."""
-    supervisors = []
-    while descriptors := socket.recv_fds(requests, 1, 3)[1]:
+    """Each request is a socket, and the files for stdout and stderr. It ends when the test process does.
+
+    The socket gets the command's process id, and later its exit code.
+    """
+    running = {}  # the process id and the socket, by a descriptor that becomes readable when the process ends
+    while True:
+        ready, _, _ = select.select([requests, *running], [], [])
+        for ended in running.keys() & ready:
+            pid, connection = running.pop(ended)
+            exit_code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            with suppress(BrokenPipeError):  # the test has stopped waiting
+                os.write(connection, b"%d\n" % exit_code)
+            close(ended, connection)
+        if requests not in ready:
+            continue
+        descriptors = socket.recv_fds(requests, 1, 3)[1]
+        if not descriptors:
+            return
+        connection, stdout, stderr = descriptors
         pid = os.fork()
         if pid == 0:
             requests.close()
-            supervise(*descriptors)
-        for descriptor in descriptors:
-            os.close(descriptor)
-        supervisors = [each for each in [*supervisors, pid] if os.waitpid(each, os.WNOHANG)[0] == 0]
-    for pid in supervisors:
-        os.waitpid(pid, 0)
+            close(*running, *(other for _, other in running.values()))
+            start(connection, stdout, stderr)
+        os.write(connection, b"%d\n" % pid)
+        running[os.pidfd_open(pid)] = pid, connection
+        close(stdout, stderr)
 
 
-def supervise(connection, stdout, stderr):
-    """Answers with the command's process id, and later with its exit code."""
-    with os.fdopen(connection, "r+b", buffering=0) as channel:
-        pid = os.fork()
-        if pid:
-            channel.write(b"%d\n" % pid)
-            channel.write(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-            os._exit(0)
-        request = json.loads(channel.readline())
-    for descriptor, number in ((stdout, 1), (stderr, 2)):
-        os.dup2(descriptor, number)
+def close(*descriptors):
+    for descriptor in descriptors:
         os.close(descriptor)
+
+
+def start(connection, stdout, stderr):
+    with os.fdopen(connection, "rb") as channel:
+        request = json.loads(channel.readline())
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
+    close(stdout, stderr)
     run(**request)
 
 
