@@ -25,7 +25,11 @@ SOURCES = {
         #else
         #define twice(x) (2 * x)
         #endif
-        __global__ void scan(float *x) { *x = twice(*x); }
+        __global__ void scan(float *x) {
+          #pragma unroll  // so that it is large enough to be worth sharing, even when compressed
+          for (unsigned i = 1; i < 400; ++i) *x = *x * (i * 2654435761u) + x[i];
+          *x = twice(*x);
+        }
         """,
     "sum.cu": "__device__ float twice(float x) { return 2 * x; }\n__global__ void sum(float *x) { *x += x[1]; }",
     "spy.c": SPY,
