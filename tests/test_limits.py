@@ -4,10 +4,7 @@ import bz2
 import gzip
 import io
 import os
-import resource
 import struct
-import subprocess
-import sys
 import threading
 import tracemalloc
 import zipfile
@@ -15,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from kit.cli import opwheel
 from kit.frameworks import index_environment
 from kit.index import IndexHandler, LocalIndex
 from kit.net.http_server import Answer, Loopback
@@ -39,17 +37,12 @@ MIB = 2**20
 
 @pytest.fixture
 def refusal(tmp_path):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (600 * MIB, 600 * MIB))
-
     def run(*arguments):
         with LocalIndex(tmp_path / "index") as index:
-            env = os.environ | index_environment(index, tmp_path / "cache")
-            command = [sys.executable, "-m", "opwheel", *map(str, arguments)]
-            done = subprocess.run(command, cwd=tmp_path, env=env, preexec_fn=cap, capture_output=True, timeout=120)
-        output = (done.stdout + done.stderr).decode()
-        assert done.returncode in (1, 2) and "Traceback" not in output, output[-2000:]
-        return output
+            env = index_environment(index, tmp_path / "cache")
+            done = opwheel(*arguments, cwd=tmp_path, env=env, expect=None, timeout=120, memory=600 * MIB)
+        assert done.returncode in (1, 2) and "Traceback" not in done.output, done.output[-2000:]
+        return done.output
 
     return run
 

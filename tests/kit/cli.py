@@ -11,22 +11,26 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import psutil
+
 # Python and the dynamic loader read these as a process starts, so a fork would not notice a change.
 _READ_AT_START = ("PYTHON", "LD_", "LANG", "LC_")
 _FIRST_ENVIRONMENT = dict(os.environ)
 
 
-def opwheel(*arguments, cwd=None, env=None, expect=0, timeout=900, always_fork=False):
+def opwheel(*arguments, cwd=None, env=None, expect=0, timeout=900, always_fork=False, memory=None):
     """`env` is added to the environment. `expect` is the exit code; None accepts any.
 
     `always_fork` starts a fork server for this `env` if it needs its own, which pays after some five commands.
+    `memory` limits the bytes of a forked command's data.
     """
     arguments = [str(argument) for argument in arguments]
     variables = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
     is_usual = _read_at_start(variables) == _read_at_start(_FIRST_ENVIRONMENT)
     if sys.platform == "linux" and (is_usual or always_fork):
-        finished = _run_forked(arguments, cwd, variables, timeout)
+        finished = _run_forked(arguments, cwd, variables, timeout, memory)
     else:
+        assert memory is None
         command = [sys.executable, "-m", "opwheel", *arguments]
         finished = subprocess.run(
             command, cwd=cwd, env=variables, capture_output=True, encoding="utf-8", timeout=timeout
@@ -41,15 +45,17 @@ def _read_at_start(variables):
     return frozenset((name, value) for name, value in variables.items() if name.startswith(_READ_AT_START))
 
 
-def _run_forked(arguments, cwd, variables, timeout):
+def _run_forked(arguments, cwd, variables, timeout, memory):
     request = {"arguments": arguments, "cwd": str(Path(cwd or ".").absolute()), "env": variables}
     server = _fork_server(_read_at_start(variables))
     ours, theirs = socket.socketpair()
     with ours, ours.makefile("rb") as answers, _output_file() as stdout, _output_file() as stderr:
         with theirs:
             socket.send_fds(server, [b"."], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
-        ours.sendall(json.dumps(request).encode() + b"\n")
         pid = int(answers.readline())
+        if memory:
+            psutil.Process(pid).rlimit(psutil.RLIMIT_DATA, (memory, memory))
+        ours.sendall(json.dumps(request).encode() + b"\n")
         ours.settimeout(timeout)
         try:
             exit_code = int(answers.readline())

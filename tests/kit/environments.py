@@ -2,11 +2,20 @@
 
 import subprocess
 import sys
+from importlib.metadata import distribution
 from pathlib import Path
 
 from opwheel.cache.uv import uv_program
 
 REFUSES_IMPORT = "raise SystemExit('a framework was imported')\n"
+
+
+def link_pytest(site):
+    """Gives an environment pytest and xdist, without our other plugins, which would slow each of its starts."""
+    for name in ("pytest", "iniconfig", "packaging", "pluggy", "pygments", "pytest-xdist", "execnet"):
+        installed = distribution(name)
+        for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
+            (site / top).symlink_to(installed.locate_file(top))
 
 
 class Venv:

@@ -68,7 +68,7 @@ def without_loader(wheel):
     return copy
 
 
-def answers(folder, wheel, torch, gpu, always_fork=False):
+def answers(folder, wheel, torch, gpu):
     """Whether each says that the wheel works, on the GPU if it is for one."""
     venv = Venv(folder / "venv")
     with LocalIndex(folder / "index") as index:
@@ -82,9 +82,7 @@ def answers(folder, wheel, torch, gpu, always_fork=False):
         env = index_environment(index, folder / "cache") | gpu
 
         def passes(*arguments):
-            finished = opwheel(
-                *arguments, "--env", venv.python, cwd=folder, env=env, expect=None, always_fork=always_fork
-            )
+            finished = opwheel(*arguments, "--env", venv.python, cwd=folder, env=env, expect=None, always_fork=True)
             print(finished.output)
             assert finished.returncode != 2, "a usage error is no answer"
             return finished.returncode == 0
@@ -98,14 +96,15 @@ def answers(folder, wheel, torch, gpu, always_fork=False):
 
 
 @pytest.fixture(scope="module")
-def one_gpu(tmp_path_factory):
-    return with_gpu(tmp_path_factory.mktemp("gpu") / "driver", 8, 6)
+def driver_folder(tmp_path_factory):
+    """One path for every driver, so that the commands can share a fork server."""
+    return tmp_path_factory.mktemp("driver")
 
 
 @pytest.mark.parametrize(("built", "torch", "works"), TABLE)
-def test_all_four_agree(tmp_path, one_gpu, built, torch, works):
-    gpu = {} if "cpu" in built else one_gpu
-    found = answers(tmp_path, wheel_for(tmp_path / "wheels", built), torch, gpu, always_fork=True)
+def test_all_four_agree(tmp_path, driver_folder, built, torch, works):
+    gpu = {} if "cpu" in built else with_gpu(driver_folder, 8, 6)
+    found = answers(tmp_path, wheel_for(tmp_path / "wheels", built), torch, gpu)
     assert found == dict.fromkeys(TOOLS, works)
 
 
@@ -113,8 +112,10 @@ def test_all_four_agree(tmp_path, one_gpu, built, torch, works):
     ("capability", "driver", "works"),
     [((8, 6), 13000, True), ((7, 5), 13000, False), ((10, 0), 13000, True), ((8, 6), 12080, False)],
 )
-def test_those_that_ask_the_driver_agree_on_a_wheel_with_no_framework(tmp_path, capability, driver, works):
+def test_those_that_ask_the_driver_agree_on_a_wheel_with_no_framework(
+    tmp_path, driver_folder, capability, driver, works
+):
     """The loader is left out: starting the driver on import would break programs that fork."""
-    gpu = with_gpu(tmp_path / "driver", *capability, driver)
+    gpu = with_gpu(driver_folder, *capability, driver)
     found = answers(tmp_path, wheel_for(tmp_path / "wheels", "0.0 13.0", "none"), None, gpu)
     assert found == dict.fromkeys(TOOLS, works) | {"loader": True}

@@ -17,6 +17,8 @@ pytestmark = pytest.mark.usefixtures("warm_cache")
 
 MATRIX = "build_matrix.yaml"
 EDITED = {"package/op.c": OP_SOURCE + "int tinyop_edited;\n"}
+# For tests of what is compiled, to which a smoke run would add nothing.
+LINKING = RELEASABLE.replace("pypi: false", "pypi: false, proof: links")
 OTHER_SCRIPT = {"smoke.py": "import tinyop\nassert tinyop.triple(2) == 6\n"}
 
 
@@ -104,9 +106,9 @@ def test_a_demand_that_is_lowered_in_no_commit_is_refused_and_so_is_a_plan_of_it
 
 
 def test_a_stored_plan_does_not_hide_a_change_to_the_matrix(bench):
-    project(bench)
+    project(bench, matrix=LINKING)
     (bench.root / "plan.json").write_text(bench.run("plan", "--json").stdout)
-    bench.build("--plan=plan.json")
+    bench.build("--no-smoke", "--plan=plan.json")
     bench.gate("--plan=plan.json")
     bench.edit(MATRIX, "builder: host", "builder: host, environment: {A: b}")
     assert "the plan has other `build` settings" in bench.gate("--plan=plan.json", expect=1)
@@ -114,8 +116,8 @@ def test_a_stored_plan_does_not_hide_a_change_to_the_matrix(bench):
 
 def test_a_patch_that_changes_after_a_build_is_refused(bench):
     patch = "--- a/op.c\n+++ b/op.c\n@@ -1,2 +1,3 @@\n+int one;\n" + "".join(f" {x}\n" for x in OP_SOURCE.splitlines())
-    project(bench, files={"fix.patch": patch}, matrix=RELEASABLE.replace("host", "host, patches: fix.patch"))
-    bench.build()
+    project(bench, files={"fix.patch": patch}, matrix=LINKING.replace("host", "host, patches: fix.patch"))
+    bench.build("--no-smoke")
     bench.gate()
     bench.edit("fix.patch", "one", "two")
     assert "built with other `build.patches`" in bench.gate(expect=1)
@@ -123,55 +125,55 @@ def test_a_patch_that_changes_after_a_build_is_refused(bench):
 
 @pytest.mark.parametrize(("in_git", "reason"), [(True, "not of one commit"), (False, "does not hold have changed")])
 def test_one_cell_built_again_from_other_sources_is_refused(bench, in_git, reason):
-    bench.write(torch="[2.10, 2.11]", matrix=RELEASABLE)
+    bench.write(torch="[2.10, 2.11]", matrix=LINKING)
     for files, only in (({}, "*"), (EDITED, NEWEST)):
         write_files(bench.root, files)
         if in_git:
             bench.commit()
-        bench.build("--only", only)
+        bench.build("--no-smoke", "--only", only)
     assert reason in bench.gate(expect=1)
     assert reason in bench.run("index", expect=1).stderr
-    bench.build()
+    bench.build("--no-smoke")
     bench.gate()
 
 
 def test_uncommitted_work_builds_and_is_released_only_once_it_is_committed(bench):
-    first = project(bench, files={"package/unused.h": ""})
+    first = project(bench, files={"package/unused.h": ""}, matrix=LINKING)
     git(bench.root, "update-index", "--assume-unchanged", "package/op.c")  # `git status` then says nothing of it
     write_files(bench.root, EDITED | {"package/tinyop/new.py": "", "notes.txt": "no source"})
     (bench.root / "package/unused.h").unlink()
-    bench.build()
+    bench.build("--no-smoke")
     assert stamped(bench) == (first, True)
     assert "uncommitted changes (package/op.c, package/tinyop/new.py, package/unused.h)" in bench.gate(expect=1)
     git(bench.root, "update-index", "--no-assume-unchanged", "package/op.c")
     second = bench.commit()
-    bench.build()
+    bench.build("--no-smoke")
     bench.gate()
     assert stamped(bench) == (second, False)
 
 
 def test_submodules_links_and_line_endings_are_no_changes_but_an_edit_in_a_submodule_is(bench, tmp_path):
-    project(bench, files={"LICENSE": "text\n", ".gitattributes": "*.c text eol=crlf\n"})
+    project(bench, files={"LICENSE": "text\n", ".gitattributes": "*.c text eol=crlf\n"}, matrix=LINKING)
     git(bench.root, "submodule", "add", repository(tmp_path / "vendor", {"gemm.h": "1"}), "package/vendor")
     (bench.root / "package/LICENSE").symlink_to("../LICENSE")
     commit = bench.commit()
     git(tmp_path, "clone", "--recurse-submodules", bench.root, "clone")
     bench.root, bench.out = tmp_path / "clone", tmp_path / "clone/wheelhouse"
     assert b"\r\n" in (bench.root / "package/op.c").read_bytes()
-    bench.build()
+    bench.build("--no-smoke")
     assert stamped(bench) == (commit, False)
     write_files(bench.root, {"package/vendor/gemm.h": "2"})
-    bench.build()
+    bench.build("--no-smoke")
     assert "uncommitted changes (package/vendor/gemm.h)" in bench.gate(expect=1)
 
 
 @pytest.mark.parametrize("kept", ["outside git", "in an ignored folder", "in ignored build.sources"])
 def test_sources_that_no_commit_holds_are_released_until_they_change(bench, kept):
-    matrix = RELEASABLE.replace("host", "host, sources: vendor") if "sources" in kept else RELEASABLE
+    matrix = LINKING.replace("host", "host, sources: vendor") if "sources" in kept else LINKING
     edited = "vendor/gemm.h" if "sources" in kept else "package/gemm.h"
     bench.write({edited: "1"}, torch="2.10", matrix=matrix)
     commit = None if kept == "outside git" else bench.commit({".gitignore": f"wheelhouse/\n{Path(edited).parent}/\n"})
-    bench.build()
+    bench.build("--no-smoke")
     bench.gate()
     assert manifest(bench)["commit"] == commit
     write_files(bench.root, {edited: "2"})
@@ -214,11 +216,11 @@ def test_a_script_that_is_edited_while_it_runs_proves_nothing(bench):
 
 
 def test_a_release_takes_later_wheels_of_its_own_commit_alone(bench):
-    first = project(bench, torch='">=2.11"')
+    first = project(bench, torch='">=2.11"', matrix=LINKING)
     with GitHubStandIn() as github:
         github.tags.add("v1.0")
         bench.env |= github.environment(contents="write")
-        bench.build()
+        bench.build("--no-smoke")
         github.commits["v1.0"] = "12" * 20
         assert "is now on the commit 121212121212" in bench.run("publish", expect=1).stderr
         github.commits["v1.0"] = first
@@ -226,20 +228,20 @@ def test_a_release_takes_later_wheels_of_its_own_commit_alone(bench):
 
         add_torch(bench.index, "2.12.0")
         bench.env["OPWHEEL_CACHE_DIR"] += "-later"  # which has not seen the index's earlier listing
-        bench.build()
+        bench.build("--no-smoke")
         bench.run("publish")
         published = json.loads(github.files("v1.0")["manifest.json"])
         assert (published["commit"], len(published["cells"])) == (first, 2)
 
         github.commits["v1.0"] = bench.commit(EDITED)
-        bench.build()
+        bench.build("--no-smoke")
         assert f"holds wheels of the commit {first[:12]}" in bench.run("publish", expect=1).stderr
 
 
 def test_a_folder_with_no_checkout_cannot_be_compared_and_is_refused(bench, tmp_path):
-    project(bench)
+    project(bench, matrix=LINKING)
     write_files(tmp_path, {"elsewhere/plan.json": bench.run("plan", "--json").stdout})
-    bench.build()
+    bench.build("--no-smoke")
     shutil.move(bench.out, tmp_path / "elsewhere")
     shutil.rmtree(bench.root)
     bench.root, bench.out = tmp_path / "elsewhere", tmp_path / "elsewhere/wheelhouse"

@@ -5,10 +5,10 @@ import os
 import subprocess
 import venv
 import zipfile
-from pathlib import Path
 
 import pytest
 
+from kit.environments import link_pytest
 from kit.frameworks import add_torch
 from kit.index import LocalIndex
 from kit.probe_wheels import op_wheel, package
@@ -30,8 +30,9 @@ def python(tmp_path_factory):
 def with_pytest(python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("with-pytest")
     venv.create(folder, symlinks=True)
-    sites = [next(python.parent.parent.glob("lib/*/site-packages")), Path(pytest.__file__).parents[1]]
-    (next(folder.glob("lib/*/site-packages")) / "more.pth").write_text("\n".join(map(str, sites)))
+    site = next(folder.glob("lib/*/site-packages"))
+    (site / "more.pth").write_text(str(next(python.parent.parent.glob("lib/*/site-packages"))))
+    link_pytest(site)
     return folder / "bin/python"
 
 

@@ -5,10 +5,10 @@ import os
 import shutil
 import subprocess
 import venv
-from pathlib import Path
 
 import pytest
 
+from kit.environments import link_pytest
 from kit.frameworks import PLATFORM_TAG, shared_library
 from kit.merging import merged_wheel
 from kit.native.fatbins import RUNTIME, library
@@ -93,7 +93,7 @@ def gpu_machine(tmp_path_factory):
     (site,) = root.glob("env/lib/*/site-packages")
     (site / "torch.py").write_text(TORCH)
     (site / "jax.py").write_text(JAX)
-    (site / "pytest.pth").write_text(str(Path(pytest.__file__).parents[1]))
+    link_pytest(site)
     (site / "nvidia/cu13/lib").mkdir(parents=True)
     with_cupti(site / "nvidia/cu13/lib")
     return root / "env/bin/python", os.environ | with_gpu(root / "driver", 8, 0)
