@@ -36,7 +36,9 @@ def shared_library(soname, source, *flags):
         return Path(folder, "out").read_bytes()
 
 
-def add_torch(index, version, *, cuda=None, under="", pythons=(PYTHON,), symbols=("torch_scale",), headers=None):
+def add_torch(
+    index, version, *, cuda=None, under="", pythons=(PYTHON,), symbols=("torch_scale",), headers=None, more=None
+):
     """`torch_scale(x)` is 2x. With `cuda`, like "13.0", it requires that runtime, as the default Linux build does."""
     core = shared_library("libtorch_cpu.so", "".join(f"int {name}(int x) {{ return 2 * x; }}" for name in symbols))
     files = {
@@ -46,6 +48,7 @@ def add_torch(index, version, *, cuda=None, under="", pythons=(PYTHON,), symbols
         **{f"torch/include/{name}": text for name, text in (headers or {}).items()},
         "torch/lib/libtorch_cpu.so": core,
         "torch/lib/libtorch_global_deps.so": _needing("libtorch_cpu.so", core),
+        **(more or {}),
     }
     requires = []
     if cuda:

@@ -97,6 +97,19 @@ def test_each_of_a_pair_for_two_abis_is_offered_only_where_it_links(project, old
     assert "from before opwheel, only verified" in Path("site/releases/tinyop-0.9.html").read_text()
 
 
+def test_a_cpu_wheel_is_not_installed_beside_a_build_of_the_other_cxx_abi(project, planned, old, tmp_path):
+    old_abi, new_abi = elf("libc10.so", ["_ZN3c105ErrorC2ENS_14SourceLocationESs"]), elf("libc10.so", ["other"])
+    add_torch(planned.index, "2.6.0", cuda="12.4", more={"torch/lib/libc10.so": old_abi})
+    join(old("pt26cpu"))
+    for c10, code in (old_abi, 0), (new_abi, 1):
+        venv = Venv(tmp_path / f"env{code}").add_torch("2.6.0")
+        (venv.site / "torch/lib").mkdir()
+        shutil.copy(c10, venv.site / "torch/lib")
+        said = run("install", "tinyop", "--index=site", "--env", venv.python, expect=code)
+        assert ("needs a torch built with the pre-C++11 ABI" in said) == bool(code)
+        assert ("tinyop" in venv.versions()) != bool(code)
+
+
 def test_a_wheel_that_fails_verify_never_joins_and_stops_no_other(project, old):
     good, broken = old("pt28cpu"), old("pt29cpu", calls="gone")
     without_kernels = old("pt29cu128")

@@ -41,6 +41,7 @@ class ReleasedCell(Coordinates):
     framework_distribution: str | None = None  # the name that the framework installs under, like tensorflow-cpu
     framework_cuda: str = "cpu"  # what the framework's file is built for; a cpu cell may have to take a CUDA build
     framework_index: str | None = None  # where that file is, if not on the user's default index
+    cxx11_abi: bool | None = None  # of that file; noted only for an earlier wheel, which has no record to say it
     companions: tuple[str, ...] = ()  # the projects which that file requires, and which only its index has
     requires: tuple[str, ...] = ()  # installed along with that file
     gpu_requires: tuple[str, ...] = ()  # and these, for the framework to use a GPU

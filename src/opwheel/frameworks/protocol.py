@@ -6,6 +6,7 @@ import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from importlib.metadata import Distribution
 from pathlib import Path
 
@@ -208,6 +209,16 @@ class Framework(ABC):
             return None
         with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             return content.find(symbol + b"\0") < 0
+
+    def cxx11_abi_of_wheel(self, wheel: WheelRef, store: Store) -> bool | None:
+        """Tell the same of the framework's wheel, and download only the one library that shows it."""
+        if self.old_abi_symbol is None:
+            return None
+        glob, symbol = self.old_abi_symbol
+        for member in store.members(wheel):
+            if fnmatchcase(member, glob):
+                return symbol + b"\0" not in store.read_member(wheel, member)
+        return None
 
     def cxx_standard(self, site: Path) -> int:
         """Return the standard that its files name most often, since their examples name others; at least 17."""

@@ -106,6 +106,8 @@ def candidate_of_cells(cells: Sequence[ReleasedCell], url: str, failed_on: Itera
         verified_on = sorted({(minor_of(Version(cell.framework_version)), cell.cuda) for cell in cells})
         pins = FRAMEWORKS[cells[0].framework].pins(versions[0], stable=len(set(serves.checked_minors)) > 1)
         serves = replace(serves, specifier=pins.specifier, verified_on=tuple(verified_on), glibc_minor=file.glibc_minor)
+        if len({cell.cxx11_abi for cell in cells}) == 1:
+            serves = replace(serves, cxx11_abi=cells[0].cxx11_abi)
     return Candidate(wheel, serves)
 
 

@@ -62,7 +62,7 @@ def fit(serves: Serves, installed: Installation) -> list[Misfit]:
 
 
 def _is_verified(serves: Serves, minor: str, cuda: str) -> bool:
-    """Two builds of one framework release can differ in their C++ ABI, which such a wheel does not record."""
+    """A wheel from before opwheel serves only the framework's builds that it was verified with."""
     is_any_build = not (serves.has_cuda and serves.is_for_cuda_minors)
     return any(minor == its_minor and (is_any_build or cuda == its_cuda) for its_minor, its_cuda in serves.verified_on)
 

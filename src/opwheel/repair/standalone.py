@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
 from posixpath import basename
@@ -76,7 +75,7 @@ def repair_wheel(
             repaired = repairer_for(target.platform).repair(plain, scratch / "repaired", request, log)
         except OpwheelError as error:
             raise _with_details(error, faults, log) from error
-        stamp = stamp_of(build, _cxx11_abi(framework, against, store, scratch / "framework"), None, against)
+        stamp = stamp_of(build, framework.cxx11_abi_of_wheel(against, store), None, against)
         final = finalize(repaired, build, stamp, providers, scratch, scratch / "final")
         findings = verify_wheel(final, against, target, store, Policy()).findings
         # The stamp has just written the requirement, so another one is no remedy.
@@ -166,18 +165,6 @@ def _gpu_requires(framework: Framework, build: Build, store: Store) -> tuple[str
         return ()
     offer = framework.offer(Catalog(store), Version(build.framework_version), build.target, build.cuda)
     return offer.gpu_requires if isinstance(offer, Offer) else ()
-
-
-def _cxx11_abi(framework: Framework, against: WheelRef, store: Store, site: Path) -> bool | None:
-    """Reads the framework's C++ ABI from the one library that tells it, without downloading the whole wheel."""
-    if framework.old_abi_symbol is None:
-        return None
-    for member in store.members(against):
-        if fnmatchcase(member, framework.old_abi_symbol[0]):
-            (site / member).parent.mkdir(parents=True, exist_ok=True)
-            (site / member).write_bytes(store.read_member(against, member))
-            break
-    return framework.cxx11_abi(site)
 
 
 def _refuse(lead: str, findings: Iterable[Finding]) -> None:

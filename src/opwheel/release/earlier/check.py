@@ -15,6 +15,7 @@ from opwheel.cuda.device_code import archs_of
 from opwheel.errors import CannotCheck, OpwheelError, WheelFault
 from opwheel.files import sha256_of
 from opwheel.formats import Coordinates, ReleasedCell, ReleasedWheel
+from opwheel.frameworks import FRAMEWORKS
 from opwheel.matrix import Matrix, fill_name, name_values
 from opwheel.release.earlier.environments import Environment, environments_of
 from opwheel.verify import Policy, verify_wheel
@@ -96,6 +97,7 @@ def _verified_cell(
         framework_distribution=offer.wheel.name if offer.wheel else None,
         framework_cuda=offer.cuda,
         framework_index=offer.index,
+        cxx11_abi=FRAMEWORKS[cell.framework].cxx11_abi_of_wheel(offer.wheel, store) if offer.wheel else None,
         requires=offer.requires,
         gpu_requires=offer.gpu_requires,
     )
