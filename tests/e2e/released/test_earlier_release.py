@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+import sys
 import tarfile
 import zipfile
 from pathlib import Path
@@ -15,20 +16,25 @@ from kit.op_packages import outcome_in
 from kit.projects import serve_tinyop_needs
 from kit.sites import serving
 from kit.workbench import Workbench
+from opwheel.cache.uv import uv_program
 
 pytestmark = pytest.mark.slow
 
 RELEASED = ["aa0a835", "2ae79c2"]
+FORMER_DEPENDENCIES = ["lief>=1.0", "typer>=0.29"]
 MATRIX = "build: {builder: host}\nci: {gpu: none}\nrelease: {pypi: false}\n"
 
 
-@pytest.fixture(params=RELEASED)
-def earlier(request, tmp_path):
+@pytest.fixture(scope="module", params=RELEASED)
+def earlier(request, tmp_path_factory):
     """The variables under which `opwheel` is that release."""
+    folder = tmp_path_factory.mktemp(request.param)
     archive = subprocess.check_output(["git", "archive", request.param, "src"], cwd=Path(__file__).parents[3])
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(tmp_path / "earlier", filter="data")
-    return {"PYTHONPATH": tmp_path / "earlier/src"}
+        files.extractall(folder, filter="data")
+    place = ["--python", sys.executable, "--target", folder / "src"]
+    subprocess.run([uv_program(), "pip", "install", "--quiet", *place, *FORMER_DEPENDENCIES], check=True)
+    return {"PYTHONPATH": folder / "src"}
 
 
 @pytest.mark.parametrize("earlier_one_runs", ["plan", "plan build", "plan build index"])
