@@ -91,7 +91,8 @@ def world(tmp_path_factory):
             path = [*([activated.python.parent] if activated else []), folder / "bin"]
             home = {"HOME": tempfile.mkdtemp(dir=folder), "PATH": os.pathsep.join(map(str, path))}
             home |= {"VIRTUAL_ENV": str(activated.folder)} if activated else {}
-            done = subprocess.run([*shell, command], cwd=cwd, env=variables | home, capture_output=True, text=True)
+            words = ["/usr/bin/env", "--default-signal", *shell, command]  # a background job would ignore Ctrl-C
+            done = subprocess.run(words, cwd=cwd, env=variables | home, capture_output=True, text=True)
             assert done.returncode == expect and "Traceback" not in done.stderr, f"{command}\n{done.stderr}"
             return done.stdout + done.stderr
 

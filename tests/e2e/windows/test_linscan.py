@@ -30,7 +30,7 @@ def mingw_runtime_options():
     [
         pytest.param("torch", "torch==2.10.0", [], marks=pytest.mark.slow),
         ("jax", "jaxlib==0.8.3", ["jax==0.8.3"]),
-        pytest.param("tensorflow", "tensorflow==2.22.0", [], marks=pytest.mark.slow),
+        pytest.param("tensorflow", "tensorflow==2.22.0", ["numpy<2.6"], marks=pytest.mark.slow),
     ],
 )
 def test_it_is_repaired_verified_and_right(wine, far_folder, tmp_path, framework, requirement, beside):
