@@ -3,6 +3,9 @@
 import pytest
 from packaging.version import Version
 
+from kit.wheels import make_wheel
+from opwheel import limits
+from opwheel.cache import Cache, Store
 from opwheel.cuda import GpuArch
 from opwheel.frameworks import FRAMEWORKS, Listing, framework_of
 from opwheel.model.platform import PLATFORMS, Python, Target
@@ -50,6 +53,15 @@ def test_the_cxx_abi_and_standard_come_from_the_files(tmp_path):
     assert (torch.cxx11_abi(tmp_path), torch.cxx_standard(tmp_path)) == (True, 20)
     (tmp_path / "torch/lib/libc10.so").write_bytes(b"\0_ZN3c105ErrorC2ENS_14SourceLocationESs\0")
     assert torch.cxx11_abi(tmp_path) is False
+
+
+@pytest.mark.parametrize(("ending", "is_cxx11"), [(b"Ss", False), (b"NSt7__cxx11", True)])
+def test_the_cxx_abi_of_a_wheel_whose_library_is_too_large_to_read_whole(tmp_path, monkeypatch, ending, is_cxx11):
+    monkeypatch.setattr(limits, "FRAMEWORK_MEMBER", limits.SizeLimit("a framework's library", 1000))
+    library = bytes(2000) + b"_ZN10tensorflow12OpDefBuilder4AttrE" + ending + b"\0"
+    wheel = make_wheel(tmp_path, "tensorflow", "2.22.0", {"tensorflow/libtensorflow_framework.so.2": library})
+    store = Store(Cache(tmp_path / "cache"))
+    assert FRAMEWORKS["tensorflow"].cxx11_abi_of_wheel(WheelRef.of_file(wheel), store) is is_cxx11
 
 
 TAGS = [

@@ -109,6 +109,10 @@ class Store:
         read = partial(self._read_archive, wheel, lambda archive: archive.read(name, limits.FRAMEWORK_MEMBER))
         return self.cache.remember_bytes("members", key_of(wheel.identity, name), read)
 
+    def extract_member(self, wheel: WheelRef, name: str, destination: Path) -> Path:
+        """Writes out one file of any size, and keeps no copy in the cache."""
+        return self._read_archive(wheel, lambda archive: archive.extract(name, destination))
+
     def metadata(self, wheel: WheelRef) -> bytes:
         def from_wheel(archive: "WheelArchive | RemoteArchive") -> bytes:
             for name in filter(is_metadata, archive.members):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from opwheel.cache import Store
+from opwheel.cache import Store, key_of
 from opwheel.cuda import CPU, GpuArch, cuda_order, cuda_tag, toolkit_facts
 from opwheel.errors import CannotCheck
 from opwheel.frameworks.catalog import Catalog, Listing
@@ -205,20 +205,23 @@ class Framework(ABC):
             return None
         glob, symbol = self.old_abi_symbol
         library = next(site.glob(glob), None)
-        if library is None:
-            return None
-        with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return content.find(symbol + b"\0") < 0
+        return None if library is None else _lacks_symbol(library, symbol)
 
     def cxx11_abi_of_wheel(self, wheel: WheelRef, store: Store) -> bool | None:
-        """Tell the same of the framework's wheel, and download only the one library that shows it."""
+        """Tell the same of the framework's wheel, from the one library that shows it."""
         if self.old_abi_symbol is None:
             return None
         glob, symbol = self.old_abi_symbol
-        for member in store.members(wheel):
-            if fnmatchcase(member, glob):
-                return symbol + b"\0" not in store.read_member(wheel, member)
-        return None
+
+        def read() -> bool | None:
+            for member in store.members(wheel):
+                if fnmatchcase(member, glob):
+                    with store.cache.scratch() as folder:
+                        return _lacks_symbol(store.extract_member(wheel, member, folder / "library"), symbol)
+            return None
+
+        abi: bool | None = store.cache.remember("members", key_of(wheel.identity, glob, symbol), read)
+        return abi
 
     def cxx_standard(self, site: Path) -> int:
         """Return the standard that its files name most often, since their examples name others; at least 17."""
@@ -243,3 +246,8 @@ def minor_specifier(version: Version, stable: bool) -> str:
     if not stable:
         return f"=={minor_of(version)}.*"
     return f">={version.public if version.is_prerelease else minor_of(version)}"
+
+
+def _lacks_symbol(library: Path, symbol: bytes) -> bool:
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(symbol + b"\0") < 0

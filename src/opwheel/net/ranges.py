@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import remotezip
@@ -53,6 +54,11 @@ class RemoteArchive:
             raise NeedsWholeFile
         with self._zip.open(info) as member:
             return member.read(info.file_size + 1)
+
+    def extract(self, name: str, destination: Path) -> Path:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        destination.write_bytes(self.read(name, limits.FRAMEWORK_MEMBER))
+        return destination
 
 
 def by_ranges(url: str, network: Network, read: Callable[[RemoteArchive], T]) -> T | None:
