@@ -2,11 +2,14 @@
 
 import re
 import tarfile
+import uuid
 
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
 
 from kit.cli import opwheel
 from opwheel.cache import Store
+
+THIS_RUN = uuid.uuid4().hex
 
 
 def unpack_sdist(name, version, folder):
@@ -28,6 +31,8 @@ def adopt(root, versions, cuda="cpu", python="3.11", archs=None):
     for key, value in {"python": python, "cuda": cuda, "gpu_archs": archs}.items():
         text = re.sub(rf"(?m)^{key}: .*", f"{key}: {value}", text) if value else text
     (root / "build_matrix.yaml").write_text(text)
+    # The cache outlives a test run, and its wheel of the same sources would stand in for the build under test.
+    (root / "test-run.txt").write_text(THIS_RUN)
     return written
 
 
