@@ -2,7 +2,10 @@
 
 import os
 import random
+import select
 import socket
+import subprocess
+import sys
 import time
 
 import pytest
@@ -11,6 +14,7 @@ from kit.cli import opwheel
 from opwheel.matrix.runners import split_command
 from opwheel.smoke.probe.remote import cache
 from opwheel.smoke.probe.remote.answers import AnswerReader, send
+from opwheel.smoke.remote.bundle import write_bundle
 
 REPORT = {"trial": 0, "report": {"output": random.Random(0).randbytes(1000).hex()}}
 
@@ -89,3 +93,18 @@ def test_a_host_that_does_not_answer_is_asked_once(tmp_path, monkeypatch):
         silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
             silent.accept()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a bundle goes only to Linux machines")
+def test_no_control_key_of_a_bundle_reaches_a_terminal_before_bash_has_refused_it(tmp_path):
+    write_bundle(tmp_path / "bundle", {}, [])
+    bundle = (tmp_path / "bundle").read_bytes()
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as typed, os.fdopen(terminal, "rb") as stdin:
+        os.set_blocking(keyboard, False)
+        taken = 0
+        while taken < len(bundle) and select.select([], [typed], [], 0.2)[1]:
+            taken += typed.write(bundle[taken : taken + 100]) or 0  # it holds the most of small writes
+        assert {byte for byte in bundle[:taken] if not 32 <= byte < 127} == {ord("\n")}
+        bash = subprocess.run(["bash"], stdin=stdin, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (bash.returncode, bash.stderr) == (3, "a terminal would change the bundle; drop -t or --pty\n")

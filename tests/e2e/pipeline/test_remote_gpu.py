@@ -145,9 +145,13 @@ def test_a_broken_call_could_not_check(bench, machine, command, reason):
 
 
 def test_a_terminal_is_refused_before_bash_can_take_the_bundle_for_commands(bench, machine, tmp_path):
-    shown = smoke(bench, f"{machine.ssh()} -tt cd {tmp_path} && bash", *bench.wheels(), expect=3)
+    script, folder = tmp_path / "escapes.py", tmp_path / "folder"
+    script.write_text('"""\n~\x1a suspends ssh, and\n~. disconnects it. Any wheel may hold these bytes."""\n')
+    folder.mkdir()
+    slow_login = f"{machine.ssh()} -tt cd {folder} && {shutil.which('sleep')} 0.5 && bash"
+    shown = smoke(bench, slow_login, f"--script={script}", *bench.wheels(), expect=3, timeout=60)
     assert "| a terminal would change the bundle" in shown and "not found" not in shown
-    assert not list(tmp_path.iterdir()) and not machine.left_behind()
+    assert not list(folder.iterdir()) and not machine.left_behind()
 
 
 def test_a_command_that_only_makes_noise_is_stopped(bench, tmp_path):

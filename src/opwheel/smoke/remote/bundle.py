@@ -24,8 +24,9 @@ _LOADER = (
     "sys.path.insert(0, probe.name); from opwheel.smoke.probe.remote.main import main; "
     "code = main(bundle); probe.close(); sys.exit(code)"
 )
-# A terminal drops its waiting input at a Ctrl-C byte, and bash would run what follows. This is more than it holds.
-_PADDING = b"\n" * 8192
+# A terminal obeys the bytes that wait in it: Ctrl-C drops the first line, and Ctrl-S blocks bash before it can refuse.
+# Linux's holds about 20 kB, so none of the binary part gets that far.
+_PADDING = b"\n" * 131072
 # Static libraries and manuals are most of a Python's size, and conda's records name this machine's channel.
 _NOT_OF_A_PYTHON = ("conda-meta", "__pycache__", "man", "doc", "terminfo")
 

@@ -102,6 +102,9 @@ class Via:
             re.sub(r"(?<!\$)\{\w+\}", lambda match: str(paths.get(match[0], match[0])), word) for word in self.words
         ]
         words[0] = os.path.expanduser(words[0])  # noqa: PTH111 (a Path would drop a leading ./)
+        if Path(words[0]).stem == "ssh":
+            # With a terminal, ssh would take a ~ in the bundle for an order to disconnect or to suspend itself.
+            words[1:1] = ["-e", "none"]
         if not self._names(_BUNDLE) and not re.search(r"(^|[ /])bash$", words[-1]):
             words.append("bash")
         return words, variables
